@@ -1,0 +1,15 @@
+// What this process may use of the machine. `root` is where /proc and /sys are found.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+
+namespace attn_run {
+
+// OMP_NUM_THREADS if it is set; else the physical cores that affinity and the cgroup quota allow.
+size_t default_thread_count(const std::filesystem::path& root = "/");
+
+// The bytes that can be allocated without swapping, within the cgroup's and the address space's limits.
+uint64_t available_memory(const std::filesystem::path& root = "/");
+
+}  // namespace attn_run

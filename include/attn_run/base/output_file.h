@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "attn_run/base/descriptor.h"
+#include "attn_run/base/tensor.h"
+
+namespace attn_run {
+
+// An output that appears whole or not at all: it is written beside its target and renamed by commit().
+// Missing folders are made. Pipes, devices and "-" (stdout) are written directly.
+class OutputFile {
+ public:
+  explicit OutputFile(const std::filesystem::path& path);
+  OutputFile(const OutputFile&) = delete;
+  OutputFile& operator=(const OutputFile&) = delete;
+  ~OutputFile();
+
+  // Not buffered: each call is a system call.
+  void write(std::string_view text);
+  void write(Bytes bytes) { write({reinterpret_cast<const char*>(bytes.data()), bytes.size()}); }
+  void commit();
+
+  uint64_t size() const { return size_; }
+
+ private:
+  std::filesystem::path target_;  // empty if written directly
+  std::optional<Descriptor> file_;
+  std::filesystem::path draft_;  // the draft's name, while it has one
+  uint64_t size_ = 0;
+};
+
+// Makes the folders that lead to `path`.
+void make_parent_folders(const std::filesystem::path& path);
+
+// A usage error if an output is the same file as an input or another output, by any name or link.
+void check_outputs(std::span<const std::filesystem::path> outputs,
+                   std::span<const std::filesystem::path> inputs);
+
+}  // namespace attn_run

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "attn_run/base/matrix.h"
+#include "attn_run/base/tensor.h"
+#include "attn_run/base/token.h"
+
+namespace attn_run {
+
+struct EncodeOptions {
+  // Add the tokens, such as BOS, that the tokenizer puts around a raw text.
+  bool add_special = true;
+  // Byte ranges of the text, in order, in which no special token is recognised: there it stays text.
+  std::span<const Range> literal = {};
+};
+
+// Text to ids and back. It is immutable, cheap to copy, and safe to use from several threads.
+class Tokenizer {
+ public:
+  // From a tokenizer.json. A rule that we do not implement is an Error that names it.
+  static Tokenizer from_json(const std::filesystem::path& path);
+
+  // From what tables() gave, used in place: `tables` is 64-byte aligned and lives as long as `owner`.
+  static Tokenizer from_tables(Bytes tables, std::shared_ptr<const void> owner);
+
+  // The whole tokenizer as one flat block, the same bytes on every machine.
+  Bytes tables() const;
+
+  // `text` is valid UTF-8.
+  std::vector<TokenId> encode(std::string_view text, const EncodeOptions& options = {}) const;
+
+  // Valid UTF-8, special tokens included. Unknown ids are skipped.
+  std::string decode(std::span<const TokenId> ids) const;
+
+  // One more than the highest id.
+  size_t size() const;
+
+  // The bytes that a token stands for inside a text; they may be part of a character. Empty if unknown.
+  std::string_view bytes(TokenId id) const;
+
+  bool is_special(TokenId id) const;
+
+  // The id of a token as tokenizer.json spells it, such as "<|im_end|>".
+  std::optional<TokenId> find(std::string_view token) const;
+
+ private:
+  struct State;
+  std::shared_ptr<const State> state_;
+};
+
+// Decodes a continuation token by token. The pieces are valid UTF-8, and hold no special tokens.
+class StreamDecoder {
+ public:
+  // `continues_text` says that the tokens follow other text, so a leading space is kept.
+  StreamDecoder(const Tokenizer& tokenizer, bool continues_text);
+
+  // The text that `id` completes.
+  std::string push(TokenId id);
+
+  // What is left at the end: U+FFFD for an unfinished character.
+  std::string finish();
+};
+
+}  // namespace attn_run

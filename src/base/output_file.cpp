@@ -1,0 +1,107 @@
+#include "attn_run/base/output_file.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <random>
+
+#include "attn_run/base/error.h"
+
+namespace attn_run {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool is_stream(const fs::path& path) {
+  std::error_code missing;
+  return path == "-" || (fs::exists(path, missing) && !fs::is_regular_file(path, missing));
+}
+
+// Where `path` leads once links are followed, whether or not it exists.
+fs::path resolved(const fs::path& path) {
+  std::error_code error;
+  const fs::path target = fs::weakly_canonical(fs::absolute(path, error), error);
+  return error ? path : target;
+}
+
+fs::path draft_name(const fs::path& target) {
+  return target.parent_path() / fmt::format(".attn-run-{}-{:08x}.part", getpid(), std::random_device()());
+}
+
+bool same_file(const fs::path& a, const fs::path& b) {
+  std::error_code missing;
+  return fs::equivalent(a, b, missing) || resolved(a) == resolved(b);
+}
+
+}  // namespace
+
+OutputFile::OutputFile(const fs::path& path) {
+  if (is_stream(path)) {
+    file_.emplace(path, O_WRONLY);
+    return;
+  }
+  if (!path.has_filename()) fail("cannot write '{}': it needs a file name", path.string());
+  make_parent_folders(path);
+  target_ = resolved(path);
+  try {
+    // A draft with no name leaves nothing behind, however the process ends.
+    if (fs::exists("/proc/self/fd")) file_.emplace(target_.parent_path(), O_WRONLY | O_TMPFILE, path);
+  } catch (const Error&) {
+    // Not every file system has such files; a named draft reports any other cause.
+  }
+  if (!file_) {
+    draft_ = draft_name(target_);
+    file_.emplace(draft_, O_WRONLY | O_CREAT | O_EXCL, path);
+  }
+}
+
+OutputFile::~OutputFile() {
+  if (!draft_.empty()) unlink(draft_.c_str());
+}
+
+void OutputFile::write(std::string_view text) {
+  file_->write(text);
+  size_ += text.size();
+}
+
+void OutputFile::commit() {
+  if (target_.empty()) return file_->close();
+  if (draft_.empty()) {
+    draft_ = draft_name(target_);
+    const std::string self = fmt::format("/proc/self/fd/{}", file_->number());
+    if (linkat(AT_FDCWD, self.c_str(), AT_FDCWD, draft_.c_str(), AT_SYMLINK_FOLLOW) != 0) {
+      fail_system("cannot write", file_->name());
+    }
+  }
+  file_->close();
+  // Replacing a private file must not publish it.
+  std::error_code missing;
+  if (const auto old = fs::status(target_, missing); !missing)
+    fs::permissions(draft_, old.permissions(), missing);
+  if (rename(draft_.c_str(), target_.c_str()) != 0) fail_system("cannot write", file_->name());
+  draft_.clear();
+}
+
+void make_parent_folders(const fs::path& path) {
+  std::error_code error;
+  if (path.has_parent_path()) fs::create_directories(path.parent_path(), error);
+  if (error) fail("cannot make the folder {}: {}", path.parent_path().string(), error.message());
+}
+
+void check_outputs(std::span<const fs::path> outputs, std::span<const fs::path> inputs) {
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const fs::path& output = outputs[i];
+    for (const fs::path& other : outputs.first(i)) {
+      if (output == other || (!is_stream(output) && same_file(output, other))) {
+        fail_usage("{} is named as an output twice; give each output its own file", output.string());
+      }
+    }
+    for (const fs::path& input : inputs) {
+      if (!is_stream(output) && same_file(output, input == "-" ? "/dev/stdin" : input)) {
+        fail_usage("the output {} is also an input of this command; choose another name", output.string());
+      }
+    }
+  }
+}
+
+}  // namespace attn_run

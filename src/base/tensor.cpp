@@ -1,0 +1,54 @@
+#include "attn_run/base/tensor.h"
+
+#include <array>
+#include <bit>
+#include <cstring>
+
+namespace attn_run {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "model files are used in place");
+
+struct TypeFacts {
+  std::string_view name;
+  size_t size;
+};
+
+// In the order of DType.
+constexpr std::array<TypeFacts, 7> types{
+    {{"F32", 4}, {"F16", 2}, {"BF16", 2}, {"I8", 1}, {"U8", 1}, {"I32", 4}, {"another type", 0}}};
+
+float from_f16(uint32_t half) {
+  const uint32_t magnitude = (half & 0x7FFF) << 13;
+  // Multiplying moves the exponent to f32's bias, for subnormals too.
+  const uint32_t finite = std::bit_cast<uint32_t>(std::bit_cast<float>(magnitude) * 0x1p112F);
+  const uint32_t bits = (half & 0x7C00) == 0x7C00 ? magnitude | 0x7F800000 : finite;
+  return std::bit_cast<float>(bits | (half & 0x8000) << 16);
+}
+
+}  // namespace
+
+size_t size_of(DType type) { return types[static_cast<size_t>(type)].size; }
+
+std::string_view name_of(DType type) { return types[static_cast<size_t>(type)].name; }
+
+DType dtype_named(std::string_view name) {
+  for (size_t i = 0; i < types.size(); ++i) {
+    if (types[i].name == name) return static_cast<DType>(i);
+  }
+  return DType::other;
+}
+
+void widen(DType type, Bytes bytes, std::span<float> out) {
+  if (type == DType::f32) {
+    std::memcpy(out.data(), bytes.data(), out.size_bytes());
+    return;
+  }
+  for (size_t i = 0; i < out.size(); ++i) {
+    uint16_t half = 0;
+    std::memcpy(&half, &bytes[2 * i], 2);
+    out[i] = type == DType::f16 ? from_f16(half) : std::bit_cast<float>(uint32_t{half} << 16);
+  }
+}
+
+}  // namespace attn_run

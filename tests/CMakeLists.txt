@@ -1,0 +1,25 @@
+find_package(Catch2 REQUIRED)
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+add_library(test_support STATIC ${support_sources})
+target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(test_support PUBLIC attn_run_base Catch2::Catch2)
+target_compile_definitions(test_support PRIVATE ATTN_RUN_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+# Test bodies spend far longer compiling than running.
+target_compile_options(test_support PUBLIC -O0)
+
+# One program per folder. Cases tagged [real] download checkpoints, and run under the label `real`.
+function(attn_run_tests folder)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "REAL" "" "LIBRARIES")
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  add_executable(test_${folder} ${sources})
+  target_link_libraries(test_${folder} PRIVATE test_support ${arg_LIBRARIES})
+  add_test(NAME ${folder} COMMAND test_${folder} "~[real]")
+  set_tests_properties(${folder} PROPERTIES LABELS quick)
+  if(arg_REAL)
+    add_test(NAME ${folder}_checkpoints COMMAND test_${folder} "[real]")
+    set_tests_properties(${folder}_checkpoints PROPERTIES LABELS real)
+  endif()
+endfunction()
+
+attn_run_tests(base)
