@@ -1,0 +1,98 @@
+# shellcheck shell=bash disable=SC2034
+# What run, test and lint share: system packages, the build, and the Python environment.
+# Every function here writes to stderr only, and leaves stdin and the current directory alone.
+
+# Debian and Ubuntu names. Of `a|b`, either will do, and `a` is the one to install.
+build_packages=(
+  g++ cmake ninja-build ccache 'pkg-config|pkgconf' ca-certificates
+  libcli11-dev libcsv-dev 'libcurl4-openssl-dev|libcurl4-gnutls-dev' libhwy-dev libpcre2-dev libspdlog-dev
+  libssl-dev libutf8proc-dev libxxhash-dev nlohmann-json3-dev
+)
+test_packages=('catch2|libcatch2-dev')
+python_packages=(python3 python3-venv)
+lint_packages=(clang-format clang-tidy git libomp-dev shellcheck)
+
+root=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
+build_dir=$root/build/release
+venv=$root/build/venv
+
+say() { echo "scripts/${0##*/}: $*" >&2; }
+
+fail() {
+  say "$@"
+  exit 1
+}
+
+# Runs a command while no other script is changing this checkout's build.
+exclusively() (
+  mkdir -p "$root/build"
+  exec 9>"$root/build/.lock" </dev/null >&2
+  flock --nonblock 9 || { say "waiting for another build to finish" && flock 9; }
+  cd "$root" && "$@" 9>&-
+)
+
+# Prints those of the given packages that are not installed.
+missing_packages() {
+  local installed choices
+  # shellcheck disable=SC2046
+  installed=$(dpkg-query --show --showformat '${db:Status-Status} ${Package}\n' $(tr '|' ' ' <<<"$*") 2>/dev/null) || true
+  for choices in "$@"; do
+    [[ $installed$'\n' =~ (^|$'\n')installed\ (${choices//+/[+]})$'\n' ]] || echo "${choices%%|*}"
+  done
+}
+
+# Installs what is missing. Other distributions are left to CMake, which reports what it cannot find.
+install_packages() {
+  command -v dpkg-query >/dev/null || return 0
+  local missing apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
+  mapfile -t missing < <(missing_packages "$@")
+  ((${#missing[@]})) || return 0
+
+  local advice="cannot install the missing packages. As root, run: apt-get install ${missing[*]}"
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || fail "$advice"
+    apt=(sudo "${apt[@]}")
+  fi
+  say "installing ${missing[*]}"
+  "${apt[@]}" update || true # One unreachable source need not stop the installation.
+  "${apt[@]}" install --yes --no-install-recommends --no-remove "${missing[@]}" || fail "$advice"
+}
+
+# Takes options for CMake.
+configure() {
+  cmake --preset release --log-level=WARNING "$@" ||
+    fail "CMake failed. The build needs these packages, by their Debian names: ${build_packages[*]%%|*}"
+}
+
+# Silent when all is up to date.
+build() {
+  cmake --build --preset release "$@" |
+    sed --unbuffered '/Re-checking globbed directories/d; /^ninja: no work to do/d' || fail "the build failed"
+}
+
+prepare_program() {
+  install_packages "${build_packages[@]}"
+  [[ -f $build_dir/build.ninja ]] || configure -DATTN_RUN_TESTS=OFF
+  build --target attn-run
+}
+
+# Takes options for CMake.
+configure_with_tests() {
+  install_packages "${build_packages[@]}" "${test_packages[@]}"
+  configure "$@"
+}
+
+prepare_tests() {
+  configure_with_tests "$@"
+  build
+}
+
+# The environment keeps a copy of the requirements that it meets.
+prepare_python() {
+  cmp --silent tools/requirements.txt "$venv/requirements.txt" && return
+  install_packages "${python_packages[@]}"
+  say "installing tools/requirements.txt into build/venv; PyTorch is a download of some gigabytes"
+  [[ -x $venv/bin/pip ]] || python3 -m venv "$venv" || fail "cannot make build/venv; it needs Python 3.11 or newer"
+  "$venv/bin/pip" install --quiet --requirement tools/requirements.txt || fail "pip failed"
+  cp tools/requirements.txt "$venv/requirements.txt"
+}
