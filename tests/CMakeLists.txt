@@ -23,3 +23,4 @@ function(attn_run_tests folder)
 endfunction()
 
 attn_run_tests(base)
+attn_run_tests(report LIBRARIES attn_run_report)

@@ -1,0 +1,122 @@
+#include "attn_run/report/dump.h"
+
+#include <algorithm>
+#include <array>
+
+#include "attn_run/base/error.h"
+#include "attn_run/formats/npy.h"
+#include "attn_run/inspect/attention_blocks.h"
+#include "writers.h"
+
+namespace attn_run {
+namespace {
+
+namespace fs = std::filesystem;
+
+fs::path npy_header_path(const fs::path& path) { return path.string() + ".json"; }
+
+void check_npy(const AttentionMap& map, const fs::path& path) {
+  if (map.top_keys) {
+    fail_usage("{}: .npy holds whole rows, so it cannot take --top-keys. Write .json, or drop --top-keys.",
+               path.string());
+  }
+  for (size_t layer = 1; layer < map.layers.size(); ++layer) {
+    if (map.matrices(layer) == map.matrices(0)) continue;
+    fail_usage(
+        "{}: .npy needs as many heads from each layer, but --heads picks {} from layer {} and {} from layer "
+        "{}.\nWrite .json, or pick equal numbers.",
+        path.string(), map.matrices(0), map.layers[0].number, map.matrices(layer), map.layers[layer].number);
+  }
+}
+
+// Returns the size of the header's own file.
+uint64_t write_npy(const AttentionMap& map, const fs::path& path, OutputFile& file, size_t threads) {
+  check_npy(map, path);
+  OutputFile header(npy_header_path(path));
+  header.write(dump_header(map) + "\n");
+  file.write(
+      npy_header(std::array{map.layers.size(), map.matrices(0), map.queries.size(), map.tokens.size()}));
+  stream_blocks<std::vector<float>>(
+      map, threads,
+      [](const AttentionBlock&, ConstRows rows, std::vector<float>& part) {
+        part.assign(rows.data, rows.data + rows.rows * rows.columns);
+      },
+      [&](const AttentionBlock&, const std::vector<float>& part) {
+        file.write(std::as_bytes(std::span(part)));
+      });
+  header.commit();
+  return header.size();
+}
+
+uint64_t most_bytes(const AttentionMap& map, size_t tokens, DumpFormat format) {
+  switch (format) {
+    case DumpFormat::json: return most_json_bytes(map, tokens);
+    default: return header_bytes(tokens) + count_matrices(map) * map.queries.size() * tokens * sizeof(float);
+  }
+}
+
+// The options that would shrink this dump.
+std::string smaller_choices(const AttentionMap& map, DumpFormat format) {
+  std::vector<std::string_view> choices;
+  if (count_matrices(map) > 1) choices.push_back("--heads");
+  if (map.queries.size() > 1) choices.push_back("--queries last");
+  if (count_matrices(map) > map.layers.size()) choices.push_back("--merge-heads mean");
+  if (format == DumpFormat::json) choices.push_back(map.top_keys ? "a lower --top-keys" : "--top-keys 8");
+  if (format == DumpFormat::npy) choices.push_back("--top-keys 8 in a .json");
+  return fmt::format("{}{}a lower --max-tokens", fmt::join(choices, ", "), choices.empty() ? "" : " or ");
+}
+
+}  // namespace
+
+uint64_t count_cells(const AttentionMap& map, size_t most_per_row) {
+  uint64_t cells = 0;
+  for (size_t layer = 0; layer < map.layers.size(); ++layer) {
+    for (size_t query = map.queries.begin; query < map.queries.end; ++query) {
+      cells += map.matrices(layer) * std::min(most_per_row, visible_keys(map.layers[layer], query).size());
+    }
+  }
+  return cells;
+}
+
+DumpFormat dump_format(const fs::path& path) {
+  std::string extension = path.extension().string();
+  for (char& letter : extension) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  if (path == "-" || extension == ".json") return DumpFormat::json;
+  if (extension == ".npy") return DumpFormat::npy;
+  if (extension == ".html") return DumpFormat::html;
+  if (extension == ".svg") return DumpFormat::svg;
+  fail_usage(
+      "--dump-attention {}: the name must end in .json, .npy, .html or .svg, or be - for JSON on stdout",
+      path.string());
+}
+
+std::vector<fs::path> dump_files(const fs::path& path) {
+  if (dump_format(path) == DumpFormat::npy) return {path, npy_header_path(path)};
+  return {path};
+}
+
+void check_dump(const AttentionMap& map, size_t most_tokens, const fs::path& path, uint64_t max_bytes) {
+  const DumpFormat format = dump_format(path);
+  if (format == DumpFormat::npy) check_npy(map, path);
+  const uint64_t bytes = most_bytes(map, most_tokens, format);
+  if (bytes <= max_bytes) return;
+  fail_usage(
+      "{} could reach {} for {} tokens, and --max-dump-size is {}.\nShrink it with {}, or raise the limit.",
+      path == "-" ? "the dump" : path.string(), format_size(bytes), with_commas(most_tokens),
+      format_size(max_bytes), smaller_choices(map, format));
+}
+
+uint64_t write_dump(const AttentionMap& map, const fs::path& path, size_t threads) {
+  const DumpFormat format = dump_format(path);
+  OutputFile file(path);
+  uint64_t beside = 0;
+  switch (format) {
+    case DumpFormat::json: write_json(map, file, threads); break;
+    case DumpFormat::npy: beside = write_npy(map, path, file, threads); break;
+    default: fail("{}: this build writes only .json and .npy", path.string());
+  }
+  file.commit();
+  return file.size() + beside;
+}
+
+}  // namespace attn_run

@@ -1,0 +1,24 @@
+// The writer of each dump format, with the most bytes that it can write for a sequence of `tokens`.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "attn_run/base/output_file.h"
+#include "attn_run/inspect/attention_map.h"
+
+namespace attn_run {
+
+// Everything but the weights, as a JSON object.
+std::string dump_header(const AttentionMap& map);
+
+// An allowance for the header: tokens are not known until they are generated.
+inline uint64_t header_bytes(size_t tokens) { return 4096 + 64 * uint64_t{tokens}; }
+
+// The unmasked cells of all matrices, with at most `most_per_row` from each row.
+uint64_t count_cells(const AttentionMap& map, size_t most_per_row);
+
+void write_json(const AttentionMap& map, OutputFile& file, size_t threads);
+uint64_t most_json_bytes(const AttentionMap& map, size_t tokens);
+
+}  // namespace attn_run
