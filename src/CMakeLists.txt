@@ -10,6 +10,6 @@ endfunction()
 
 attn_run_folder(base LIBRARIES OpenMP::OpenMP_CXX PkgConfig::utf8proc PkgConfig::xxhash)
 target_link_libraries(attn_run_base PUBLIC nlohmann_json::nlohmann_json spdlog::spdlog)
-attn_run_folder(formats USES base)
+attn_run_folder(formats USES base LIBRARIES libcsv PkgConfig::utf8proc)
 attn_run_folder(inspect USES base)
 attn_run_folder(report USES inspect formats)

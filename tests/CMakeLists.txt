@@ -23,4 +23,5 @@ function(attn_run_tests folder)
 endfunction()
 
 attn_run_tests(base)
+attn_run_tests(formats LIBRARIES attn_run_formats)
 attn_run_tests(report LIBRARIES attn_run_report)
