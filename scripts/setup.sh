@@ -10,13 +10,13 @@ build_packages=(
 )
 test_packages=('catch2|libcatch2-dev')
 python_packages=(python3 python3-venv)
-lint_packages=(clang-format clang-tidy git libomp-dev shellcheck)
+lint_packages=(clang-format clang-tidy-22 git shellcheck)
 
 root=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
 build_dir=$root/build/release
 venv=$root/build/venv
 
-say() { echo "scripts/${0##*/}: $*" >&2; }
+say() { echo "$0: $*" >&2; }
 
 fail() {
   say "$@"
@@ -60,7 +60,7 @@ install_packages() {
 
 # Takes options for CMake.
 configure() {
-  cmake --preset release --log-level=WARNING "$@" ||
+  cmake --preset release "$@" >/dev/null ||
     fail "CMake failed. The build needs these packages, by their Debian names: ${build_packages[*]%%|*}"
 }
 
