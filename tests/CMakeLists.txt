@@ -22,6 +22,11 @@ function(attn_run_tests folder)
   endif()
 endfunction()
 
+# The program against live transformers. `scripts/test real` makes the Python environment.
+add_test(NAME reference COMMAND ${PROJECT_SOURCE_DIR}/build/venv/bin/python -m pytest tests/reference
+         WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+set_tests_properties(reference PROPERTIES LABELS real ENVIRONMENT ATTN_RUN=${PROJECT_BINARY_DIR}/attn-run)
+
 attn_run_tests(base)
 attn_run_tests(formats LIBRARIES attn_run_formats)
 attn_run_tests(report LIBRARIES attn_run_report)
