@@ -13,3 +13,4 @@ target_link_libraries(attn_run_base PUBLIC nlohmann_json::nlohmann_json spdlog::
 attn_run_folder(formats USES base LIBRARIES libcsv PkgConfig::utf8proc)
 attn_run_folder(inspect USES base)
 attn_run_folder(report USES inspect formats)
+attn_run_folder(text USES base LIBRARIES PkgConfig::pcre2 PkgConfig::utf8proc)

@@ -21,11 +21,38 @@ struct EncodeOptions {
   std::span<const Range> literal = {};
 };
 
+// A run of tokens as a reader sees it.
+struct Transcript {
+  std::string text;                 // valid UTF-8, special tokens included
+  std::vector<std::string> tokens;  // each token's text, with a stray byte shown as <0xE2>
+  std::vector<Range> offsets;       // each token's bytes; they tile `text`, and may split a character
+};
+
+// The tokenizer.ggml.* keys of a GGUF file. The strings need to live only during from_gguf.
+struct GgufVocabulary {
+  enum class Type : int32_t { normal = 1, unknown, control, user_defined, unused, byte };
+
+  std::string model;  // "gpt2" or "llama"
+  std::string pre;    // for "gpt2"; empty in old files
+  std::vector<std::string_view> tokens;
+  std::vector<Type> types;               // one per token, or none if all are normal
+  std::vector<float> scores;             // for "llama": one per token
+  std::vector<std::string_view> merges;  // for "gpt2": "left right"
+  std::optional<TokenId> bos;
+  std::optional<TokenId> eos;
+  // A key that the file lacks stays empty, and takes the default of `model` and `pre`.
+  std::optional<bool> add_bos;
+  std::optional<bool> add_eos;
+  std::optional<bool> add_space_prefix;
+};
+
 // Text to ids and back. It is immutable, cheap to copy, and safe to use from several threads.
 class Tokenizer {
  public:
   // From a tokenizer.json. A rule that we do not implement is an Error that names it.
   static Tokenizer from_json(const std::filesystem::path& path);
+
+  static Tokenizer from_gguf(const GgufVocabulary& vocabulary);
 
   // From what tables() gave, used in place: `tables` is 64-byte aligned and lives as long as `owner`.
   static Tokenizer from_tables(Bytes tables, std::shared_ptr<const void> owner);
@@ -39,6 +66,13 @@ class Tokenizer {
   // Valid UTF-8, special tokens included. Unknown ids are skipped.
   std::string decode(std::span<const TokenId> ids) const;
 
+  // The same text, with each token's place in it.
+  Transcript transcribe(std::span<const TokenId> ids) const;
+
+  // What `add_special` puts before a text (BOS, or nothing) and after it.
+  std::span<const TokenId> prefix() const;
+  std::span<const TokenId> suffix() const;
+
   // One more than the highest id.
   size_t size() const;
 
@@ -50,8 +84,16 @@ class Tokenizer {
   // The id of a token as tokenizer.json spells it, such as "<|im_end|>".
   std::optional<TokenId> find(std::string_view token) const;
 
+  // The reverse of find. Empty if unknown.
+  std::string_view spelling(TokenId id) const;
+
  private:
+  friend class StreamDecoder;
   struct State;
+
+  explicit Tokenizer(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+  static Tokenizer from_block(std::vector<std::byte> block);
+
   std::shared_ptr<const State> state_;
 };
 
@@ -66,6 +108,13 @@ class StreamDecoder {
 
   // What is left at the end: U+FFFD for an unfinished character.
   std::string finish();
+
+ private:
+  std::string take_text(bool at_end);
+
+  Tokenizer tokenizer_;
+  bool at_start_;
+  std::string pending_;  // the first bytes of a character
 };
 
 }  // namespace attn_run

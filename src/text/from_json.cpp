@@ -1,0 +1,228 @@
+#include <utility>
+
+#include "attn_run/base/input_file.h"
+#include "attn_run/text/tokenizer.h"
+#include "settings.h"
+#include "table_builder.h"
+
+namespace attn_run {
+namespace text {
+namespace {
+
+struct TokenizerFile {
+  struct Merge {
+    std::string first;  // "left right", if there is no second
+    std::optional<std::string> second;
+  };
+
+  std::vector<std::pair<std::string, uint64_t>> vocabulary;
+  std::vector<Merge> merges;
+  std::string rest;  // JSON text, in which model.vocab and model.merges are empty
+};
+
+// Takes the two large parts straight from parser events, and copies everything else.
+class Reader final : public nlohmann::json_sax<Json> {
+ public:
+  explicit Reader(TokenizerFile& file) : file_(file) {}
+
+  bool null() override { return copy(nullptr); }
+  bool boolean(bool value) override { return copy(value); }
+  bool number_integer(int64_t value) override { return copy(value); }
+  bool number_float(double value, const std::string& /*text*/) override { return copy(value); }
+  bool binary(binary_t& /*value*/) override { return false; }
+  bool start_object(size_t /*size*/) override { return open('{', "vocab", Part::vocabulary); }
+  bool start_array(size_t /*size*/) override { return open('[', "merges", Part::merges); }
+  bool end_object() override { return close('}'); }
+  bool end_array() override { return close(']'); }
+  bool parse_error(size_t, const std::string&, const Json::exception&) override { return false; }
+
+  bool key(std::string& name) override {
+    if (depth_ == 1) in_model_ = name == "model";
+    if (part_ == Part::rest) file_.rest += Json(name).dump() + ':';
+    key_ = name;
+    return true;
+  }
+
+  bool number_unsigned(uint64_t value) override {
+    if (part_ != Part::vocabulary) return copy(value);
+    file_.vocabulary.emplace_back(key_, value);
+    return true;
+  }
+
+  bool string(std::string& value) override {
+    if (part_ == Part::merges) {
+      file_.merges.push_back({value});
+    } else if (part_ == Part::merge_pair) {
+      pair_.push_back(value);
+    } else {
+      copy(value);
+    }
+    return true;
+  }
+
+ private:
+  enum class Part { rest, vocabulary, merges, merge_pair };
+
+  [[noreturn]] void fail_entry() const {
+    if (part_ == Part::vocabulary) fail("the id of the token {} is not a whole number", excerpt(key_));
+    fail("merge {} is not a pair of tokens", with_commas(file_.merges.size() + 1));
+  }
+
+  bool copy(const Json& value) {
+    if (part_ != Part::rest) fail_entry();
+    file_.rest += value.dump() + ',';
+    return true;
+  }
+
+  // `part` starts here if this is the model's member `name`.
+  bool open(char bracket, std::string_view name, Part part) {
+    if (part_ == Part::merges && bracket == '[') {
+      part_ = Part::merge_pair;
+      return true;
+    }
+    if (part_ != Part::rest) fail_entry();
+    if (depth_++ == 2 && in_model_ && key_ == name) part_ = part;
+    file_.rest += bracket;
+    return true;
+  }
+
+  bool close(char bracket) {
+    if (part_ == Part::merge_pair) {
+      if (pair_.size() != 2) fail_entry();
+      file_.merges.push_back({std::move(pair_[0]), std::move(pair_[1])});
+      pair_.clear();
+      part_ = Part::merges;
+      return true;
+    }
+    part_ = Part::rest;
+    --depth_;
+    if (file_.rest.ends_with(',')) file_.rest.pop_back();
+    file_.rest += {bracket, ','};
+    return true;
+  }
+
+  TokenizerFile& file_;
+  Part part_ = Part::rest;
+  size_t depth_ = 0;
+  bool in_model_ = false;
+  std::string key_;
+  std::vector<std::string> pair_;
+};
+
+TokenizerFile read_parts(std::string_view json) {
+  TokenizerFile file;
+  Reader reader(file);
+  if (!Json::sax_parse(json, &reader)) parse_json(json);  // It throws, with the place and the cause.
+  file.rest.pop_back();
+  return file;
+}
+
+void check_model(const Json& model) {
+  const auto type = setting<std::string>(model, "type", "BPE");
+  if (type != "BPE") refuse("tokenizer model", type, "BPE");
+  if (!member(model, "vocab").is_object() || !member(model, "merges").is_array()) {
+    fail("the model lacks \"vocab\" or \"merges\". Only BPE is supported.");
+  }
+  for (const char* key : {"dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
+    const Json& value = member(model, key);
+    if (!value.is_null() && value != "" && value != 0)
+      fail("the BPE setting {} = {} is not supported", key, excerpt(value));
+  }
+}
+
+void add_added_token(const Json& token, TableBuilder& builder) {
+  const auto content = setting<std::string>(token, "content");
+  const bool special = setting<bool>(token, "special", false);
+  const TokenId known = builder.find(content);
+  builder.set_token(known != no_token ? known : setting<uint64_t>(token, "id"),
+                    token["content"].get_ref<const std::string&>(),
+                    {.added = true,
+                     .special = special,
+                     .normalized = setting<bool>(token, "normalized", !special),
+                     .single_word = setting<bool>(token, "single_word", false),
+                     .lstrip = setting<bool>(token, "lstrip", false),
+                     .rstrip = setting<bool>(token, "rstrip", false)});
+}
+
+TokenId id_in(const Json& value) {
+  if (!value.is_number_unsigned() || value >= no_token)
+    fail("found {}; expected a token's id", excerpt(value));
+  return value.get<TokenId>();
+}
+
+void add_template(const Json& rule, TableBuilder& builder) {
+  constexpr size_t max_ids = 1024;
+  std::vector<TokenId> ids;
+  size_t texts = 0;
+  for (const Json& item : list(rule, "single")) {
+    if (item.contains("Sequence")) {
+      builder.prefix.insert(builder.prefix.begin(), ids.begin(), ids.end());
+      ids.clear();
+      ++texts;
+      continue;
+    }
+    const auto name = setting<std::string>(member(item, "SpecialToken"), "id");
+    for (const Json& id : list(member(member(rule, "special_tokens"), name.c_str()), "ids"))
+      ids.push_back(id_in(id));
+    if (ids.size() > max_ids) fail("the post_processor adds more tokens than the limit of {}", max_ids);
+  }
+  if (texts != 1) fail("the post_processor's template holds the text {} times; expected once", texts);
+  builder.suffix.insert(builder.suffix.end(), ids.begin(), ids.end());
+}
+
+void add_post_processor(const Json& rule, TableBuilder& builder) {
+  if (rule.is_null()) return;
+  const auto type = setting<std::string>(rule, "type");
+  if (type == "Sequence") {
+    for (const Json& inner : list(rule, "processors")) add_post_processor(inner, builder);
+  } else if (type == "TemplateProcessing") {
+    add_template(rule, builder);
+  } else if (type != "ByteLevel") {  // That one changes only offsets.
+    refuse("post_processor", type, "TemplateProcessing, ByteLevel, Sequence");
+  }
+}
+
+ModelOptions model_options(const Json& model, TableBuilder& builder) {
+  ModelOptions options{.fuse_unknown = setting<bool>(model, "fuse_unk", false),
+                       .byte_fallback = setting<bool>(model, "byte_fallback", false),
+                       .ignore_merges = setting<bool>(model, "ignore_merges", false)};
+  options.unknown = builder.find(setting<std::string>(model, "unk_token", ""));
+  return options;
+}
+
+std::vector<std::byte> build_tables(std::string_view json) {
+  const TokenizerFile file = read_parts(json);
+  const Json root = parse_json(file.rest);
+  const Json& model = member(root, "model");
+  if (model.is_null()) fail("there is no \"model\", so this is not a tokenizer.json");
+  check_model(model);
+  std::span<const Json> added;
+  if (!member(root, "added_tokens").is_null()) added = list(root, "added_tokens");
+
+  TableBuilder builder(file.vocabulary.size() + added.size());
+  for (const auto& [spelling, id] : file.vocabulary) builder.set_token(id, spelling, {.in_model = true});
+  for (const auto& [first, second] : file.merges) {
+    if (second) {
+      builder.add_merge(first, *second);
+    } else if (!first.starts_with("#version")) {
+      builder.add_merge(first);
+    }
+  }
+  builder.options = model_options(model, builder);
+  for (const Json& token : added) add_added_token(token, builder);
+  add_post_processor(member(root, "post_processor"), builder);
+
+  Json rules;
+  for (const char* key : {"normalizer", "pre_tokenizer", "decoder"}) rules[key] = member(root, key);
+  return builder.finish(rules.dump());
+}
+
+}  // namespace
+}  // namespace text
+
+Tokenizer Tokenizer::from_json(const std::filesystem::path& path) {
+  const std::string json = read_text(path);
+  return in_context(input_name(path), [&] { return from_block(text::build_tables(json)); });
+}
+
+}  // namespace attn_run

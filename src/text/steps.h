@@ -1,0 +1,63 @@
+// Normalizers and pre-tokenizers are both chains of a few simple steps.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <variant>
+
+#include "pattern.h"
+#include "unicode.h"
+
+namespace attn_run::text {
+
+// A stretch of valid UTF-8 on its way to the vocabulary.
+struct Piece {
+  std::string_view text;
+  bool starts_input = false;
+
+  Piece part(Range range) const {
+    return {text.substr(range.begin, range.size()), starts_input && range.begin == 0};
+  }
+};
+
+using PieceVisitor = std::function<void(Piece)>;
+
+struct Lowercase {};
+
+struct Strip {
+  bool left;
+  bool right;
+};
+
+struct Replace {
+  Pattern pattern;
+  std::string content;
+};
+
+struct Prepend {
+  enum class When { always, if_absent, if_absent_at_start };
+  std::string content;
+  When when;
+};
+
+struct ToByteAlphabet {};
+
+struct Split {
+  // What becomes of a match.
+  enum class Behavior { removed, isolated, merged_with_previous, merged_with_next, contiguous };
+  Pattern pattern;
+  Behavior behavior = Behavior::isolated;
+  bool invert = false;
+};
+
+using Step = std::variant<NormalForm, Lowercase, Strip, Replace, Prepend, ToByteAlphabet, Split>;
+
+// Visits, in order, the pieces that `steps` make of `piece`. None is empty, and each lives for its visit.
+void run_steps(std::span<const Step> steps, Piece piece, const PieceVisitor& visit);
+
+// For steps without a Split.
+std::string normalize(std::span<const Step> steps, std::string_view text);
+
+}  // namespace attn_run::text

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tables.h"
+
+namespace attn_run::text {
+
+// Collects a tokenizer from any source, and lays it out as the block that Tables reads.
+class TableBuilder {
+ public:
+  // `capacity` is the most tokens that will be set.
+  explicit TableBuilder(size_t capacity) : capacity_(capacity), index_(2 * capacity + 1, no_token) {}
+
+  ModelOptions options;
+  std::vector<TokenId> prefix;
+  std::vector<TokenId> suffix;
+
+  // `spelling` lives until finish(). If it is empty, the id is only reserved.
+  void set_token(uint64_t id, std::string_view spelling, TokenFlags flags);
+
+  // Or no_token.
+  TokenId find(std::string_view spelling);
+
+  // Merges apply in the order of their ranks.
+  void add_merge(TokenId left, TokenId right, TokenId merged, uint32_t rank);
+  // These rank after all so far. The second is for "left right".
+  void add_merge(std::string_view left, std::string_view right);
+  void add_merge(std::string_view pair);
+
+  // `rules` is for parse_rules.
+  std::vector<std::byte> finish(std::string_view rules) const;
+
+ private:
+  struct Token {
+    std::string_view spelling;
+    TokenFlags flags;
+  };
+
+  TokenId& index_slot(std::string_view spelling);
+
+  size_t capacity_;
+  std::vector<Token> tokens_;
+  std::vector<TokenId> index_;
+  std::vector<PairSlot> merges_;
+};
+
+}  // namespace attn_run::text

@@ -1,0 +1,95 @@
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+
+#include "attn_run/base/error.h"
+#include "attn_run/base/utf8.h"
+#include "state.h"
+
+namespace attn_run {
+namespace {
+
+// Where the parts of `literal` that are in `stretch` of `input` lie once the stretch is normalized.
+std::vector<Range> normalized_ranges(std::span<const text::Step> normalizer, std::string_view input,
+                                     Range stretch, std::span<const Range> literal) {
+  // Normalizers act locally, so a little context tells how much each part adds to the length.
+  constexpr size_t context_bytes = 16;
+  size_t at = stretch.begin;
+  size_t normalized_at = 0;
+  const auto advance = [&](size_t to) {
+    to = std::clamp(to, at, stretch.end);
+    while (!text::is_boundary(input, to)) ++to;
+    size_t from = at - std::min(context_bytes, at - stretch.begin);
+    while (!text::is_boundary(input, from)) --from;
+    const size_t before = text::normalize(normalizer, input.substr(from, at - from)).size();
+    const size_t after = text::normalize(normalizer, input.substr(from, to - from)).size();
+    at = to;
+    return normalized_at = std::max(normalized_at + after, before) - before;
+  };
+  std::vector<Range> ranges;
+  auto range = std::ranges::upper_bound(literal, stretch.begin, {}, &Range::end);
+  for (; range != literal.end() && range->begin < stretch.end; ++range) {
+    ranges.push_back({advance(range->begin), advance(range->end)});
+  }
+  return ranges;
+}
+
+void warn_of_skipping(const text::Decoding& decoding, std::string_view character) {
+  const auto byte = decoding.byte_alphabet ? text::from_byte_alphabet(character) : std::nullopt;
+  spdlog::warn("the vocabulary has no token for {}; it is skipped, as is anything else that has none",
+               byte ? fmt::format("the byte 0x{:02X}", static_cast<uint8_t>(byte->front()))
+                    : fmt::format("U+{:04X}", static_cast<uint32_t>(text::first_character(character).code)));
+}
+
+}  // namespace
+
+Tokenizer Tokenizer::from_tables(Bytes tables, std::shared_ptr<const void> owner) {
+  return Tokenizer(std::make_shared<const State>(tables, std::move(owner)));
+}
+
+Tokenizer Tokenizer::from_block(std::vector<std::byte> block) {
+  const auto owner = std::make_shared<const std::vector<std::byte>>(std::move(block));
+  return from_tables(*owner, owner);
+}
+
+std::vector<TokenId> Tokenizer::encode(std::string_view input, const EncodeOptions& options) const {
+  check_utf8(input);
+  const text::Rules& rules = state_->rules;
+  std::vector<TokenId> ids;
+  if (options.add_special) ids.assign(prefix().begin(), prefix().end());
+
+  text::WordEncoder words(state_->tables, state_->alphabet, input.size(), ids);
+  const text::PieceVisitor encode_word = [&](text::Piece word) { words.encode(word.text); };
+  state_->raw_tokens.cut(input, options.literal, ids, [&](Range stretch) {
+    std::vector<Range> literal;
+    if (!state_->normalized_tokens.empty()) {
+      literal = normalized_ranges(rules.normalizer, input, stretch, options.literal);
+    }
+    text::run_steps(rules.normalizer, text::Piece{input, true}.part(stretch), [&](text::Piece normalized) {
+      state_->normalized_tokens.cut(normalized.text, literal, ids, [&](Range part) {
+        text::run_steps(rules.pre_tokenizer, normalized.part(part), encode_word);
+      });
+    });
+  });
+
+  if (options.add_special) ids.insert(ids.end(), suffix().begin(), suffix().end());
+  if (!words.skipped().empty() && !state_->warned_of_skipping.test_and_set()) {
+    warn_of_skipping(rules.decoding, words.skipped());
+  }
+  return ids;
+}
+
+Bytes Tokenizer::tables() const { return state_->tables.block(); }
+std::span<const TokenId> Tokenizer::prefix() const { return state_->tables.prefix(); }
+std::span<const TokenId> Tokenizer::suffix() const { return state_->tables.suffix(); }
+size_t Tokenizer::size() const { return state_->tables.size(); }
+std::string_view Tokenizer::bytes(TokenId id) const { return state_->tables.bytes(id); }
+std::string_view Tokenizer::spelling(TokenId id) const { return state_->tables.spelling(id); }
+bool Tokenizer::is_special(TokenId id) const { return state_->tables.flags(id).special; }
+
+std::optional<TokenId> Tokenizer::find(std::string_view token) const {
+  const TokenId id = state_->tables.find(token);
+  return id == text::no_token ? std::nullopt : std::optional(id);
+}
+
+}  // namespace attn_run
