@@ -14,3 +14,8 @@ attn_run_folder(formats USES base LIBRARIES libcsv PkgConfig::utf8proc)
 attn_run_folder(inspect USES base)
 attn_run_folder(report USES inspect formats)
 attn_run_folder(text USES base LIBRARIES PkgConfig::pcre2 PkgConfig::utf8proc)
+
+attn_run_folder(hub USES base LIBRARIES ${CMAKE_DL_LIBS})
+target_compile_definitions(attn_run_hub PRIVATE ATTN_RUN_VERSION="${PROJECT_VERSION}")
+attn_run_load_on_demand(attn_run_hub CURL::libcurl ATTN_RUN_CURL_SONAME)
+attn_run_load_on_demand(attn_run_hub OpenSSL::Crypto ATTN_RUN_CRYPTO_SONAME)

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 
 #include "attn_run/base/progress.h"
+#include "attn_run/hub/settings.h"
 
 namespace attn_run {
 
@@ -23,16 +25,24 @@ std::optional<HubId> parse_hub_id(std::string_view text);
 class HubRepo {
  public:
   // What is cached is used with no request, unless `refresh` asks for the newest commit.
-  HubRepo(HubId id, bool refresh, Progress progress);
+  HubRepo(HubId id, bool refresh, Progress progress, HubSettings settings = hub_settings());
+  HubRepo(HubRepo&&) noexcept;
+  HubRepo& operator=(HubRepo&&) noexcept;
+  ~HubRepo();
 
   // The file's path in the cache, downloaded if need be. Nothing if the repository has no such file.
+  // Offline, a file of which the cache knows nothing is an Error: ask has() first if it is optional.
   std::optional<std::filesystem::path> fetch(std::string_view file);
 
-  // Whether the repository has the file. Downloads nothing.
+  // Whether the repository has the file. Downloads nothing. Offline, it has only what is cached.
   bool has(std::string_view file);
 
   // The file's path if it is already in the cache. Makes no request.
   std::optional<std::filesystem::path> cached(std::string_view file) const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
 };
 
 }  // namespace attn_run

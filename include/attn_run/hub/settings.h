@@ -1,0 +1,29 @@
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <functional>
+#include <string>
+#include <thread>
+
+namespace attn_run {
+
+// Where the Hub and its cache are, and how to reach them.
+struct HubSettings {
+  std::string endpoint = "https://huggingface.co";  // with no final slash
+  std::filesystem::path cache;
+  std::string token;
+  bool offline = false;
+  std::string certificate_file;  // both empty for the system's own
+  std::string certificate_folder;
+  std::chrono::seconds lookup_timeout{10};  // the longest silence from the server
+  std::chrono::seconds download_timeout{10};
+  std::function<void(std::chrono::seconds)> wait_to_retry = [](std::chrono::seconds pause) {
+    std::this_thread::sleep_for(pause);
+  };
+};
+
+// From the environment variables that Python's huggingface_hub reads.
+HubSettings hub_settings();
+
+}  // namespace attn_run

@@ -1,0 +1,140 @@
+#include "attn_run/hub/hub.h"
+
+#include "attn_run/base/error.h"
+#include "attn_run/base/utf8.h"
+#include "cache.h"
+#include "etag.h"
+#include "server.h"
+#include "text.h"
+
+namespace attn_run {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace hub;
+
+bool is_valid(const HubId& id) {
+  const std::string_view repo = id.repo;
+  const size_t slash = repo.find('/');
+  // The cache writes the slash as "--", so a name with those could pass for another repository's.
+  return slash != std::string_view::npos && is_plain_name(repo.substr(0, slash)) &&
+         is_plain_name(repo.substr(slash + 1)) && repo.find("--") == std::string_view::npos &&
+         is_inner_path(id.revision) && (id.file.empty() || is_inner_path(id.file));
+}
+
+}  // namespace
+
+std::optional<HubId> parse_hub_id(std::string_view text) {
+  HubId id;
+  if (const size_t colon = text.find(':'); colon != std::string_view::npos) {
+    id.file = text.substr(colon + 1);
+    text = text.substr(0, colon);
+    if (id.file.empty()) return std::nullopt;
+  }
+  const size_t at = text.find('@');
+  if (at != std::string_view::npos) id.revision = text.substr(at + 1);
+  id.repo = text.substr(0, at);
+  return is_valid(id) ? std::optional(id) : std::nullopt;
+}
+
+struct HubRepo::State {
+  State(HubId hub_id, bool wants_newest, Progress report, HubSettings hub_settings)
+      : id(std::move(hub_id)),
+        refresh(wants_newest),
+        progress(std::move(report)),
+        settings(std::move(hub_settings)) {
+    if (is_commit(id.revision)) {
+      commit = id.revision;
+    } else if (!refresh) {
+      commit = cache.commit_of(id.revision);
+    }
+  }
+
+  HubId id;
+  bool refresh;
+  Progress progress;
+  HubSettings settings;
+  Cache cache{settings.cache, id.repo};
+  std::string commit;           // every file comes from this one; empty until it is known
+  bool learned_commit = false;  // from the server, in this run
+  std::optional<Server> server;
+  std::map<std::string, RemoteFile, std::less<>> answers;
+
+  bool known_absent(std::string_view file) const {
+    return !refresh && !commit.empty() && cache.is_absent(commit, file);
+  }
+
+  const RemoteFile& look_up(std::string_view file) {
+    if (const auto known = answers.find(file); known != answers.end()) return known->second;
+    if (settings.offline) {
+      fail("{} of {} is not in the cache at {}, and HF_HUB_OFFLINE is set.\nUnset it to download the model.",
+           file, id.repo, settings.cache.string());
+    }
+    if (!server) server.emplace(id.repo, settings);
+    const RemoteFile remote = server->look_up(commit.empty() ? id.revision : commit, std::string(file));
+    learned_commit = learned_commit || commit != remote.commit;
+    commit = remote.commit;
+    answers.emplace(file, remote);
+    // An earlier answer may have come before the commit was known.
+    for (const auto& [name, answer] : answers) {
+      if (!answer.exists && !commit.empty() && !cache.is_absent(commit, name))
+        cache.record_absent(commit, name);
+    }
+    return answers.find(file)->second;
+  }
+
+  void download(const RemoteFile& remote, const fs::path& partial) {
+    // What an earlier run left may be the cause of a mismatch, so that gets a second try.
+    for (int tries = is_file(partial) ? 2 : 1; tries > 0; --tries) {
+      server->download(remote, partial, progress ? progress : no_progress);
+      if (matches_etag(partial, remote.etag)) return;
+      fs::remove(partial);
+    }
+    fail(
+        "{} of {} arrived damaged: its hash is not {}.\nTry again; if it stays so, check HF_ENDPOINT and any "
+        "proxy.",
+        remote.name, id.repo, remote.etag);
+  }
+};
+
+HubRepo::HubRepo(HubId id, bool refresh, Progress progress, HubSettings settings) {
+  if (!is_valid(id))
+    fail_usage("'{}' is not a Hub id of the form org/name[@revision][:file]", printable(id.repo));
+  if (refresh && settings.offline) fail_usage("--refresh needs the network, but HF_HUB_OFFLINE is set");
+  state_ = std::make_unique<State>(std::move(id), refresh, std::move(progress), std::move(settings));
+}
+
+HubRepo::HubRepo(HubRepo&&) noexcept = default;
+HubRepo& HubRepo::operator=(HubRepo&&) noexcept = default;
+HubRepo::~HubRepo() = default;
+
+std::optional<fs::path> HubRepo::cached(std::string_view file) const {
+  // The name may come from the repository's own index of shards.
+  if (!is_inner_path(file)) {
+    fail("{} names the file '{}', which is not a path inside it", state_->id.repo, printable(file));
+  }
+  if (state_->commit.empty()) return std::nullopt;
+  const fs::path path = state_->cache.path_of(state_->commit, file);
+  return is_file(path) ? std::optional(path) : std::nullopt;
+}
+
+bool HubRepo::has(std::string_view file) {
+  if (cached(file)) return true;
+  if (state_->known_absent(file) || (state_->settings.offline && !state_->commit.empty())) return false;
+  return state_->look_up(file).exists;
+}
+
+std::optional<fs::path> HubRepo::fetch(std::string_view file) {
+  State& state = *state_;
+  if (!cached(file) && (state.known_absent(file) || !state.look_up(file).exists)) return std::nullopt;
+  // The first answer names the commit, whose snapshot may already have the file.
+  if (!cached(file)) {
+    const RemoteFile& remote = state.look_up(file);
+    state.cache.add(state.commit, file, remote.etag,
+                    [&](const fs::path& partial) { state.download(remote, partial); });
+  }
+  if (state.learned_commit) state.cache.record_commit(state.id.revision, state.commit);
+  return cached(file);
+}
+
+}  // namespace attn_run

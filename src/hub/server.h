@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "attn_run/hub/hub.h"
+#include "http.h"
+
+namespace attn_run::hub {
+
+// What the Hub says of a file. `commit` and `etag` have been checked to be safe as file names.
+struct RemoteFile {
+  std::string name;
+  bool exists = false;
+  std::string commit;  // for a file that does not exist, some mirrors leave it empty
+  std::string etag;
+  std::optional<uint64_t> size;
+};
+
+// The Hub's protocol, for one repository: redirects, retries, and refusals put into words.
+class Server {
+ public:
+  Server(std::string repo, HubSettings settings);
+
+  RemoteFile look_up(const std::string& revision, const std::string& file);
+
+  // Adds to `partial` until it is the whole file. After a failure it keeps what has arrived.
+  void download(const RemoteFile& file, const std::filesystem::path& partial, const Progress& progress);
+
+ private:
+  std::string url_of(const std::string& revision, const std::string& file) const;
+  Reply follow(Request request);
+  bool wait_to_retry(const Reply& reply, unsigned failures);
+  std::string cause_of(const Reply& reply) const;
+  [[noreturn]] void explain(const Reply& reply, const std::string& revision, const std::string& file) const;
+
+  std::string repo_;
+  HubSettings settings_;
+  HttpClient http_;
+  std::string origin_;
+  bool reached_ = false;  // whether any connection has been made
+};
+
+}  // namespace attn_run::hub
