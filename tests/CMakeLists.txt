@@ -29,5 +29,7 @@ set_tests_properties(reference PROPERTIES LABELS real ENVIRONMENT ATTN_RUN=${PRO
 
 attn_run_tests(base)
 attn_run_tests(formats LIBRARIES attn_run_formats)
+attn_run_tests(jinja LIBRARIES attn_run_jinja)
+attn_run_tests(prompt LIBRARIES attn_run_prompt)
 attn_run_tests(report LIBRARIES attn_run_report)
 attn_run_tests(hub REAL LIBRARIES attn_run_hub)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <map>
 #include <memory>
 #include <optional>
@@ -22,6 +23,7 @@ struct PromptFormat {
 using Messages = std::shared_ptr<const Json>;
 
 // An Error that names the message and field, unless `value` is a conversation or {"messages": one}.
+// Content given as a list of text parts becomes one string, a part per line.
 Messages parse_messages(const Json& value);
 
 struct PromptSpec {
@@ -33,21 +35,29 @@ struct PromptSpec {
   std::optional<std::string> date;  // YYYY-MM-DD, for templates; one fixed date by default
 };
 
+// An Error unless `text` is a real day, written YYYY-MM-DD.
+std::chrono::year_month_day parse_date(std::string_view text);
+
 struct Prompt {
   std::vector<TokenId> ids;
   bool is_chat = false;  // it ends where the assistant's turn begins
 };
 
-// Turns text, ids or messages into a prompt. Safe to use from several threads.
+// Turns text, ids or messages into a prompt. It is cheap to copy, and safe to use from several threads.
 class PromptBuilder {
  public:
-  // `vocabulary` is the number of ids that the model can read.
+  // `vocabulary` is the number of ids that the model can read. A template that cannot be parsed fails
+  // only the prompts that need it.
   PromptBuilder(Tokenizer tokenizer, PromptFormat format, size_t vocabulary);
 
   Prompt build(const PromptSpec& spec) const;
 
   const PromptFormat& format() const;
   std::optional<TokenId> bos() const;
+
+ private:
+  class State;
+  std::shared_ptr<const State> state_;
 };
 
 }  // namespace attn_run
