@@ -11,6 +11,7 @@ namespace attn_run::text {
 namespace {
 
 constexpr size_t window_symbols = 256;
+constexpr size_t max_word_bytes = 4'000'000'000;  // Its symbols are counted in 32 bits.
 constexpr size_t max_seen_words = size_t{1} << 15;
 
 TokenId find_in_model(const Tables& tables, std::string_view spelling) {
@@ -58,6 +59,8 @@ void WordEncoder::encode_unseen(std::string_view word) {
     const TokenId id = find_in_model(tables_, word);
     if (id != no_token && !tables_.flags(id).special) return ids_.push_back(id);
   }
+  if (word.size() > max_word_bytes)
+    fail("the text has a word past the limit of {}", format_size(max_word_bytes));
   split_into_symbols(word);
   merge_in_windows();
 }
@@ -65,6 +68,7 @@ void WordEncoder::encode_unseen(std::string_view word) {
 void WordEncoder::split_into_symbols(std::string_view word) {
   const ModelOptions& options = tables_.options();
   symbols_.clear();
+  symbols_.reserve(word.size());
   bool owes_unknown = false;
   const auto settle = [&] {
     if (std::exchange(owes_unknown, false)) symbols_.push_back(options.unknown);
@@ -103,6 +107,7 @@ bool WordEncoder::add_byte_symbols(std::string_view character) {
 // if not, twice as many are reopened.
 void WordEncoder::merge_in_windows() {
   starts_.clear();
+  starts_.reserve(symbols_.size());
   size_t end = 0;
   size_t reopened = 0;
   while (reopened > 0 || end < symbols_.size()) {
@@ -117,7 +122,7 @@ void WordEncoder::merge_in_windows() {
     starts_.resize(kept);
     ids_.resize(ids_.size() - std::exchange(reopened, 0));
     for (uint32_t at = 0; at < nodes_.size(); at = nodes_[at].next) {
-      starts_.push_back(begin + at);
+      starts_.push_back(static_cast<uint32_t>(begin + at));
       ids_.push_back(nodes_[at].token);
     }
   }

@@ -59,7 +59,7 @@ class WordEncoder {
   std::string skipped_;
   std::vector<SeenWord> seen_;  // by hash; a newer word takes the place
   std::vector<TokenId> symbols_;
-  std::vector<size_t> starts_;  // the first symbol of each of the word's tokens so far
+  std::vector<uint32_t> starts_;  // the first symbol of each of the word's tokens so far
   std::vector<Node> nodes_;
   std::vector<uint64_t> queue_;  // a heap of rank << 32 | node
 };

@@ -125,8 +125,9 @@ void check_model(const Json& model) {
   }
   for (const char* key : {"dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
     const Json& value = member(model, key);
-    if (!value.is_null() && value != "" && value != 0)
+    if (!value.is_null() && value != "" && value != 0) {
       fail("the BPE setting {} = {} is not supported", key, excerpt(value));
+    }
   }
 }
 
@@ -164,7 +165,9 @@ void add_template(const Json& rule, TableBuilder& builder) {
     const auto name = setting<std::string>(member(item, "SpecialToken"), "id");
     for (const Json& id : list(member(member(rule, "special_tokens"), name.c_str()), "ids"))
       ids.push_back(id_in(id));
-    if (ids.size() > max_ids) fail("the post_processor adds more tokens than the limit of {}", max_ids);
+    if (builder.prefix.size() + ids.size() + builder.suffix.size() > max_ids) {
+      fail("the post_processor adds more tokens than the limit of {}", max_ids);
+    }
   }
   if (texts != 1) fail("the post_processor's template holds the text {} times; expected once", texts);
   builder.suffix.insert(builder.suffix.end(), ids.begin(), ids.end());
@@ -183,11 +186,10 @@ void add_post_processor(const Json& rule, TableBuilder& builder) {
 }
 
 ModelOptions model_options(const Json& model, TableBuilder& builder) {
-  ModelOptions options{.fuse_unknown = setting<bool>(model, "fuse_unk", false),
-                       .byte_fallback = setting<bool>(model, "byte_fallback", false),
-                       .ignore_merges = setting<bool>(model, "ignore_merges", false)};
-  options.unknown = builder.find(setting<std::string>(model, "unk_token", ""));
-  return options;
+  return {.unknown = builder.find(setting<std::string>(model, "unk_token", "")),
+          .fuse_unknown = setting<bool>(model, "fuse_unk", false),
+          .byte_fallback = setting<bool>(model, "byte_fallback", false),
+          .ignore_merges = setting<bool>(model, "ignore_merges", false)};
 }
 
 std::vector<std::byte> build_tables(std::string_view json) {

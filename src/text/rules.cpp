@@ -9,7 +9,7 @@ namespace {
 
 // Steps call one another, and each Replace can multiply a text's length.
 constexpr size_t max_rules = 32;
-constexpr size_t max_growth = 1024;
+constexpr size_t max_growth = 256;
 
 constexpr std::string_view byte_level_pattern =
     R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
@@ -95,11 +95,8 @@ void add_pre_tokenizer(const Json& rule, std::vector<Step>& steps) {
     steps.emplace_back(Split{Pattern::regex(digit_pattern), individual ? isolated : contiguous});
   } else if (type == "WhitespaceSplit") {
     steps.emplace_back(Split{Pattern::regex(R"(\s+)"), removed});
-  } else if (type == "Whitespace") {
-    steps.emplace_back(Split{Pattern::regex(R"([\w\p{M}\p{Pc}]+|[^\w\p{M}\p{Pc}\s]+)"), removed, true});
   } else {
-    refuse("pre_tokenizer", type,
-           "ByteLevel, Metaspace, Split, Digits, Whitespace, WhitespaceSplit, Sequence");
+    refuse("pre_tokenizer", type, "ByteLevel, Metaspace, Split, Digits, WhitespaceSplit, Sequence");
   }
 }
 

@@ -56,6 +56,7 @@ std::vector<TokenId> Tokenizer::encode(std::string_view input, const EncodeOptio
   check_utf8(input);
   const text::Rules& rules = state_->rules;
   std::vector<TokenId> ids;
+  ids.reserve(input.size() / 3);
   if (options.add_special) ids.assign(prefix().begin(), prefix().end());
 
   text::WordEncoder words(state_->tables, state_->alphabet, input.size(), ids);

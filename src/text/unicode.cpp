@@ -200,6 +200,7 @@ std::optional<std::string> with_stand_ins(std::string_view text) {
 
 std::string to_byte_alphabet(std::string_view bytes) {
   std::string text;
+  text.reserve(bytes.size());
   for (const char byte : bytes) {
     const char32_t code = code_of_byte[static_cast<uint8_t>(byte)];
     if (code >= 0x80) text += static_cast<char>(0xC0 | code >> 6);
