@@ -12,8 +12,7 @@
 #include "attn_run/base/input_file.h"
 #include "attn_run/base/json.h"
 #include "attn_run/base/matrix.h"
-#include "attn_run/base/utf8.h"
-#include "file_kind.h"
+#include "model_file_errors.h"
 
 namespace attn_run {
 namespace {
@@ -22,8 +21,6 @@ constexpr size_t length_bytes = sizeof(uint64_t);  // the header's length, which
 constexpr size_t data_alignment = 4096;
 constexpr size_t max_dimensions = 64;
 constexpr std::string_view metadata_key = "__metadata__";
-
-std::string shown(std::string_view name) { return printable(name.substr(0, 200)); }
 
 // A tensor as the header describes it.
 struct Entry {
@@ -101,9 +98,9 @@ class HeaderReader final : public nlohmann::json_sax<Json> {
   // A value that the format has no place for. It is ignored only inside a field that we do not know.
   bool stray() const {
     if (in_metadata_) fail("{} must be an object of strings", metadata_key);
-    if (depth_ == 1) fail("tensor {} is not described by an object", shown(entries_.back().name));
+    if (depth_ == 1) fail("tensor {} is not described by an object", shown_name(entries_.back().name));
     if (field_ == "dtype" || field_ == "shape" || field_ == "data_offsets") {
-      fail("tensor {} has a malformed \"{}\"", shown(entries_.back().name), field_);
+      fail("tensor {} has a malformed \"{}\"", shown_name(entries_.back().name), field_);
     }
     return true;
   }
@@ -117,7 +114,7 @@ class HeaderReader final : public nlohmann::json_sax<Json> {
     if (--depth_ == 1 && !in_metadata_) {
       const Entry& entry = entries_.back();
       if (!entry.type || !entry.shape || entry.offsets_given != 2) {
-        fail("tensor {} needs a \"dtype\", a \"shape\" and two \"data_offsets\"", shown(entry.name));
+        fail("tensor {} needs a \"dtype\", a \"shape\" and two \"data_offsets\"", shown_name(entry.name));
       }
     }
     return true;
@@ -151,17 +148,17 @@ std::string_view find_header(const std::string& name, Bytes file) {
 
 void check_size(const Entry& entry) {
   const auto [begin, end] = entry.offsets;
-  if (end < begin || end > INT64_MAX) fail("tensor {} has impossible offsets", shown(entry.name));
+  if (end < begin || end > INT64_MAX) fail("tensor {} has impossible offsets", shown_name(entry.name));
   if (entry.type == DType::other) return;
   uint64_t needed = size_of(*entry.type);
   for (const size_t extent : *entry.shape) {
     if (__builtin_mul_overflow(needed, extent, &needed)) {
-      fail("tensor {} has an impossibly large shape", shown(entry.name));
+      fail("tensor {} has an impossibly large shape", shown_name(entry.name));
     }
   }
   if (needed != end - begin) {
-    fail("tensor {} has {} bytes, but {} of shape [{}] needs {}", shown(entry.name), with_commas(end - begin),
-         name_of(*entry.type), fmt::join(*entry.shape, ", "), with_commas(needed));
+    fail("tensor {} has {} bytes, but {} of shape [{}] needs {}", shown_name(entry.name),
+         with_commas(end - begin), name_of(*entry.type), fmt::join(*entry.shape, ", "), with_commas(needed));
   }
 }
 
@@ -172,7 +169,7 @@ void check_layout(std::vector<Entry>& entries) {
   for (const Entry& entry : entries) {
     check_size(entry);
     if (entry.offsets[0] != end) {
-      fail("tensor {} starts at offset {}, but the data before it ends at {}", shown(entry.name),
+      fail("tensor {} starts at offset {}, but the data before it ends at {}", shown_name(entry.name),
            with_commas(entry.offsets[0]), with_commas(end));
     }
     end = entry.offsets[1];
@@ -201,7 +198,7 @@ Safetensors open_safetensors(const std::filesystem::path& path) {
   const uint64_t file_end = file.size() - data.size() + data_end;
   if (data_end > data.size()) {
     fail("{} is cut short: tensor {} ends at byte {}, but the file has {}. Download it again.", name,
-         shown(entries.back().name), with_commas(file_end), with_commas(file.size()));
+         shown_name(entries.back().name), with_commas(file_end), with_commas(file.size()));
   }
   if (data_end < data.size()) {
     fail("{} is damaged: its tensors end at byte {}, but the file has {}. Download it again.", name,
@@ -212,7 +209,7 @@ Safetensors open_safetensors(const std::filesystem::path& path) {
     const auto [begin, end] = entry.offsets;
     Tensor tensor{*entry.type, std::move(*entry.shape), data.subspan(begin, end - begin)};
     if (!opened.tensors.try_emplace(std::move(entry.name), std::move(tensor)).second) {
-      fail("{} is damaged: tensor {} appears twice. Download it again.", name, shown(entry.name));
+      fail("{} is damaged: tensor {} appears twice. Download it again.", name, shown_name(entry.name));
     }
   }
   return opened;

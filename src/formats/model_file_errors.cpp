@@ -1,4 +1,4 @@
-#include "file_kind.h"
+#include "model_file_errors.h"
 
 #include <array>
 
@@ -34,6 +34,8 @@ constexpr std::array<Kind, 11> kinds{{
 }};
 
 }  // namespace
+
+std::string shown_name(std::string_view name) { return printable(name.substr(0, 200)); }
 
 void fail_wrong_kind(const std::string& name, Bytes content, std::string_view expected) {
   if (content.empty()) fail("{} is empty. Download or convert the model again.", name);
