@@ -85,6 +85,10 @@ class Builder final : public nlohmann::json_sax<Json> {
 }  // namespace
 
 Json parse_json(std::string_view text) {
+  // The parser would take a zero byte for the end of the text.
+  if (const size_t zero = text.find('\0'); zero != std::string_view::npos) {
+    fail("not valid JSON: byte {} is zero. If the text is UTF-16, save it as UTF-8.", with_commas(zero + 1));
+  }
   Json value;
   Builder builder(value);
   Json::sax_parse(text, &builder);

@@ -17,9 +17,18 @@ bool is_stream(const fs::path& path) {
   return path == "-" || (fs::exists(path, missing) && !fs::is_regular_file(path, missing));
 }
 
+// A file that the shell opened may be a log that others add to, so it must not be replaced.
+bool names_a_descriptor(const fs::path& path) {
+  return path == "/dev/stdout" || path == "/dev/stderr" || path.parent_path() == "/dev/fd";
+}
+
 // Where `path` leads once links are followed, whether or not it exists.
-fs::path resolved(const fs::path& path) {
+fs::path resolved(fs::path path) {
   std::error_code error;
+  // weakly_canonical stops at a link whose target is missing.
+  for (int links = 0; links < 40 && fs::is_symlink(path, error); ++links) {
+    path = path.parent_path() / fs::read_symlink(path, error);
+  }
   const fs::path target = fs::weakly_canonical(fs::absolute(path, error), error);
   return error ? path : target;
 }
@@ -36,8 +45,8 @@ bool same_file(const fs::path& a, const fs::path& b) {
 }  // namespace
 
 OutputFile::OutputFile(const fs::path& path) {
-  if (is_stream(path)) {
-    file_.emplace(path, O_WRONLY);
+  if (is_stream(path) || names_a_descriptor(path)) {
+    file_.emplace(path, O_WRONLY | O_APPEND);
     return;
   }
   if (!path.has_filename()) fail("cannot write '{}': it needs a file name", path.string());
