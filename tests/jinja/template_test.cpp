@@ -1,4 +1,4 @@
-// The expected texts are what Python's jinja2 gives, set up as transformers sets it up.
+// The expected texts follow the rules of Python's jinja2, set up as transformers sets it up.
 #include "attn_run/jinja/template.h"
 
 #include <future>
