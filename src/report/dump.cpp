@@ -51,8 +51,11 @@ uint64_t write_npy(const AttentionMap& map, const fs::path& path, OutputFile& fi
 uint64_t most_bytes(const AttentionMap& map, size_t tokens, DumpFormat format) {
   switch (format) {
     case DumpFormat::json: return most_json_bytes(map, tokens);
-    default: return header_bytes(tokens) + count_matrices(map) * map.queries.size() * tokens * sizeof(float);
+    case DumpFormat::html: return most_html_bytes(map, tokens);
+    case DumpFormat::svg: return most_svg_bytes(map, tokens);
+    case DumpFormat::npy: break;
   }
+  return header_bytes(tokens) + count_matrices(map) * map.queries.size() * tokens * sizeof(float);
 }
 
 // The options that would shrink this dump.
@@ -113,7 +116,8 @@ uint64_t write_dump(const AttentionMap& map, const fs::path& path, size_t thread
   switch (format) {
     case DumpFormat::json: write_json(map, file, threads); break;
     case DumpFormat::npy: beside = write_npy(map, path, file, threads); break;
-    default: fail("{}: this build writes only .json and .npy", path.string());
+    case DumpFormat::html: write_html(map, file, threads); break;
+    case DumpFormat::svg: write_svg(map, file, threads); break;
   }
   file.commit();
   return file.size() + beside;

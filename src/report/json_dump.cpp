@@ -5,6 +5,7 @@
 #include "attn_run/base/json.h"
 #include "attn_run/inspect/attention_blocks.h"
 #include "attn_run/inspect/top_keys.h"
+#include "label.h"
 #include "weight_text.h"
 #include "writers.h"
 
@@ -102,8 +103,7 @@ std::string dump_header(const AttentionMap& map) {
   Json windows = Json::array();
   for (const AttentionMap::Layer& layer : map.layers) {
     layers.push_back(layer.number);
-    heads.push_back(map.merge ? Json::array({*map.merge == Merge::mean ? "mean" : "max"})
-                              : Json(layer.heads));
+    heads.push_back(map.merge ? Json::array({merge_name(*map.merge)}) : Json(layer.heads));
     windows.push_back(layer.window);
   }
   Json queries = Json::array();

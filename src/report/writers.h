@@ -21,4 +21,13 @@ uint64_t count_cells(const AttentionMap& map, size_t most_per_row);
 void write_json(const AttentionMap& map, OutputFile& file, size_t threads);
 uint64_t most_json_bytes(const AttentionMap& map, size_t tokens);
 
+// The bytes of weights that a viewer holds before it keeps only each row's heaviest keys.
+inline constexpr uint64_t viewer_budget = 24'000'000;
+
+void write_html(const AttentionMap& map, OutputFile& file, size_t threads, uint64_t budget = viewer_budget);
+uint64_t most_html_bytes(const AttentionMap& map, size_t tokens);
+
+void write_svg(const AttentionMap& map, OutputFile& file, size_t threads);
+uint64_t most_svg_bytes(const AttentionMap& map, size_t tokens);
+
 }  // namespace attn_run

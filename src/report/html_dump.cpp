@@ -1,0 +1,122 @@
+// The viewer's page is viewer/index.html with data before its closing tags: a block of base64 per matrix,
+// then the header. viewer/data.js reads them.
+#include <openssl/evp.h>
+
+#include <bit>
+#include <nlohmann/json.hpp>
+
+#include "attn_run/base/json.h"
+#include "attn_run/inspect/attention_blocks.h"
+#include "attn_run/inspect/head_scores.h"
+#include "attn_run/inspect/top_keys.h"
+#include "palette.h"
+#include "viewer/page.h"
+#include "writers.h"
+
+namespace attn_run {
+namespace {
+
+// With one key, hiding the first token would leave most rows empty.
+constexpr size_t least_kept_keys = 2;
+
+// How many keys of each row the page holds as (key, weight) pairs; 0 is all of them, as weights alone.
+size_t kept_keys(const AttentionMap& map, size_t tokens, uint64_t budget) {
+  if (!map.top_keys && count_cells(map, tokens) * sizeof(float) <= budget) return 0;
+  const size_t wanted = map.top_keys ? std::min(map.top_keys, tokens) : tokens;
+  size_t kept = std::min(wanted, least_kept_keys);
+  for (size_t step = std::bit_floor(wanted); step > 0; step /= 2) {
+    if (kept + step <= wanted && count_cells(map, kept + step) * sizeof(KeyWeight) <= budget) kept += step;
+  }
+  return kept;
+}
+
+struct PackedRows {
+  std::string bytes;
+  HeadScores scores;
+  TopKeys top;
+
+  template <class T>
+  void append(std::span<const T> items) {
+    bytes.append(reinterpret_cast<const char*>(items.data()), items.size_bytes());
+  }
+
+  void pack(const AttentionMap::Layer& layer, Range positions, ConstRows weights, size_t kept) {
+    bytes.clear();
+    for (size_t row = 0; row < weights.rows; ++row) {
+      const Range visible = visible_keys(layer, positions.begin + row);
+      if (kept) {
+        append(top.find(weights[row], visible, kept));
+      } else {
+        append(weights[row].subspan(visible.begin, visible.size()));
+      }
+    }
+  }
+};
+
+// Encodes the start of `pending` and leaves the rest, so that only a matrix's last piece is padded.
+std::string take_base64(std::string& pending, bool last) {
+  const size_t count = last ? pending.size() : pending.size() / 3 * 3;
+  std::string text(divide_up(count, 3) * 4 + 1, '\0');
+  EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()),
+                  reinterpret_cast<const unsigned char*>(pending.data()), static_cast<int>(count));
+  text.pop_back();
+  pending.erase(0, count);
+  return text;
+}
+
+std::string page_header(const AttentionMap& map, size_t kept, std::span<const HeadScores> scores) {
+  Json extras{{"kept_keys", kept},
+              {"ramps", {{"light", ramp_on_light}, {"dark", ramp_on_dark}}},
+              {"scores", Json::array()}};
+  for (const HeadScores& head : scores) {
+    Json& entry = extras["scores"].emplace_back();
+    for (const auto& [name, mean] : head_score_fields) {
+      const auto value = (head.*mean).value();
+      entry[std::string(name)] = value ? Json(*value) : Json();
+    }
+  }
+  // With no "<", no token can end the script or open a comment in it.
+  std::string safe;
+  for (const char letter : "[" + dump_header(map) + "," + extras.dump() + "]") {
+    safe += letter == '<' ? std::string_view("\\u003c") : std::string_view(&letter, 1);
+  }
+  return R"(<script type="application/json" id="header">)" + safe + "</script>\n";
+}
+
+}  // namespace
+
+void write_html(const AttentionMap& map, OutputFile& file, size_t threads, uint64_t budget) {
+  const size_t kept = kept_keys(map, map.tokens.size(), budget);
+  const HeadScorer scorer(map);
+  std::vector<HeadScores> scores(count_matrices(map));
+  const size_t body_end = viewer_page.rfind("</body>");
+  file.write(viewer_page.substr(0, body_end));
+  std::string pending;
+  stream_blocks<PackedRows>(
+      map, threads,
+      [&](const AttentionBlock& block, ConstRows rows, PackedRows& part) {
+        part.pack(map.layers[block.layer], block.positions, rows, kept);
+        part.scores = scorer.score(block.positions, rows);
+      },
+      [&](const AttentionBlock& block, const PackedRows& part) {
+        const bool first = block.positions.begin == map.queries.begin;
+        const bool last = block.positions.end == map.queries.end;
+        scores[block.index] += part.scores;
+        pending += part.bytes;
+        file.write((first ? R"(<script type="text/plain" class="matrix">)" : "") +
+                   take_base64(pending, last) + (last ? "</script>\n" : ""));
+      });
+  file.write(page_header(map, kept, scores));
+  file.write(viewer_page.substr(body_end));
+}
+
+uint64_t most_html_bytes(const AttentionMap& map, size_t tokens) {
+  // A shorter sequence may fill the budget more exactly than this one does.
+  const uint64_t whole = count_cells(map, map.top_keys ? map.top_keys : tokens) *
+                         (map.top_keys ? sizeof(KeyWeight) : sizeof(float));
+  const uint64_t least = count_cells(map, least_kept_keys) * sizeof(KeyWeight);
+  const uint64_t weights = std::min(whole, std::max(viewer_budget, least));
+  return viewer_page.size() + header_bytes(tokens) + 256 * count_matrices(map) + divide_up(weights, 3) * 4;
+}
+
+}  // namespace attn_run

@@ -1,0 +1,22 @@
+// Users' text as a short label, for an axis or a terminal.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "attn_run/inspect/attention_map.h"
+
+namespace attn_run {
+
+// In terminal columns, for printable text.
+size_t display_width(std::string_view text);
+
+// Printable, visible even if it is all spaces, and cut with an ellipsis to at most `width` columns.
+std::string make_label(std::string_view text, size_t width);
+
+inline std::string_view merge_name(Merge merge) { return merge == Merge::mean ? "mean" : "max"; }
+
+// "Layer 5, head 1" or "Layer 5, mean of 12 heads".
+std::string matrix_title(const AttentionMap& map, size_t layer, size_t matrix);
+
+}  // namespace attn_run

@@ -1,0 +1,9 @@
+file(GLOB viewer_files CONFIGURE_DEPENDS *.html *.css *.js)
+add_custom_command(
+  OUTPUT page.cpp
+  COMMAND ${CMAKE_COMMAND} -D OUTPUT=page.cpp -P ${CMAKE_CURRENT_SOURCE_DIR}/embed.cmake
+  DEPENDS embed.cmake ${viewer_files}
+  COMMENT "Embedding the viewer")
+add_library(attn_run_viewer_page STATIC page.cpp)
+target_include_directories(attn_run_viewer_page PRIVATE .)
+target_link_libraries(attn_run_report PRIVATE attn_run_viewer_page)

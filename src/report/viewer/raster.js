@@ -1,0 +1,70 @@
+// Part of a matrix as pixels. Where cells share a pixel the greatest wins, so that a sharp line survives.
+import { currentRamp, levelOf, peakOf } from "./colour.js";
+import { firstKey, firstQuery, matrixOf } from "./data.js";
+import { contextOf } from "./dom.js";
+import { state } from "./state.js";
+
+/** @typedef {import("./data.js").Head} Head */
+/** @typedef {{top: number, left: number, rows: number, keys: number}} Region of a matrix, in whole cells */
+
+/**
+ * @param {Head} head
+ * @param {Region} region
+ * @param {number} width
+ * @param {number} height
+ * @returns {Float32Array} [height, width], with -1 where all is masked or hidden
+ */
+function poolWeights(head, region, width, height) {
+  const { starts, weights, keys } = matrixOf(head);
+  const pooled = new Float32Array(width * height).fill(-1);
+  const columnOf = new Int32Array(region.keys).map((_, place) => place * width / region.keys);
+  for (let row = region.top; row < region.top + region.rows; row++) {
+    const line = Math.floor((row - region.top) * height / region.rows) * width;
+    const first = firstKey(head, firstQuery + row);
+    const low = Math.max(first, region.left, state.sink === "hidden" ? 1 : 0);
+    const high = Math.min(firstQuery + row, region.left + region.keys - 1);
+    if (low > high) continue;
+    for (let pixel = line + columnOf[low - region.left]; pixel <= line + columnOf[high - region.left]; pixel++) {
+      if (pooled[pixel] < 0) pooled[pixel] = 0;
+    }
+    for (let at = starts[row]; at < starts[row + 1]; at++) {
+      const key = keys ? keys[at] : first + at - starts[row];
+      if (key < low || key > high) continue;
+      const pixel = line + columnOf[key - region.left];
+      if (weights[at] > pooled[pixel]) pooled[pixel] = weights[at];
+    }
+  }
+  return pooled;
+}
+
+/**
+ * Masked and hidden cells are transparent.
+ * @param {Head} head
+ * @param {Region} region
+ * @param {number} mostWidth in pixels
+ * @param {number} mostHeight
+ */
+export function rasterise(head, region, mostWidth, mostHeight) {
+  const width = Math.min(region.keys, Math.max(1, Math.floor(mostWidth)));
+  const height = Math.min(region.rows, Math.max(1, Math.floor(mostHeight)));
+  const image = new ImageData(width, height);
+  const pixels = new Uint32Array(image.data.buffer);
+  const colours = currentRamp().map(([red, green, blue]) => red | green << 8 | blue << 16 | 255 << 24);
+  const peak = peakOf(head);
+  const pooled = poolWeights(head, region, width, height);
+  for (let pixel = 0; pixel < pooled.length; pixel++) {
+    if (pooled[pixel] >= 0) pixels[pixel] = colours[levelOf(pooled[pixel], peak)];
+  }
+  return image;
+}
+
+/**
+ * @param {ImageData} image
+ * @param {HTMLCanvasElement} canvas takes the image's size
+ */
+export function putImage(image, canvas = document.createElement("canvas")) {
+  canvas.width = image.width;
+  canvas.height = image.height;
+  contextOf(canvas).putImageData(image, 0, 0);
+  return canvas;
+}
