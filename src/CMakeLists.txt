@@ -13,6 +13,7 @@ target_link_libraries(attn_run_base PUBLIC nlohmann_json::nlohmann_json spdlog::
 attn_run_folder(formats USES base LIBRARIES libcsv PkgConfig::utf8proc)
 attn_run_folder(jinja USES base LIBRARIES PkgConfig::utf8proc)
 attn_run_folder(prompt USES text jinja)
+attn_run_folder(schema USES text)
 attn_run_folder(inspect USES base)
 attn_run_folder(report USES inspect formats LIBRARIES PkgConfig::utf8proc OpenSSL::Crypto)
 add_subdirectory(report/viewer)
