@@ -128,10 +128,13 @@ void Svg::colour_bar(Box box, const Colours& colours, std::string_view quantity)
   for (size_t row = 0; row < levels.rows; ++row)
     levels.at(row, 0) = value_at(static_cast<float>(row) / top_level);
   cells(box, levels, colours);
+  double widest = 0;
   for (const float depth : {0.0f, 0.5f, 1.0f}) {
-    text({box.right() + 5, box.y + depth * box.height}, fmt::format("{:.3g}", value_at(depth)), {.size = 9});
+    const std::string tick = fmt::format("{:.3g}", value_at(depth));
+    text({box.right() + 5, box.y + depth * box.height}, tick, {.size = 9});
+    widest = std::max(widest, text_width(tick, 9));
   }
-  text({box.right() + 44, box.y + box.height / 2}, quantity,
+  text({box.right() + widest + 15, box.y + box.height / 2}, quantity,
        {.anchor = "middle", .colour = muted_colour, .angle = -90});
 }
 

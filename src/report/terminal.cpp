@@ -100,8 +100,8 @@ class Drawing {
         add_line(std::exchange(line, ""));
         used = 0;
       }
-      line += item + "  ";
-      used += width + 2;
+      line += item + " ";
+      used += width + 1;
     }
     add_line(line);
   }
@@ -153,7 +153,7 @@ class Drawing {
     for (const KeyWeight key :
          top.find(row, visible, map_.top_keys ? std::min<size_t>(map_.top_keys, 4) : 4)) {
       const std::string item =
-          fmt::format("{:.3f} {} ({})", key.weight, make_label(map_.tokens[key.key], 10), key.key);
+          fmt::format("{:.3f} {} ({}) ", key.weight, make_label(map_.tokens[key.key], 10), key.key);
       items.emplace_back(item, display_width(item));
     }
     add_wrapped(items);
@@ -164,7 +164,7 @@ class Drawing {
     for (size_t shade = 0; shade < shades.size() && !shows_numbers(); ++shade) {
       const std::string swatch =
           colour_ ? fmt::format("{} {}", paint(shade), reset) : std::string(1, shades[shade].plain);
-      const std::string from = fmt::format(" {}+", shades[shade].from);
+      const std::string from = fmt::format(" {}+ ", shades[shade].from);
       items.emplace_back(swatch + from, 1 + from.size());
     }
     if (!items.empty()) add_wrapped(std::exchange(items, {}));

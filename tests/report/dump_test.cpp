@@ -19,12 +19,6 @@ using namespace attn_run::test;
 
 namespace {
 
-std::string dumped(const AttentionMap& map, std::string_view name, size_t threads = 2) {
-  const TempFolder folder;
-  write_dump(map, folder / name, threads);
-  return read_bytes(folder / name);
-}
-
 std::string text_of(float weight) {
   char text[64];
   return {text, write_weights({&weight, 1}, text) - 1};

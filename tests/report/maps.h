@@ -3,7 +3,9 @@
 #include <functional>
 
 #include "attn_run/base/hash.h"
-#include "attn_run/inspect/attention_map.h"
+#include "attn_run/base/input_file.h"
+#include "attn_run/report/dump.h"
+#include "support/files.h"
 
 namespace attn_run::test {
 
@@ -36,6 +38,12 @@ inline AttentionMap make_map(size_t tokens, const std::vector<AttentionMap::Laye
     }
   };
   return map;
+}
+
+inline std::string dumped(const AttentionMap& map, std::string_view name, size_t threads = 2) {
+  const TempFolder folder;
+  write_dump(map, folder / name, threads);
+  return read_bytes(folder / name);
 }
 
 }  // namespace attn_run::test

@@ -27,7 +27,7 @@ export function contextOf(canvas) {
 
 /**
  * A line of a bar chart that can be clicked.
- * @param {Child[]} name
+ * @param {Child} name
  * @param {number} share from 0 to 1
  * @param {string} value
  * @param {() => void} choose
@@ -35,7 +35,7 @@ export function contextOf(canvas) {
 export function bar(name, share, value, choose) {
   const fill = element("span", "fill");
   fill.style.width = `${100 * Math.min(1, share)}%`;
-  const line = element("button", "", element("span", "name", ...name), element("span", "track", fill),
+  const line = element("button", "", element("span", "name", name), element("span", "track", fill),
     element("span", "value", value));
   line.addEventListener("click", choose);
   return line;

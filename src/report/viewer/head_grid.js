@@ -1,6 +1,6 @@
 // Every head as a thumbnail, and the chosen head's scores.
 import { header, heads, rowCount, tokenCount } from "./data.js";
-import { bar, byId, clamp, element, hideTooltip, showTooltip } from "./dom.js";
+import { bar, byId, element, hideTooltip, showTooltip } from "./dom.js";
 import { putImage, rasterise } from "./raster.js";
 import { state, update, watch } from "./state.js";
 
@@ -100,11 +100,12 @@ export function drawThumbnails() {
 function showChosenHead() {
   thumbnails.forEach(({ card }, index) => card.setAttribute("aria-selected", String(index === state.head.index)));
   gridElement.setAttribute("aria-activedescendant", thumbnails[state.head.index].card.id);
+  byId("scores-title").replaceChildren("Scores of ", element("span", "chip", state.head.name));
   const names = /** @type {ScoreName[]} */ (Object.keys(scoreWords));
   byId("scores").replaceChildren(...names.map((name) => {
     const score = state.head.scores[name];
     const most = name === "entropy" ? Math.log(Math.max(2, tokenCount)) : 1;
-    const line = bar([scoreWords[name].label], Number(score) / most, scoreText(score), () => update({ sort: name }));
+    const line = bar(scoreWords[name].label, Number(score) / most, scoreText(score), () => update({ sort: name }));
     line.title = scoreWords[name].hint;
     return line;
   }));
@@ -120,7 +121,7 @@ export function moveHead(across, down) {
   const lineOf = (/** @type {Head} */ head) => thumbnails[head.index].card.offsetTop;
   const perLine = order.filter((head) => lineOf(head) === lineOf(order[0])).length;
   const place = order.indexOf(state.head) + across + down * perLine;
-  if (place !== clamp(place, 0, order.length - 1)) return;
+  if (place < 0 || place >= order.length) return;
   update({ head: order[place] });
   thumbnails[state.head.index].card.scrollIntoView({ block: "nearest", inline: "nearest" });
 }

@@ -83,7 +83,8 @@ function pickCell(query, key) {
 export function moveCursor(across, down) {
   if (state.direction === "read-by") cursor.key = state.token;
   else if (hasRow(state.token)) cursor.query = state.token;
-  pickCell(clamp(cursor.query + down, firstQuery, firstQuery + rowCount - 1), clamp(cursor.key + across, 0, tokenCount - 1));
+  const query = clamp(cursor.query + down, firstQuery, firstQuery + rowCount - 1);
+  pickCell(query, clamp(cursor.key + across, 0, tokenCount - 1));
 }
 
 /**
@@ -98,10 +99,10 @@ export function zoomBy(factor) {
 /** @param {WheelEvent} event */
 function zoomAtPointer(event) {
   const at = locate(event);
-  const pixels = event.deltaY * (event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? 1 : 30);
-  const span = clamp(state.span * Math.exp(pixels * (event.ctrlKey ? 0.01 : 0.002)), leastSpan, tokenCount);
   if (!at) return;
   event.preventDefault();
+  const pixels = event.deltaY * (event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? 1 : 30);
+  const span = clamp(state.span * Math.exp(pixels * (event.ctrlKey ? 0.01 : 0.002)), leastSpan, tokenCount);
   const shrink = state.span - span;
   update({ span, top: state.top + at.down * shrink, left: state.left + at.across * shrink });
 }
@@ -118,7 +119,10 @@ function followPointer() {
     if (drag && (drag.moved || Math.hypot(event.clientX - drag.x, event.clientY - drag.y) > 4)) {
       drag.moved = true;
       const { cellWidth, cellHeight } = screenLayout();
-      update({ top: drag.top - (event.clientY - drag.y) / cellHeight, left: drag.left - (event.clientX - drag.x) / cellWidth });
+      update({
+        top: drag.top - (event.clientY - drag.y) / cellHeight,
+        left: drag.left - (event.clientX - drag.x) / cellWidth,
+      });
       return;
     }
     const at = locate(event);

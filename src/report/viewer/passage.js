@@ -18,11 +18,14 @@ function tokenTexts() {
   });
 }
 
-const tokenElements = tokenTexts().map((text, position) => {
-  const made = element("span", "token", text.split("\n").map(printable).join("↵\n"));
-  made.dataset.position = String(position);
-  return made;
+// A word's leading space stands outside its element, so that the shade is centred on the word.
+const pieces = tokenTexts().map((text, position) => {
+  const lead = /^ \S/.test(text) ? " " : "";
+  const token = element("span", "token", text.slice(lead.length).split("\n").map(printable).join("↵\n"));
+  token.dataset.position = String(position);
+  return { lead, token };
 });
+const tokenElements = pieces.map(({ token }) => token);
 
 /**
  * The query and key of the cell that ties a token to the picked one, if the page has that row.
@@ -64,12 +67,12 @@ export function shadePassage() {
     const weight = weights[position];
     const level = levelOf(Number(weight), peak);
     token.classList.toggle("masked", weight === null && position !== state.token);
-    token.style.background = level > 0 ? fillOf(level) : "";
+    token.style.setProperty("--shade", level > 0 ? fillOf(level) : "");
     token.style.color = level > 0 ? inkOn(level) : "";
     if (position === state.token) token.setAttribute("aria-current", "true");
     else token.removeAttribute("aria-current");
   });
-  byId("reading").replaceChildren(...tokenWithPosition(state.token, "chip"), readingWords(heaviest.length > 0));
+  byId("reading").replaceChildren(tokenWithPosition(state.token, "chip"), readingWords(heaviest.length > 0));
   byId("heaviest").replaceChildren(...heaviest.map(({ weight, position }) =>
     bar(tokenWithPosition(position, ""), weight / peak, shortText(weight), () => update({ token: position }))));
 }
@@ -94,8 +97,8 @@ export function startPassage() {
     { title: "Output", begin: header.prompt_tokens, end: tokenCount },
   ];
   for (const { title, begin, end } of parts.filter((part) => part.end > part.begin)) {
-    const paragraph = element("p", title.toLowerCase());
-    for (const token of tokenElements.slice(begin, end)) paragraph.append(token);
+    const paragraph = element("p", "");
+    for (const { lead, token } of pieces.slice(begin, end)) paragraph.append(lead, token);
     passageElement.append(element("h3", "", title), paragraph);
   }
   passageElement.addEventListener("click", (event) => {

@@ -20,12 +20,14 @@ const keyAngle = -60;
 // Room for the longest label, up to a limit. It does not change with zoom, so the map stays in its place.
 const labelRoom = [...new Set(header.tokens.map((_, position) => tokenLabel(position)))]
   .reduce((room, label) => clamp(textWidth(label, labelSize) + 3, room, 68), 24);
-const positionRoom = textWidth(String(tokenCount).replace(/./g, "0"), 10) + 5;
+// A short text has room to label every token, and then shows no positions.
+const positionRoom = tokenCount > 24 ? textWidth(String(tokenCount).replace(/./g, "0"), 10) + 5 : 0;
 
 /** @param {Box} area */
 export function layOutPlot(area) {
   const span = Math.round(state.span);
-  const region = { top: Math.round(state.top), left: Math.round(state.left), rows: Math.min(span, rowCount), keys: span };
+  const rows = Math.min(span, rowCount);
+  const region = { top: Math.round(state.top), left: Math.round(state.left), rows, keys: span };
   const leftRoom = Math.ceil(labelRoom + positionRoom + 24);
   const bottomRoom = Math.ceil(0.87 * (labelRoom + positionRoom) + 28);
   const mostWidth = Math.max(40, area.width - leftRoom - 4);
@@ -75,7 +77,8 @@ function paintHatching(surface, { x, y, width, height }, colour) {
     path += `M${x + across} ${y + sum - across}L${x + sum - down} ${y + down}`;
   }
   surface.line(path, { colour });
-  surface.line(outline({ x: x - 0.5, y: y - 0.5, width: width + 1, height: height + 1 }), { colour: themeValue("line") });
+  const frame = { x: x - 0.5, y: y - 0.5, width: width + 1, height: height + 1 };
+  surface.line(outline(frame), { colour: themeValue("line") });
 }
 
 /**
@@ -160,7 +163,8 @@ function paintAxis(surface, layout, ofQueries, picked) {
     surface.line(ofQueries ? `M${box.x} ${y}h-4` : `M${x} ${box.y + box.height}v4`, { colour: muted });
   }
   const [x, y] = ofQueries ? [layout.area.x + 6, box.y + box.height / 2] : [box.x + box.width / 2, layout.bottom - 8];
-  surface.text(ofQueries ? "Query" : "Key", x, y, { colour: muted, size: 11, anchor: "middle", angle: ofQueries ? -90 : 0 });
+  surface.text(ofQueries ? "Query" : "Key", x, y,
+    { colour: muted, size: 11, anchor: "middle", angle: ofQueries ? -90 : 0 });
 }
 
 /**

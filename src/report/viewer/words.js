@@ -24,7 +24,8 @@ export function tokenLabel(position) {
  * @param {string} className
  */
 export function tokenWithPosition(position, className) {
-  return [element("bdi", className, tokenLabel(position)), element("span", "position", String(position))];
+  return element("span", className,
+    element("bdi", "", tokenLabel(position)), element("span", "position", String(position)));
 }
 
 /**
@@ -61,7 +62,7 @@ export function showCell(near, head, query, key) {
   const verb = cell === "masked" ? " cannot see " : " reads ";
   const absent = cell === "masked" ? "Masked" : `Not among the row's top ${extras.kept_keys}`;
   showTooltip(near, typeof cell === "number" ? exactText(cell) : absent,
-    ...tokenWithPosition(query, "chip"), verb, ...tokenWithPosition(key, "chip"));
+    tokenWithPosition(query, "chip"), verb, tokenWithPosition(key, "chip"));
 }
 
 /**
