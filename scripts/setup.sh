@@ -9,8 +9,9 @@ build_packages=(
   libssl-dev libutf8proc-dev libxxhash-dev nlohmann-json3-dev
 )
 test_packages=('catch2|libcatch2-dev')
+browser_packages=(chromium chromium-driver fonts-dejavu-core)
 python_packages=(python3 python3-venv)
-lint_packages=(clang-format clang-tidy-22 git shellcheck)
+lint_packages=(clang-format clang-tidy-22 eslint git node-typescript shellcheck)
 
 root=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
 build_dir=$root/build/release
@@ -95,4 +96,9 @@ prepare_python() {
   [[ -x $venv/bin/pip ]] || python3 -m venv "$venv" || fail "cannot make build/venv; it needs Python 3.11 or newer"
   "$venv/bin/pip" install --quiet --requirement tools/requirements.txt || fail "pip failed"
   cp tools/requirements.txt "$venv/requirements.txt"
+}
+
+prepare_reference_checks() {
+  install_packages "${browser_packages[@]}"
+  prepare_python
 }

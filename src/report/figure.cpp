@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 
 #include "label.h"
 #include "svg.h"
@@ -24,10 +23,16 @@ struct Ticks {
   double widest = 0;
 };
 
+// Labels that skip cells are a ruler, which wants round steps and more air than a list does.
+size_t label_step(double cell) {
+  if (cell >= least_label_pitch) return 1;
+  size_t step = 5;
+  while (cell * static_cast<double>(step) < 4 * least_label_pitch) step *= 2;
+  return step;
+}
+
 Ticks choose_ticks(const Axis& axis, size_t count, double cell) {
-  // Labels that skip cells are a ruler, and want more air than a list of every cell does.
-  const auto step =
-      cell >= least_label_pitch ? 1 : static_cast<size_t>(std::ceil(2.5 * least_label_pitch / cell));
+  const size_t step = label_step(cell);
   Ticks ticks{.first = cell / 2, .pitch = cell * static_cast<double>(step)};
   ticks.size = std::min(10.0, ticks.pitch - 1);
   for (size_t i = 0; i < count; i += step) {

@@ -77,7 +77,7 @@ std::vector<Grid> pool_attention(const AttentionMap& map, Pooling pooling, size_
 std::vector<std::string> reduction_notes(const AttentionMap& map, Pooling pooling) {
   std::vector<std::string> notes;
   if (pooling.queries * pooling.keys > 1) {
-    notes.push_back(fmt::format("a cell is the greatest of {} x {} weights", pooling.queries, pooling.keys));
+    notes.push_back(fmt::format("max-pooled over {} x {} cells", pooling.queries, pooling.keys));
   }
   if (map.top_keys) notes.push_back(fmt::format("top {} of each row's keys", map.top_keys));
   return notes;

@@ -5,7 +5,7 @@ import { byId, element } from "./dom.js";
 import { savePng, saveSvg } from "./export.js";
 import { moveHead } from "./head_grid.js";
 import { moveCursor, zoomBy } from "./heat_map.js";
-import { cycle, state, update, watch } from "./state.js";
+import { cycle, pickToken, state, update, watch } from "./state.js";
 
 const shortcutDialog = /** @type {HTMLDialogElement} */ (byId("shortcuts"));
 
@@ -15,7 +15,7 @@ function switchTheme() {
 
 /** @param {number} step */
 function moveToken(step) {
-  update({ token: state.token + step });
+  pickToken(state.token + step);
 }
 
 /**
@@ -42,8 +42,8 @@ const shortcuts = [
   { words: "Previous or next head", keys: { "[": () => moveHead(-1, 0), "]": () => moveHead(1, 0) } },
   { words: "Previous or next token", keys: { ",": () => moveToken(-1), ".": () => moveToken(1) } },
   {
-    words: "Zoom in, out, or to fit",
-    keys: { "+": () => zoomBy(2), "-": () => zoomBy(1 / 2), "0": () => update({ span: tokenCount }) },
+    words: "Zoom to fit, in or out",
+    keys: { "0": () => update({ span: tokenCount }), "+": () => zoomBy(2), "-": () => zoomBy(1 / 2) },
   },
   { words: "Order heads by the next score", keys: { o: () => cycle("sort") } },
   { words: "Linear or log colour", keys: { l: () => cycle("scale") } },

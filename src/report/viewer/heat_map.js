@@ -2,7 +2,7 @@
 import { firstQuery, hasRow, rowCount, tokenCount } from "./data.js";
 import { byId, clamp, hideTooltip } from "./dom.js";
 import { cellBox, layOutPlot, paintPlot } from "./plot.js";
-import { leastSpan, state, update, watch } from "./state.js";
+import { centredOn, leastSpan, state, update, watch } from "./state.js";
 import { CanvasSurface } from "./surfaces.js";
 import { hiddenWeightText, showCell } from "./words.js";
 
@@ -92,8 +92,7 @@ export function moveCursor(across, down) {
  * @param {number} factor
  */
 export function zoomBy(factor) {
-  const span = clamp(state.span / factor, leastSpan, tokenCount);
-  update({ span, top: state.token - firstQuery - span / 2, left: state.token - span / 2 });
+  update(centredOn(state.token, clamp(state.span / factor, leastSpan, tokenCount)));
 }
 
 /** @param {WheelEvent} event */

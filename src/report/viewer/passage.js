@@ -2,7 +2,7 @@
 import { fillOf, inkOn, levelOf } from "./colour.js";
 import { cellAt, firstQuery, hasRow, header, rowCount, tokenCount } from "./data.js";
 import { bar, byId, element, hideTooltip } from "./dom.js";
-import { state, update, watch } from "./state.js";
+import { pickToken, state, watch } from "./state.js";
 import { printable, shortText, showCell, tokenWithPosition } from "./words.js";
 
 const passageElement = byId("passage");
@@ -74,7 +74,7 @@ export function shadePassage() {
   });
   byId("reading").replaceChildren(tokenWithPosition(state.token, "chip"), readingWords(heaviest.length > 0));
   byId("heaviest").replaceChildren(...heaviest.map(({ weight, position }) =>
-    bar(tokenWithPosition(position, ""), weight / peak, shortText(weight), () => update({ token: position }))));
+    bar(tokenWithPosition(position, ""), weight / peak, shortText(weight), () => pickToken(position))));
 }
 
 /** Scrolls the passage alone: scrollIntoView would also move a narrow page away from the heat map. */
@@ -103,7 +103,7 @@ export function startPassage() {
   }
   passageElement.addEventListener("click", (event) => {
     const token = positionUnder(event);
-    if (token !== null) update({ token });
+    if (token !== null) pickToken(token);
   });
   passageElement.addEventListener("mousemove", (event) => {
     const position = positionUnder(event);

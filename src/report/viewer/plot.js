@@ -13,6 +13,7 @@ import { tokenLabel } from "./words.js";
 
 const labelSize = 11.5;
 const leastLabelPitch = 10;
+const leastCell = 2; // A lone cell any smaller is too faint to see, so smaller ones are pooled.
 const largestCell = 64;
 const legendHeight = 38;
 const keyAngle = -60;
@@ -163,7 +164,7 @@ function paintAxis(surface, layout, ofQueries, picked) {
     surface.line(ofQueries ? `M${box.x} ${y}h-4` : `M${x} ${box.y + box.height}v4`, { colour: muted });
   }
   const [x, y] = ofQueries ? [layout.area.x + 6, box.y + box.height / 2] : [box.x + box.width / 2, layout.bottom - 8];
-  surface.text(ofQueries ? "Query" : "Key", x, y,
+  surface.text(`${ofQueries ? "Query" : "Key"}${cell < leastCell ? ", max-pooled" : ""}`, x, y,
     { colour: muted, size: 11, anchor: "middle", angle: ofQueries ? -90 : 0 });
 }
 
@@ -194,8 +195,7 @@ export function paintPlot(surface, layout, withPicked) {
   const { region, box } = layout;
   paintLegend(surface, layout);
   paintHatching(surface, box, themeValue("hatch"));
-  // A lone cell any smaller than two pixels is too faint to see.
-  surface.image(box, rasterise(state.head, region, box.width / 2, box.height / 2));
+  surface.image(box, rasterise(state.head, region, box.width / leastCell, box.height / leastCell));
   if (layout.cellWidth >= 34) paintValues(surface, layout);
 
   const output = cellBox(layout, header.prompt_tokens, header.prompt_tokens);

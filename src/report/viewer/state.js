@@ -73,6 +73,25 @@ export function update(changes) {
   fragmentTimer = setTimeout(writeFragment, 120);
 }
 
+/**
+ * A zoomed heat map follows, if the token's row or column is out of view.
+ * @param {number} token
+ */
+export function pickToken(token) {
+  const place = state.direction === "reads" ? token - firstQuery - state.top : token - state.left;
+  const inView = place >= 0 && place < state.span - 0.5;
+  update(inView ? { token } : { token, ...centredOn(token, state.span) });
+}
+
+/**
+ * The view around a token's own cell.
+ * @param {number} token
+ * @param {number} span
+ */
+export function centredOn(token, span) {
+  return { span, top: token - firstQuery - span / 2, left: token - span / 2 };
+}
+
 /** @param {Setting} name */
 export function cycle(name) {
   update({ [name]: choices[name][(choices[name].indexOf(state[name]) + 1) % choices[name].length] });

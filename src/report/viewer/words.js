@@ -43,7 +43,8 @@ export function counted(count, noun) {
 function exactText(weight) {
   let digits = 1;
   while (digits < 9 && Math.fround(Number(weight.toPrecision(digits))) !== weight) digits++;
-  return String(Number(weight.toPrecision(digits)));
+  const shortest = Number(weight.toPrecision(digits));
+  return weight > 0 && weight < 0.001 ? shortest.toExponential() : String(shortest);
 }
 
 /** @param {number} value */
