@@ -44,8 +44,8 @@ struct Layout {
 
 constexpr auto layouts = [] {
   std::array<Layout, 40> table;
-  const auto digit = [](int value) { return static_cast<char>('0' + value); };
-  for (uint8_t n = 1; n < table.size(); ++n) {
+  const auto digit = [](size_t value) { return static_cast<char>('0' + value); };
+  for (size_t n = 1; n < table.size(); ++n) {
     if (n <= 3) {
       table[n] = {static_cast<uint8_t>(n + 1), static_cast<uint8_t>(n + 2)};
     } else if (n <= 9) {

@@ -54,7 +54,8 @@ export function showTooltip({ clientX, clientY }, headline, ...detail) {
   const { width, height } = tooltip.getBoundingClientRect();
   const gap = 16;
   tooltip.style.left = `${Math.max(0, Math.min(clientX + gap, innerWidth - width - gap))}px`;
-  tooltip.style.top = `${clientY + height + 2 * gap < innerHeight ? clientY + gap : clientY - height - gap}px`;
+  // Above and to the right, a heat map has its masked cells.
+  tooltip.style.top = `${clientY > height + gap ? clientY - height - gap : clientY + gap}px`;
 }
 
 export function hideTooltip() {

@@ -42,8 +42,8 @@ function showCursor(query, key) {
   const { x, y, width, height } = cellBox(screenLayout(), query, key);
   Object.assign(cursorElement.style, { left: `${x}px`, top: `${y}px`, width: `${width}px`, height: `${height}px` });
   cursorElement.hidden = false;
-  const { right, bottom } = cursorElement.getBoundingClientRect();
-  showCell({ clientX: right - 6, clientY: bottom - 6 }, state.head, query, key);
+  const { right, top } = cursorElement.getBoundingClientRect();
+  showCell({ clientX: right - 6, clientY: top + 6 }, state.head, query, key);
 }
 
 /**
