@@ -6,7 +6,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
 # Results are the same bits on every CPU only if the compiler fuses no multiply-add on its own.
-set(flags -ffp-contract=off -fno-math-errno -Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+set(flags -ffp-contract=off -fopenmp-simd -fno-math-errno -Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   list(APPEND flags -Wno-psabi -Wno-restrict)  # GCC 12 sees an overlap in every `"a" + string`.
 endif()

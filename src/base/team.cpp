@@ -51,11 +51,15 @@ void run_team(size_t threads, const std::function<void(Worker&)>& work) {
 }
 
 void parallel_for(size_t threads, size_t count, const std::function<void(size_t)>& work) {
+  if (threads == 1 || count == 1) {
+    for (size_t i = 0; i < count; ++i) work(i);
+    return;
+  }
   std::exception_ptr error;
   size_t failed_at = count;
   std::mutex mutex;
-  // Always the whole team or one thread: OpenMP ends the threads that a smaller team leaves out.
-#pragma omp parallel for schedule(dynamic) num_threads(threads) if (count > 1)
+  // Always the whole team: OpenMP ends the threads that a smaller team leaves out.
+#pragma omp parallel for schedule(dynamic) num_threads(threads)
   for (size_t i = 0; i < count; ++i) {
     try {
       work(i);

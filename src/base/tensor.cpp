@@ -39,6 +39,12 @@ DType dtype_named(std::string_view name) {
   return DType::other;
 }
 
+std::string format_shape(std::span<const size_t> shape) {
+  std::string text;
+  for (const size_t size : shape) text += (text.empty() ? "" : ", ") + std::to_string(size);
+  return "[" + text + "]";
+}
+
 void widen(DType type, Bytes bytes, std::span<float> out) {
   if (type == DType::f32) {
     std::memcpy(out.data(), bytes.data(), out.size_bytes());

@@ -16,7 +16,26 @@ struct Range {
 
   size_t size() const { return end - begin; }
   bool contains(size_t index) const { return begin <= index && index < end; }
+
+  // For `for (size_t i : range.indices())`.
+  struct Indices {
+    struct Iterator {
+      size_t index;
+      size_t operator*() const { return index; }
+      void operator++() { ++index; }
+      bool operator==(const Iterator&) const = default;
+    };
+    Iterator first, past;
+    Iterator begin() const { return first; }
+    Iterator end() const { return past; }
+  };
+  Indices indices() const { return {{begin}, {end}}; }
 };
+
+// Part `part` of `items` things split evenly, in order, into `parts`.
+constexpr Range even_part(size_t items, size_t part, size_t parts) {
+  return {items * part / parts, items * (part + 1) / parts};
+}
 
 // A view of `rows` rows of `columns` elements, `stride` elements apart.
 template <class T>

@@ -17,7 +17,7 @@ class Worker {
   size_t count() const { return count_; }
 
   // This worker's part of `items` things, split evenly and in order.
-  Range share(size_t items) const { return {items * index_ / count_, items * (index_ + 1) / count_}; }
+  Range share(size_t items) const { return even_part(items, index_, count_); }
 
   // Waits for the whole team.
   void sync();

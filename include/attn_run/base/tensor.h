@@ -36,6 +36,9 @@ struct Tensor {
 
 using Tensors = std::map<std::string, Tensor, std::less<>>;
 
+// "[768, 2304]"
+std::string format_shape(std::span<const size_t> shape);
+
 // Reads `out.size()` elements of a float type from the start of `bytes`. Widening is exact.
 void widen(DType type, Bytes bytes, std::span<float> out);
 

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "attn_run/kernels/cache.h"
+#include "attn_run/kernels/linear.h"
+
+namespace attn_run {
+
+// LayerNorm if it has a bias, else RMSNorm. The arrays are padded with zeros.
+struct Norm {
+  size_t size = 0;  // not padded
+  float epsilon = 0;
+  const float* weight = nullptr;
+  const float* bias = nullptr;
+
+  explicit operator bool() const { return weight != nullptr; }
+};
+
+// A matrix product, with its input ready for the tile: f32, or what `quantize` gave.
+struct Product {
+  const Linear* linear = nullptr;
+  Matrix<const std::byte> input;
+  const float* input_scales = nullptr;  // [rows], quantized only
+  Rows output;
+  Epilogue epilogue;
+};
+
+// `multiply` takes a panel in slices of at most this size, which stay in the first-level cache.
+inline constexpr size_t slice_bytes = 36864;
+
+constexpr size_t multiply_scratch(size_t rows) { return slice_bytes + rows * panel_width * sizeof(float); }
+
+// All the SIMD code, for one kind of CPU. Every target gives the same bits. Each function runs on the
+// calling thread. Raw pointers are to 64-byte aligned, padded arrays; spans may be any.
+struct Kernels {
+  std::string_view name;
+
+  // Computes `rows` of one panel's outputs, and meanwhile fetches `next`, the panel that will follow.
+  void (*multiply)(const Product& product, size_t panel, Range rows, const std::byte* next,
+                   std::byte* scratch);
+  // Prepares one input row of a quantized `linear`, and returns its scale. `scratch` is [inputs].
+  float (*quantize)(const Linear& linear, const float* row, float* scratch, std::byte* out);
+  // Gives back one column of W, [inputs]: how an embedding is looked up.
+  void (*read_column)(const Linear& linear, size_t column, float* out);
+  // Writes `count` elements of each of 64 columns as [count][64]. An element is 2 or 4 bytes.
+  void (*interleave)(const std::byte* const* columns, size_t count, size_t element_size, std::byte* out);
+
+  // `out` may be `in`.
+  void (*normalize)(const Norm& norm, const float* in, float* out);
+  // Turns each pair of channels (i, i + pairs) of `head` by the angle of cos[i] and sin[i].
+  void (*rotate)(float* head, const float* cos, const float* sin, size_t pairs);
+  // Multiplies each block of 64 by the Hadamard matrix, whose square is 64 times the identity.
+  void (*hadamard)(float* values, size_t count);
+  // x = cap * tanh(x / cap)
+  void (*soft_cap)(float* values, size_t count, float cap);
+
+  // Puts a position's key and, unless it is null, its value in their page.
+  void (*store)(const HeadCache& cache, size_t position, const float* key, const float* value);
+  // For up to tile_rows queries: out = softmax(scale * q k^T) v, [width].
+  void (*attend)(const HeadCache& cache, std::span<const Query> queries, float scale, float* scratch);
+  // The same softmax alone: out[key] for each visible key. `out` need not be aligned.
+  void (*attention_weights)(const HeadCache& cache, std::span<const Query> queries, float scale,
+                            float* scratch);
+
+  float (*sum)(std::span<const float> values);
+  float (*maximum)(std::span<const float> values);
+  // The index of the first value that is at least `threshold`, or the size.
+  size_t (*find_at_least)(std::span<const float> values, float threshold);
+  // Returns the sum of exp((x - top) * scale), and unless `out` is null stores the terms there.
+  float (*exponentiate)(std::span<const float> values, float top, float scale, float* out);
+  void (*zero_below)(std::span<float> values, float threshold);
+};
+
+// The targets that this CPU can run, best first.
+std::vector<const Kernels*> usable_kernels();
+
+// The best of them, or the one that ATTN_RUN_CPU names.
+const Kernels& choose_kernels();
+
+}  // namespace attn_run

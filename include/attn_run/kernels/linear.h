@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "attn_run/base/matrix.h"
+
+namespace attn_run {
+
+// Weights, keys and values are all stored as panels of this many columns, and every size is padded to it.
+inline constexpr size_t panel_width = 64;
+
+// The most rows that one pass over a panel serves.
+inline constexpr size_t tile_rows = 6;
+
+constexpr size_t padded(size_t size) { return round_up(size, panel_width); }
+
+// A panel's bytes, the same on every CPU:
+//   f32, f16, bf16  [inputs][64]
+//   q8              [inputs / 4][64][4], signed, within +-127
+//   q4              per 32 inputs: a step per column, [64], then codes [4][64][4]. A byte's low half is one
+//                   input's code, its high half that of the input four later. See q4_value.
+enum class PanelFormat { f32, f16, bf16, q8, q4 };
+
+inline constexpr size_t q4_group = 32;
+inline constexpr int q4_largest_step = 16;
+
+// The q8 weight that a code from 0 to 15 stands for.
+constexpr int q4_value(int code, int step) { return code * step - 15 * step / 2; }
+
+constexpr bool is_quantized(PanelFormat format) { return format >= PanelFormat::q8; }
+
+constexpr size_t panel_bytes(PanelFormat format, size_t inputs) {
+  const size_t weights = inputs * panel_width;
+  switch (format) {
+    case PanelFormat::f32: return weights * 4;
+    case PanelFormat::q8: return weights;
+    case PanelFormat::q4: return weights / 2 + weights / q4_group;
+    default: return weights * 2;
+  }
+}
+
+// y = x W + bias, as a view of 64-byte aligned arrays. Both sizes are padded.
+struct Linear {
+  PanelFormat format = PanelFormat::f32;
+  size_t inputs = 0;
+  size_t outputs = 0;
+  const std::byte* panels = nullptr;
+  const float* bias = nullptr;  // [outputs]
+
+  // Quantized only. The input becomes hadamard(x * gains + shifts) in int8, and W holds the inverse.
+  const float* gains = nullptr;   // [inputs]
+  const float* shifts = nullptr;  // [inputs]
+  const float* scales = nullptr;  // [outputs], what one unit of a column is worth
+  const int32_t* sums = nullptr;  // [outputs], of each column's int8 weights
+
+  const std::byte* panel(size_t index) const { return panels + index * panel_bytes(format, inputs); }
+};
+
+enum class Activation { none, relu, gelu_tanh, gelu_erf, silu };
+
+// What becomes of y on its way to the output.
+struct Epilogue {
+  Activation activation = Activation::none;
+  // A panel holds 32 gate columns, then their 32 up columns, and gives activation(gate) * up.
+  bool gated = false;
+  // Add to what the output holds.
+  bool add = false;
+};
+
+}  // namespace attn_run

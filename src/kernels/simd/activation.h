@@ -1,0 +1,43 @@
+#pragma once
+
+#include "vectors.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace attn_run::ATTN_RUN_TARGET {
+
+// x / (1 + 2^power), finite for any finite x.
+HWY_INLINE Floats logistic_times(Floats x, Floats power) {
+  return x / (all(1) + exp2(hn::Min(power, all(126))));
+}
+
+// x times the normal distribution function, by Abramowitz and Stegun's formula 7.1.26 for erf.
+HWY_INLINE Floats gelu_erf(Floats x) {
+  const Floats t = all(1) / fused(hn::Abs(x), all(0.3275911F / std::numbers::sqrt2_v<float>), all(1));
+  const Floats series = polynomial(t, 1.061405429F, -1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F);
+  const Floats tail = all(0.5F) * t * series * exp2(x * x * all(-0.5F * log2_e));
+  return x * hn::IfThenElse(x < all(0), tail, all(1) - tail);
+}
+
+HWY_INLINE Floats activate(Activation activation, Floats x) {
+  // (1 + tanh(u)) / 2 is the logistic function of 2 u, and GELU's u is sqrt(2 / pi) (x + 0.044715 x^3).
+  constexpr float gelu_slope = -2 * 0.7978845608F * log2_e;
+  switch (activation) {
+    case Activation::relu: return hn::IfThenZeroElse(x < all(0), x);
+    case Activation::gelu_tanh:
+      return logistic_times(x, x * polynomial(x * x, 0.044715F * gelu_slope, gelu_slope));
+    case Activation::gelu_erf: return gelu_erf(x);
+    case Activation::silu: return logistic_times(x, x * all(-log2_e));
+    default: return x;
+  }
+}
+
+inline void soft_cap(float* values, size_t count, float cap) {
+  for (size_t i = 0; i < count; i += lanes) {
+    const Floats x = load(values + i);
+    const Floats decay = exp2(hn::Abs(x) * all(-2 * log2_e / cap));
+    store(hn::CopySign(all(cap) * (all(1) - decay) / (all(1) + decay), x), values + i);
+  }
+}
+
+}  // namespace attn_run::ATTN_RUN_TARGET
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,119 @@
+// All that differs between CPUs. The other files here are written once, above this one and Highway.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <limits>
+#include <numbers>
+#include <utility>
+
+#include "attn_run/kernels/kernels.h"
+
+// Last, so that nothing above is compiled for the target.
+#include <hwy/highway.h>
+
+// Loops over registers must unroll, or the registers become an array in memory.
+#define ATTN_RUN_UNROLL _Pragma("GCC unroll 16")
+#define ATTN_RUN_LAMBDA HWY_ATTR __attribute__((always_inline))
+
+#define ATTN_RUN_X86 (HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2)
+
+HWY_BEFORE_NAMESPACE();
+namespace attn_run::ATTN_RUN_TARGET {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+inline constexpr hn::ScalableTag<float> floats;
+inline constexpr hn::ScalableTag<int32_t> ints;
+using Floats = hn::Vec<decltype(floats)>;
+using Ints = hn::Vec<decltype(ints)>;
+inline constexpr size_t lanes = hn::MaxLanes(floats);
+
+// How many registers a tile may fill with sums.
+inline constexpr size_t sum_registers = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON ? 24 : 12;
+
+// a * b + c, rounded once.
+HWY_INLINE Floats fused(Floats a, Floats b, Floats c) {
+#if HWY_TARGET == HWY_EMU128
+  for (size_t i = 0; i < lanes; ++i) c.raw[i] = std::fma(a.raw[i], b.raw[i], c.raw[i]);
+  return c;
+#else
+  return hn::MulAdd(a, b, c);
+#endif
+}
+
+// The greater of the two, or NaN if x is.
+HWY_INLINE Floats at_least(Floats x, Floats floor) {
+#if ATTN_RUN_X86
+  return hn::Max(floor, x);
+#else
+  return hn::IfThenElse(x < floor, floor, x);
+#endif
+}
+
+// Lane i takes the value of lane i ^ distance.
+template <size_t distance>
+HWY_INLINE Floats swap_lanes(Floats x) {
+  if constexpr (distance == 1) return hn::Shuffle2301(x);
+  if constexpr (distance == 2) return hn::Shuffle1032(x);
+#if HWY_TARGET == HWY_AVX3
+  if constexpr (distance == 4) return {_mm512_maskz_shuffle_f32x4(0xFFFF, x.raw, x.raw, 0xB1)};
+  if constexpr (distance == 8) return {_mm512_maskz_shuffle_f32x4(0xFFFF, x.raw, x.raw, 0x4E)};
+#elif HWY_TARGET == HWY_AVX2
+  if constexpr (distance == 4) return hn::SwapAdjacentBlocks(x);
+#endif
+}
+
+HWY_INLINE void store_low_bytes(Ints x, std::byte* out) {
+#if HWY_TARGET == HWY_AVX3
+  _mm_storeu_si128(reinterpret_cast<__m128i*>(out), _mm512_maskz_cvtepi32_epi8(0xFFFF, x.raw));
+#else
+  const hn::Rebind<uint8_t, decltype(ints)> bytes;
+  const hn::RebindToUnsigned<decltype(ints)> words;
+  hn::StoreU(hn::TruncateTo(bytes, hn::BitCast(words, x)), bytes, reinterpret_cast<uint8_t*>(out));
+#endif
+}
+
+// VNNI multiplies unsigned bytes by signed ones, so signed inputs are stored with this added, and a sum
+// starts at minus this times the sum of its weights.
+#if ATTN_RUN_X86 && defined(ATTN_RUN_DOT_INSTRUCTION)
+inline constexpr int input_offset = 128;
+#else
+inline constexpr int input_offset = 0;
+#endif
+
+// Adds to each lane of `sums` the exact dot product of its four bytes of `inputs` and of `weights`.
+// `signed_inputs` carry input_offset; the others are 0 to 127 as they stand.
+template <bool signed_inputs>
+HWY_INLINE Ints dot(Ints inputs, Ints weights, Ints sums) {
+#if HWY_TARGET == HWY_AVX3
+  asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(inputs.raw), "v"(weights.raw));
+#elif HWY_TARGET == HWY_AVX2 && defined(ATTN_RUN_DOT_INSTRUCTION)
+  asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums.raw) : "x"(inputs.raw), "x"(weights.raw));
+#elif HWY_TARGET == HWY_AVX2
+  // The inputs' signs move to the weights; an offset would saturate the 16-bit pair sums.
+  if constexpr (signed_inputs) {
+    weights.raw = _mm256_sign_epi8(weights.raw, inputs.raw);
+    inputs.raw = _mm256_abs_epi8(inputs.raw);
+  }
+  sums += Ints{_mm256_madd_epi16(_mm256_maddubs_epi16(inputs.raw, weights.raw), _mm256_set1_epi16(1))};
+#elif HWY_TARGET == HWY_NEON && defined(ATTN_RUN_DOT_INSTRUCTION)
+  asm(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
+      : "+w"(sums.raw)
+      : "w"(inputs.raw), "w"(weights.raw));
+#elif HWY_TARGET == HWY_NEON
+  const int8x16_t a = vreinterpretq_s8_s32(inputs.raw);
+  const int8x16_t b = vreinterpretq_s8_s32(weights.raw);
+  sums.raw = vpadalq_s16(sums.raw, vpaddq_s16(vmull_s8(vget_low_s8(a), vget_low_s8(b)), vmull_high_s8(a, b)));
+#else
+  const auto* a = reinterpret_cast<const int8_t*>(inputs.raw);
+  const auto* b = reinterpret_cast<const int8_t*>(weights.raw);
+  for (size_t i = 0; i < 4 * lanes; ++i) sums.raw[i / 4] += a[i] * b[i];
+#endif
+  return sums;
+}
+
+}  // namespace attn_run::ATTN_RUN_TARGET
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,28 @@
+// One target's table of kernels. ../targets.cmake compiles this file once for each target.
+#include "../targets.h"
+#include "attend.h"
+#include "multiply.h"
+
+namespace attn_run::ATTN_RUN_TARGET {
+
+constinit const Kernels kernels{
+    .name = ATTN_RUN_TARGET_NAME,
+    .multiply = multiply,
+    .quantize = quantize,
+    .read_column = read_column,
+    .interleave = interleave,
+    .normalize = normalize,
+    .rotate = rotate,
+    .hadamard = hadamard,
+    .soft_cap = soft_cap,
+    .store = store_position,
+    .attend = attend,
+    .attention_weights = attention_weights,
+    .sum = sum,
+    .maximum = maximum,
+    .find_at_least = find_at_least,
+    .exponentiate = exponentiate,
+    .zero_below = zero_below,
+};
+
+}  // namespace attn_run::ATTN_RUN_TARGET
