@@ -1,0 +1,43 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "attn_run/model/weights.h"
+#include "attn_run/prompt/prompt.h"
+#include "attn_run/text/tokenizer.h"
+
+namespace attn_run {
+
+// What the model's makers suggest, in generation_config.json.
+struct GenerationDefaults {
+  std::vector<TokenId> end_tokens;
+  double temperature = 0;
+  size_t top_k = 0;
+  double top_p = 1;
+  double min_p = 0;
+  double repetition_penalty = 1;
+};
+
+// Everything that a command needs of a model. It never changes once it is loaded.
+struct Model {
+  std::string name;  // as the user gave it
+  Weights weights;
+  Tokenizer tokenizer;
+  PromptBuilder prompts;
+  GenerationDefaults defaults;
+
+  std::vector<std::filesystem::path> files;  // that it was read from
+  std::string precision = "exact";
+
+  // What `convert` recorded in m.bin.
+  std::string source;
+  std::optional<double> kl;
+  std::optional<uint64_t> stored_hash;
+
+  const Config& config() const { return weights.config; }
+};
+
+}  // namespace attn_run

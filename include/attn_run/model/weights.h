@@ -1,0 +1,43 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "attn_run/model/config.h"
+#include "attn_run/model/tensor_store.h"
+
+namespace attn_run {
+
+// Members are named as in the store, after "layers.N.". A norm that the model lacks is empty.
+struct Layer {
+  Norm attention_norm;
+  Linear qkv;  // width -> q, k and v, head by head
+  Norm q_norm;
+  Norm k_norm;
+  Linear output;  // z -> width
+  Norm attention_output_norm;
+
+  Norm ffn_norm;
+  Linear up;  // width -> ffn_width, with the gate's columns if there is one
+  Linear down;
+  Norm ffn_output_norm;
+};
+
+std::string layer_tensor(size_t layer, std::string_view name);
+
+// A model's numbers: checked views of a store, which it keeps alive.
+struct Weights {
+  Weights(Config model_config, TensorStore packed);
+
+  Config config;
+  TensorStore store;
+
+  Linear embedding;  // a column per token; the head itself if they are tied
+  Linear positions;  // a column per position, if they are learned
+  std::vector<Layer> layers;
+  Norm final_norm;
+  Linear head;
+};
+
+}  // namespace attn_run

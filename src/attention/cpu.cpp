@@ -1,0 +1,100 @@
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "attn_run/attention/attention.h"
+#include "attn_run/base/memory.h"
+
+namespace attn_run {
+namespace {
+
+class CpuAttention final : public Attention {
+ public:
+  CpuAttention(const AttentionShape& shape, const AttentionLimits& limits, const Kernels& kernels)
+      : shape_(shape),
+        kernels_(kernels),
+        page_bytes_(shape.page_bytes()),
+        pages_(limits.pages * page_bytes_, Buffer::Pages::huge),
+        scratch_floats_(attention_scratch(limits.length)),
+        scratch_(limits.threads * scratch_floats_ * sizeof(float)) {
+    size_t offset = 0;
+    for (size_t layer = 0; layer < shape.layers.size(); ++layer) {
+      layer_offsets_.push_back(offset);
+      offset += shape.kv_heads * shape.cache_format(layer).bytes();
+    }
+  }
+
+  void store(Worker& worker, size_t layer, std::span<const Row> rows, ConstRows k, ConstRows v) override {
+    const size_t width = shape_.head_width();
+    const Range mine = worker.share(rows.size());
+    for (size_t head = 0; head < shape_.kv_heads; ++head) {
+      for (const size_t r : mine.indices()) {
+        kernels_.store(cache(layer, head, rows[r]), rows[r].position, &k[r][head * width],
+                       &v[r][head * width]);
+      }
+    }
+  }
+
+  // A tile is a few (row, head) pairs that read the same keys. Workers take tiles in turn, which evens
+  // out their lengths.
+  void attend(Worker& worker, size_t layer, std::span<const Row> rows, ConstRows q, Rows z) override {
+    worker.sync();
+    const size_t width = shape_.head_width();
+    const size_t group = shape_.heads / shape_.kv_heads;
+    const size_t tile_size = std::clamp<size_t>(rows.size() * shape_.heads / worker.count(), 1, tile_rows);
+    float* scratch = &scratch_.as<float>()[worker.index() * scratch_floats_];
+    size_t turn = 0;
+    for (Range run = sequence_run(rows, 0); run.size() > 0; run = sequence_run(rows, run.end)) {
+      const size_t pairs = run.size() * group;
+      for (size_t kv_head = 0; kv_head < shape_.kv_heads; ++kv_head) {
+        for (size_t first = 0; first < pairs; first += tile_size) {
+          if (turn++ % worker.count() != worker.index()) continue;
+          std::array<Query, tile_rows> queries;
+          const size_t count = std::min(tile_size, pairs - first);
+          for (size_t i = 0; i < count; ++i) {
+            const size_t r = run.begin + (first + i) / group;
+            const size_t column = (kv_head * group + (first + i) % group) * width;
+            queries[i] = {&q[r][column], visible_keys(rows[r].position, shape_.layers[layer].window),
+                          &z[r][column]};
+          }
+          kernels_.attend(cache(layer, kv_head, rows[run.begin]), {queries.data(), count}, shape_.scale,
+                          scratch);
+        }
+      }
+    }
+    worker.sync();
+  }
+
+  void copy_page(PageId from, PageId to) override {
+    std::memcpy(&pages_.as()[to * page_bytes_], &pages_.as()[from * page_bytes_], page_bytes_);
+  }
+
+ private:
+  HeadCache cache(size_t layer, size_t kv_head, const Row& row) const {
+    const CacheFormat format = shape_.cache_format(layer);
+    return {format, &pages_.as()[layer_offsets_[layer] + kv_head * format.bytes()], page_bytes_, row.pages};
+  }
+
+  AttentionShape shape_;
+  const Kernels& kernels_;
+  size_t page_bytes_;
+  Buffer pages_;  // [page][layer][kv head]
+  std::vector<size_t> layer_offsets_;
+  size_t scratch_floats_;
+  Buffer scratch_;  // [threads][scratch_floats_]
+};
+
+}  // namespace
+
+size_t AttentionShape::page_bytes() const {
+  size_t bytes = 0;
+  for (size_t layer = 0; layer < layers.size(); ++layer) bytes += kv_heads * cache_format(layer).bytes();
+  return bytes;
+}
+
+std::unique_ptr<Attention> make_cpu_attention(const AttentionShape& shape, const AttentionLimits& limits,
+                                              const Kernels& kernels) {
+  return std::make_unique<CpuAttention>(shape, limits, kernels);
+}
+
+}  // namespace attn_run

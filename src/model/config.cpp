@@ -1,0 +1,40 @@
+#include "attn_run/model/config.h"
+
+#include "attn_run/base/error.h"
+
+namespace attn_run {
+namespace {
+
+void check_size(std::string_view name, size_t size, size_t most) {
+  if (size == 0 || size > most)
+    fail("the model's {} is {}, but must be from 1 to {}", name, size, with_commas(most));
+}
+
+}  // namespace
+
+void check_config(const Config& config) {
+  const AttentionShape& attention = config.attention;
+  // An int8 sum over this many inputs still fits in 32 bits.
+  constexpr size_t widest = 1 << 17;
+  check_size("vocabulary size", config.vocabulary, 1 << 24);
+  check_size("context length", config.context, 1 << 24);
+  check_size("layer count", config.layers(), max_layers);
+  check_size("width", config.width, widest);
+  check_size("FFN width", config.ffn_width, widest);
+  check_size("head size", attention.head_size, max_head_size);
+  check_size("head count", attention.heads, widest / attention.head_width());
+  check_size("key-value head count", attention.kv_heads, attention.heads);
+  if (attention.heads % attention.kv_heads != 0) {
+    fail("the model's {} heads cannot share {} key-value heads evenly", attention.heads, attention.kv_heads);
+  }
+  if (!(attention.scale > 0))
+    fail("the model's attention scale is {}, but must be positive", attention.scale);
+  if (config.positions == Positions::learned && config.frequencies.empty()) return;
+  check_size("number of frequency sets", config.frequencies.size(), 2);
+  for (const Frequencies& frequencies : config.frequencies) {
+    check_size("number of position frequencies", frequencies.values.size(),
+               config.positions == Positions::rotary ? attention.head_size / 2 : divide_up(config.width, 2));
+  }
+}
+
+}  // namespace attn_run
