@@ -1,0 +1,23 @@
+#pragma once
+
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "attn_run/base/token.h"
+
+namespace attn_run {
+
+// Guesses how a text goes on from where its last tokens appeared before.
+class Drafter {
+ public:
+  // Up to `most` tokens: more for a longer match, and none without one. `text` only grows between calls.
+  std::vector<TokenId> guess(std::span<const TokenId> text, size_t most);
+
+ private:
+  // Positions that follow a pair of tokens: the latest for each pair, and for each the one before, or 0.
+  std::unordered_map<uint64_t, uint32_t> latest_;
+  std::vector<uint32_t> earlier_{0, 0};
+};
+
+}  // namespace attn_run

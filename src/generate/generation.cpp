@@ -1,0 +1,136 @@
+#include "generation.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "attn_run/base/error.h"
+#include "attn_run/generate/logits.h"
+#include "stop_text.h"
+
+namespace attn_run {
+
+Generation::Generation(Origin origin, const Watcher& observer)
+    : Answer(std::move(origin)),
+      Job(plan_->prompt.ids, observer),
+      sampler_(plan_->sampling, seed_, plan_->prompt.ids),
+      decoder_(model_.tokenizer, !plan_->prompt.is_chat && !plan_->schema) {
+  if (plan_->schema) matcher_.emplace(plan_->schema);
+  if (plan_->max_tokens == 0) end(false);
+  append_forced_tokens();
+  ask_for_rows();
+}
+
+bool Generation::advance(Runner& runner) {
+  if (!std::exchange(started_, true)) runner.add(*this);
+  return finished;
+}
+
+std::string_view Generation::settled_text() const {
+  return ended_ ? result_.text : before_possible_stop(result_.text, plan_->request.stops);
+}
+
+const Result& Generation::result() const {
+  check();
+  if (matcher_ && !(result_.stopped && matcher_->complete())) {
+    fail(
+        "the JSON was cut short after {} tokens. Raise the most tokens (-n), or bound the schema with "
+        "maxLength and maxItems.",
+        with_commas(result_.token_ids.size()));
+  }
+  return result_;
+}
+
+void Generation::use_spare_rows(size_t rows) {
+  if (!plan_->request.draft || ended_ || computed + 1 != tokens.size() || tokens.size() != length()) return;
+  const size_t room = plan_->max_tokens - result_.token_ids.size() - 1;
+  const std::vector<TokenId> draft = drafter_.guess(tokens, std::min(rows, room));
+  tokens.insert(tokens.end(), draft.begin(), draft.end());
+  logit_rows.end = tokens.size();
+}
+
+void Generation::read(size_t position, Rows logits, const Compute& compute) {
+  // A row counts only while the tokens up to it stand.
+  for (size_t i = 0; i < logits.rows && position + i < std::min(computed, length()); ++i) {
+    read_row(position + i, logits[i], *compute.kernels);
+  }
+  cut(length());
+  ask_for_rows();
+}
+
+void Generation::read_row(size_t position, std::span<float> logits, const Kernels& kernels) {
+  const bool was_forced = position + 1 < length();
+  if (ended_ && !was_forced) return;
+  check_logits(kernels, logits, position);
+  if (was_forced) {
+    if (plan_->request.logprobs) record_logprobs(logits, tokens[position + 1], kernels);
+    return;
+  }
+  const std::vector<float> untouched(logits.begin(), plan_->request.logprobs ? logits.end() : logits.begin());
+  const TokenId token = pick(position, logits, kernels);
+  const std::vector<TokenId>& ends = model_.defaults.end_tokens;
+  if ((!plan_->request.ignore_eos || matcher_) && std::ranges::find(ends, token) != ends.end())
+    return end(true);
+  if (plan_->request.logprobs) record_logprobs(untouched, token, kernels);
+  append(token);
+  append_forced_tokens();
+}
+
+TokenId Generation::pick(size_t position, std::span<float> logits, const Kernels& kernels) {
+  if (matcher_) {
+    const std::vector<TokenId>& ends = model_.defaults.end_tokens;
+    std::vector<float> kept;
+    for (const TokenId token : ends) kept.push_back(matcher_->complete() ? logits[token] : -INFINITY);
+    matcher_->mask(logits);
+    for (size_t i = 0; i < ends.size(); ++i) logits[ends[i]] = kept[i];
+  }
+  return sampler_.pick(kernels, logits, position);
+}
+
+void Generation::append(TokenId token) {
+  if (length() == tokens.size() || tokens[length()] != token) {
+    cut(length());
+    tokens.push_back(token);
+  }
+  result_.token_ids.push_back(token);
+  sampler_.accept(token);
+  if (matcher_) matcher_->accept(token);
+  if (append_until_stop(result_.text, decoder_.push(token), plan_->request.stops)) {
+    ended_ = result_.stopped = true;
+  } else if (matcher_ && matcher_->finished()) {
+    end(true);
+  } else if (result_.token_ids.size() == plan_->max_tokens) {
+    end(false);
+  }
+}
+
+void Generation::append_forced_tokens() {
+  if (!matcher_ || ended_) return;
+  for (const TokenId token : matcher_->forced()) {
+    if (!ended_) append(token);
+  }
+}
+
+void Generation::end(bool stopped) {
+  result_.text += decoder_.finish();
+  result_.stopped = stopped;
+  ended_ = true;
+}
+
+void Generation::record_logprobs(std::span<const float> logits, TokenId token, const Kernels& kernels) {
+  const double normalizer = log_normalizer(kernels, logits);
+  result_.logprobs.push_back(logits[token] - normalizer);
+  std::vector<Result::Alternative>& top = result_.top_logprobs.emplace_back();
+  for (const TokenId id : best_tokens(kernels, logits, *plan_->request.logprobs))
+    top.push_back({id, logits[id] - normalizer});
+}
+
+void Generation::ask_for_rows() {
+  const size_t unscored = plan_->request.logprobs ? result_.token_ids.size() - result_.logprobs.size() : 0;
+  logit_rows = {length() - 1 - unscored, ended_ ? length() - 1 : length()};
+  // At the end, the rows that nobody will read are not run. A watcher sees even the last token's.
+  const bool only_reads = result_.token_ids.empty();
+  if (ended_ && !only_reads && watcher.hook == nullptr)
+    cut(std::max(computed, unscored > 0 ? length() - 1 : 1));
+}
+
+}  // namespace attn_run

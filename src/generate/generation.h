@@ -1,0 +1,42 @@
+#pragma once
+
+#include "attn_run/generate/answer.h"
+#include "drafter.h"
+
+namespace attn_run {
+
+// Writes a continuation. Its tokens are the prompt, the output so far and perhaps a draft of what follows.
+// A draft token is kept only if it is the one that the sampler picks there, so drafts change no result.
+class Generation final : public Answer, private Job {
+ public:
+  Generation(Origin origin, const Watcher& observer);
+
+  bool advance(Runner& runner) override;
+  std::string_view settled_text() const override;
+  const Result& result() const override;
+
+ private:
+  void read(size_t position, Rows logits, const Compute& compute) override;
+  void use_spare_rows(size_t rows) override;
+
+  void read_row(size_t position, std::span<float> logits, const Kernels& kernels);
+  TokenId pick(size_t position, std::span<float> logits, const Kernels& kernels);
+  void append(TokenId token);
+  void append_forced_tokens();
+  void end(bool stopped);
+  void record_logprobs(std::span<const float> logits, TokenId token, const Kernels& kernels);
+  void ask_for_rows();
+
+  // Of the prompt and the output.
+  size_t length() const { return plan_->prompt.ids.size() + result_.token_ids.size(); }
+
+  Sampler sampler_;
+  StreamDecoder decoder_;
+  std::optional<SchemaMatcher> matcher_;
+  Drafter drafter_;
+  Result result_;
+  bool started_ = false;
+  bool ended_ = false;
+};
+
+}  // namespace attn_run

@@ -1,0 +1,96 @@
+#include "attn_run/generate/plan.h"
+
+#include <algorithm>
+#include <set>
+
+#include "attn_run/base/error.h"
+#include "attn_run/base/utf8.h"
+
+namespace attn_run {
+namespace {
+
+Sampling resolve_sampling(const Request& request, const Model& model) {
+  const GenerationDefaults& defaults = model.defaults;
+  for (const auto& [token, bias] : request.logit_bias) {
+    if (token < model.config().vocabulary) continue;
+    fail("the logit bias names token {}, but the model's ids end at {}", token,
+         model.config().vocabulary - 1);
+  }
+  const bool constrained = request.json_schema || !request.choices.empty();
+  return {.logit_bias = request.logit_bias,
+          .repetition_penalty = request.repetition_penalty.value_or(defaults.repetition_penalty),
+          .presence_penalty = request.presence_penalty,
+          .frequency_penalty = request.frequency_penalty,
+          .temperature = request.temperature.value_or(constrained ? 0 : defaults.temperature),
+          .top_k = request.top_k.value_or(defaults.top_k),
+          .top_p = request.top_p.value_or(defaults.top_p),
+          .min_p = request.min_p.value_or(defaults.min_p)};
+}
+
+// Of the tokens that end generation, the one that the chat template puts after a turn.
+std::optional<TokenId> end_of_turn(const Model& model) {
+  const PromptFormat& format = model.prompts.format();
+  const std::vector<TokenId>& ends = model.defaults.end_tokens;
+  for (const TokenId token : ends) {
+    const std::string_view spelling = model.tokenizer.spelling(token);
+    if (!spelling.empty() && format.chat_template.find(spelling) != std::string::npos) return token;
+  }
+  return ends.empty() ? std::nullopt : std::optional(ends.front());
+}
+
+void plan_choices(Plan& plan, const Model& model) {
+  const Request& request = plan.request;
+  if (request.json_schema) fail_usage("choices and a JSON schema cannot be used together");
+  if (request.samples > 1) fail_usage("choices are scored, not sampled, so they take no samples");
+  if (request.logprobs.value_or(0) > 0)
+    fail_usage("choices have no alternatives; ask for 0 logprobs, or read choice_probs");
+  if (plan.prompt.is_chat) plan.end_of_turn = end_of_turn(model);
+  std::set<std::string_view> seen;
+  plan.max_tokens = 0;
+  for (const std::string& choice : request.choices) {
+    if (!seen.insert(choice).second) fail_usage("the choice '{}' is given twice", printable(choice));
+    const Range all{0, choice.size()};
+    const auto& ids = plan.choices.emplace_back(
+        model.tokenizer.encode(choice, {.add_special = false, .literal = {&all, 1}}));
+    if (ids.empty() || std::ranges::max(ids) >= model.config().vocabulary) {
+      fail("the model has no tokens for the choice '{}'", printable(choice));
+    }
+    plan.max_tokens = std::max(plan.max_tokens, ids.size());
+  }
+  check_fits(model.config(), "the prompt with its longest choice",
+             plan.prompt.ids.size() + plan.max_tokens + (plan.end_of_turn ? 1 : 0));
+}
+
+}  // namespace
+
+bool Plan::has_idle_filter() const {
+  return sampling.temperature == 0 && (request.top_k || request.top_p || request.min_p);
+}
+
+std::shared_ptr<const Plan> Planner::plan(Request request) const {
+  auto plan = std::make_shared<Plan>();
+  plan->sampling = resolve_sampling(request, model_);
+  plan->prompt = model_.prompts.build(request.prompt);
+  check_fits(model_.config(), "the prompt", plan->prompt.ids.size());
+  const size_t room = model_.config().context - plan->prompt.ids.size();
+  plan->max_tokens = std::min(request.max_tokens.value_or(room), room);
+  plan->request = std::move(request);
+  if (!plan->request.choices.empty()) plan_choices(*plan, model_);
+  if (plan->request.samples > 1 && plan->sampling.temperature == 0) {
+    fail_usage("{} greedy samples would all be the same; set a temperature above 0", plan->request.samples);
+  }
+  if (plan->request.json_schema) {
+    if (!plan->request.stops.empty())
+      fail_usage("a JSON schema decides where the text ends, so it takes no stop strings");
+    plan->schema = schemas_.compile(*plan->request.json_schema);
+  }
+  return plan;
+}
+
+void check_fits(const Config& config, std::string_view what, size_t tokens) {
+  if (tokens <= config.context) return;
+  fail("{} has {} tokens, but the model's context holds {}. Shorten it.", what, with_commas(tokens),
+       with_commas(config.context));
+}
+
+}  // namespace attn_run
