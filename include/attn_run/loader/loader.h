@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+
+#include "attn_run/base/output_file.h"
+#include "attn_run/base/progress.h"
+#include "attn_run/model/decoder.h"
+#include "attn_run/model/model.h"
+
+namespace attn_run {
+
+struct LoadOptions {
+  Compute compute;       // packs the weights
+  bool refresh = false;  // ask the Hub for a newer revision
+  Progress progress = no_progress;
+};
+
+// `name` is an m.bin, a GGUF file, a Hugging Face folder or a Hub id.
+Model load_model(const std::string& name, const LoadOptions& options = {});
+
+// What turns a model's text into ids. From a folder or the Hub, it needs no weights.
+struct ModelText {
+  Tokenizer tokenizer;
+  PromptBuilder prompts;
+};
+ModelText load_model_text(const std::string& name, const LoadOptions& options = {});
+
+// Writes m.bin.
+void save_model(const Model& model, OutputFile& out);
+
+// Of all that decides a model's results. It reads every weight; see Model::stored_hash.
+uint64_t content_hash(const Model& model);
+
+}  // namespace attn_run

@@ -1,0 +1,198 @@
+#include "checkpoint.h"
+
+#include <algorithm>
+
+#include "attn_run/base/error.h"
+#include "panels.h"
+
+namespace attn_run {
+namespace {
+
+// A checkpoint's matrix with its bias.
+struct Stored {
+  const Source* weight;
+  std::vector<float> bias;  // empty if it has none
+};
+
+// Finds each tensor by the family's names, checks it, and says where it goes.
+class Packer {
+ public:
+  Packer(const Config& config, const Checkpoint& checkpoint, const TensorNames& names)
+      : config_(config), checkpoint_(checkpoint), names_(names) {}
+
+  TensorStore pack(bool tied, const Compute& compute) {
+    add_vocabulary(tied);
+    if (config_.positions == Positions::learned) add_table("positions", names_.positions, config_.context);
+    if (!names_.final_norm_optional || find(names_.final_norm, "weight") != nullptr) {
+      add_norm("final_norm", names_.final_norm, config_.width);
+    }
+    for (size_t layer = 0; layer < config_.layers(); ++layer) add_layer(layer);
+    if (find(in_layer(config_.layers(), names_.output), "weight") != nullptr) {
+      fail("the weights have more layers than the {} that the config gives", config_.layers());
+    }
+    fill_panels(plans_, compute);
+    return store_;
+  }
+
+ private:
+  void add_vocabulary(bool tied) {
+    const std::string_view head =
+        find(names_.other_head, "weight") != nullptr ? names_.other_head : names_.head;
+    const bool has_head = find(head, "weight") != nullptr;
+    if (tied &&
+        (!has_head || find(names_.embedding, "weight") == nullptr || same_values(head, names_.embedding))) {
+      add_table("head", has_head ? head : names_.embedding, config_.vocabulary, head);
+    } else {
+      add_table("head", head, config_.vocabulary, head);
+      add_table("embedding", names_.embedding, config_.vocabulary);
+    }
+  }
+
+  void add_layer(size_t layer) {
+    const auto norm = [&](std::string_view ours, std::string_view theirs, size_t size) {
+      if (!theirs.empty()) add_norm(layer_tensor(layer, ours), in_layer(layer, theirs), size);
+    };
+    norm("attention_norm", names_.attention_norm, config_.width);
+    norm("q_norm", names_.q_norm, config_.attention.head_size);
+    norm("k_norm", names_.k_norm, config_.attention.head_size);
+    norm("attention_output_norm", names_.attention_output_norm, config_.width);
+    norm("ffn_norm", names_.ffn_norm, config_.width);
+    norm("ffn_output_norm", names_.ffn_output_norm, config_.width);
+
+    const auto matrix = [&](std::string_view name, size_t inputs, size_t outputs) {
+      const std::string theirs = in_layer(layer, name);
+      return Stored{&need(theirs, "weight",
+                          names_.inputs_first ? std::vector{inputs, outputs} : std::vector{outputs, inputs}),
+                    bias(theirs, outputs)};
+    };
+    const AttentionShape& attention = config_.attention;
+    const size_t size = attention.head_size;
+    const size_t all_heads = attention.heads + 2 * attention.kv_heads;
+    if (names_.qkv.empty()) {
+      for (const auto& [name, heads] : {std::pair{names_.q, attention.heads},
+                                        {names_.k, attention.kv_heads},
+                                        {names_.v, attention.kv_heads}}) {
+        const Stored part = matrix(name, config_.width, heads * size);
+        for (size_t head = 0; head < heads; ++head) take(part, head * size, size);
+      }
+    } else {
+      const Stored qkv = matrix(names_.qkv, config_.width, all_heads * size);
+      for (size_t head = 0; head < all_heads; ++head) {
+        take(qkv, (names_.qkv_by_head ? head % attention.heads * 3 + head / attention.heads : head) * size,
+             size);
+      }
+    }
+    finish(layer_tensor(layer, "qkv"), config_.width, names_.inputs_first);
+
+    take(matrix(names_.output, attention.heads * size, config_.width), 0, config_.width);
+    finish(layer_tensor(layer, "output"), size, names_.inputs_first, attention.heads);
+
+    const Stored up = matrix(names_.up, config_.width, config_.ffn_width);
+    if (config_.gated) {
+      const Stored gate = matrix(names_.gate, config_.width, config_.ffn_width);
+      constexpr size_t half = panel_width / 2;
+      for (size_t first = 0; first < padded(config_.ffn_width); first += half) {
+        const size_t count = std::min(half, config_.ffn_width - std::min(first, config_.ffn_width));
+        take(gate, first, count, half);
+        take(up, first, count, half);
+      }
+    } else {
+      take(up, 0, config_.ffn_width);
+    }
+    finish(layer_tensor(layer, "up"), config_.width, names_.inputs_first);
+
+    take(matrix(names_.down, config_.ffn_width, config_.width), 0, config_.width);
+    finish(layer_tensor(layer, "down"), config_.ffn_width, names_.inputs_first);
+  }
+
+  // A [rows, width] table becomes a matrix with a column per row.
+  void add_table(const std::string& ours, std::string_view theirs, size_t rows,
+                 std::string_view bias_name = "") {
+    take({&need(theirs, "weight", {rows, config_.width}), bias(bias_name, rows)}, 0, rows);
+    finish(ours, config_.width, false);
+  }
+
+  void add_norm(const std::string& ours, std::string_view theirs, size_t size) {
+    std::vector<float> weight = read_floats(need(theirs, "weight", {size}));
+    for (float& value : weight) value += names_.norms_add_one ? 1 : 0;
+    add_floats(ours + ".weight", weight, size);
+    if (names_.layer_norm) add_floats(ours + ".bias", bias(theirs, size), size);
+  }
+
+  void add_floats(const std::string& name, const std::vector<float>& values, size_t size) {
+    std::ranges::copy(values, store_.add<float>(name, DType::f32, {padded(size)}).begin());
+  }
+
+  // Appends `count` outputs to the matrix in hand, and pads them to `room`, or to whole panels.
+  void take(const Stored& stored, size_t first, size_t count, size_t room = 0) {
+    for (size_t i = 0; i < (room != 0 ? room : padded(count)); ++i) {
+      columns_.push_back(i < count ? MatrixPlan::Column{stored.weight, first + i} : MatrixPlan::Column{});
+      bias_.push_back(i < count && !stored.bias.empty() ? stored.bias[first + i] : 0);
+    }
+  }
+
+  void finish(const std::string& name, size_t run_length, bool inputs_first, size_t runs = 1) {
+    add_floats(name + ".bias", bias_, bias_.size());
+    bias_.clear();
+    plans_.push_back({std::exchange(columns_, {}), inputs_first, runs, run_length});
+    reserve_panels(store_, name, plans_.back());
+  }
+
+  std::string in_layer(size_t layer, std::string_view name) const {
+    return fmt::format("{}{}.{}", names_.layers, layer, name);
+  }
+
+  const Source* find(std::string_view name, std::string_view part) const {
+    if (name.empty()) return nullptr;
+    auto found = checkpoint_.find(fmt::format("{}{}{}", names_.prefix, name, part));
+    if (found == checkpoint_.end()) found = checkpoint_.find(fmt::format("{}{}", name, part));
+    return found != checkpoint_.end() ? &found->second : nullptr;
+  }
+
+  const Source& need(std::string_view name, std::string_view part, const std::vector<size_t>& shape) const {
+    const Source* source = find(name, part);
+    if (source == nullptr)
+      fail("the weights have no tensor {}{}, which a {} model with this config needs", name, part,
+           config_.family);
+    if (source->shape != shape) {
+      fail(
+          "tensor {}{} is {}, but the config needs {}. The config and the weights are from different models.",
+          name, part, format_shape(source->shape), format_shape(shape));
+    }
+    if (!is_float(source->type))
+      fail("tensor {}{} is {}, but must be F32, F16 or BF16", name, part, name_of(source->type));
+    return *source;
+  }
+
+  std::vector<float> bias(std::string_view name, size_t size) const {
+    return find(name, "bias") != nullptr ? read_floats(need(name, "bias", {size})) : std::vector<float>();
+  }
+
+  bool same_values(std::string_view a, std::string_view b) const {
+    const Source& first = need(a, "weight", {config_.vocabulary, config_.width});
+    const Source& second = need(b, "weight", first.shape);
+    size_t row = 0;
+    while (row < config_.vocabulary && read_floats(first, row) == read_floats(second, row)) ++row;
+    first.release({0, row});
+    second.release({0, row});
+    return row == config_.vocabulary;
+  }
+
+  const Config& config_;
+  const Checkpoint& checkpoint_;
+  const TensorNames& names_;
+  TensorStore store_;
+  std::vector<MatrixPlan> plans_;
+  std::vector<MatrixPlan::Column> columns_;  // of the matrix in hand
+  std::vector<float> bias_;
+};
+
+}  // namespace
+
+Weights pack_weights(const Config& config, const Checkpoint& checkpoint, const TensorNames& names, bool tied,
+                     const Compute& compute) {
+  check_config(config);
+  return {config, Packer(config, checkpoint, names).pack(tied, compute)};
+}
+
+}  // namespace attn_run

@@ -1,0 +1,58 @@
+// A model's tensors as a file has them, and their packing into panels.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "attn_run/model/decoder.h"
+
+namespace attn_run {
+
+// A stored tensor, read a row of its last dimension at a time.
+struct Source {
+  DType type = DType::f32;
+  std::vector<size_t> shape;
+  // `scratch` has room for the row as f32, for a source that must decode it. Safe on several threads.
+  std::function<const std::byte*(size_t row, float* scratch)> row;
+  // Says that these rows need not stay in memory.
+  std::function<void(Range rows)> release = [](Range /*rows*/) {};
+};
+
+using Checkpoint = std::map<std::string, Source, std::less<>>;
+
+// Where a family keeps its tensors. Each name is completed by "weight" or "bias". A bias is used if the
+// checkpoint has it, and an empty name is a part that the family lacks.
+struct TensorNames {
+  std::string_view prefix;  // that the names below, but for the heads, may or may not have
+  std::string_view embedding;
+  std::string_view positions;
+  std::string_view final_norm;
+  std::string_view head = "lm_head.";
+  std::string_view other_head;
+  std::string_view layers;  // then come the layer's number, a dot, and the names below
+
+  std::string_view attention_norm;
+  std::string_view qkv;  // all of q, k and v in turn, if they are not apart
+  std::string_view q, k, v;
+  std::string_view q_norm, k_norm;
+  std::string_view output;
+  std::string_view attention_output_norm;
+  std::string_view ffn_norm;
+  std::string_view gate, up, down;
+  std::string_view ffn_output_norm;
+
+  bool layer_norm = false;  // else RMSNorm
+  bool final_norm_optional = false;
+  bool norms_add_one = false;  // a norm multiplies by 1 + weight
+  bool inputs_first = false;   // a layer's matrices are [inputs, outputs]
+  bool qkv_by_head = false;    // qkv holds q, k and v of head 0, then of head 1
+};
+
+// An Error names any tensor that is missing or does not fit the config. If `tied`, a checkpoint may have
+// just one of the embedding and the head.
+Weights pack_weights(const Config& config, const Checkpoint& checkpoint, const TensorNames& names, bool tied,
+                     const Compute& compute);
+
+}  // namespace attn_run

@@ -1,0 +1,264 @@
+#include "families.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "attn_run/base/error.h"
+#include "rope.h"
+
+namespace attn_run {
+namespace {
+
+// A kind of model is data: how to read its config.json, and what it calls its tensors.
+struct Family {
+  std::string_view model_type;
+  void (*configure)(const Settings& settings, Config& config);
+  TensorNames names;
+  bool tied_by_default = false;
+};
+
+Activation read_activation(const Settings& settings, std::string_view key, const std::string& fallback) {
+  const std::string name = settings.get(key, fallback);
+  if (name == "silu" || name == "swish") return Activation::silu;
+  if (name == "gelu_new" || name == "gelu_pytorch_tanh" || name == "gelu_fast") return Activation::gelu_tanh;
+  if (name == "gelu") return Activation::gelu_erf;
+  if (name == "relu") return Activation::relu;
+  settings.refuse(key, "silu, gelu, gelu_new, gelu_fast, gelu_pytorch_tanh and relu");
+}
+
+float inverse_root(double size) { return static_cast<float>(1 / std::sqrt(size)); }
+
+// A `head_size` of 0 is the width shared among the heads.
+void set_attention(Config& config, size_t layers, size_t heads, size_t kv_heads, size_t head_size = 0) {
+  if (head_size == 0 && (heads == 0 || config.width % heads != 0)) {
+    fail("a width of {} cannot be shared among {} heads", config.width, heads);
+  }
+  if (layers > max_layers)
+    fail("the model has {} layers, but the limit is {}", with_commas(layers), with_commas(max_layers));
+  if (head_size == 0) head_size = config.width / heads;
+  config.attention = {heads, kv_heads, head_size, inverse_root(static_cast<double>(head_size))};
+  config.attention.layers.resize(layers);
+}
+
+// By layer_types if the config has it, and else by the family's rule.
+void set_windows(const Settings& settings, Config& config, size_t window,
+                 const std::function<bool(size_t)>& slides) {
+  const auto types = settings.find<std::vector<std::string>>("layer_types");
+  if (types && types->size() != config.layers())
+    fail("layer_types has {} entries for {} layers", types->size(), config.layers());
+  for (size_t layer = 0; layer < config.layers(); ++layer) {
+    if (types && (*types)[layer] != "sliding_attention" && (*types)[layer] != "full_attention") {
+      settings.refuse("layer_types", "full_attention and sliding_attention");
+    }
+    if (types ? (*types)[layer] == "sliding_attention" : slides(layer))
+      config.attention.layers[layer].window = window;
+  }
+}
+
+std::optional<Settings> rope_settings(const Settings& settings) {
+  return settings.child(settings.raw("rope_scaling") != nullptr ? "rope_scaling" : "rope_parameters");
+}
+
+void add_rope(Config& config, const std::optional<Settings>& rope, double base, double share = 1) {
+  if (!(share > 0 && share <= 1))
+    fail("the rotary share of a head is {}, but must be above 0 and at most 1", share);
+  const auto channels = static_cast<size_t>(static_cast<double>(config.attention.head_size) * share);
+  config.positions = Positions::rotary;
+  config.frequencies.push_back(rope_frequencies(rope, base, channels, config.context));
+}
+
+void configure_gpt2(const Settings& settings, Config& config) {
+  config.vocabulary = settings.get<size_t>("vocab_size", 50257);
+  config.context = settings.get<size_t>("n_positions", 1024);
+  config.width = settings.get<size_t>("n_embd", 768);
+  config.ffn_width = settings.get("n_inner", 4 * config.width);
+  config.norm_epsilon = static_cast<float>(settings.get("layer_norm_epsilon", 1e-5));
+  config.activation = read_activation(settings, "activation_function", "gelu_new");
+  const auto heads = settings.get<size_t>("n_head", 12);
+  set_attention(config, settings.get<size_t>("n_layer", 12), heads, heads);
+  if (!settings.get("scale_attn_weights", true)) config.attention.scale = 1;
+  settings.allow_only("scale_attn_by_inverse_layer_idx", false);
+  settings.allow_only("add_cross_attention", false);
+}
+
+// The keys that every family since GPT-NeoX shares.
+void read_sizes(const Settings& settings, Config& config, size_t head_size = 0) {
+  config.vocabulary = settings.need<size_t>("vocab_size");
+  config.context = settings.need<size_t>("max_position_embeddings");
+  config.width = settings.need<size_t>("hidden_size");
+  config.ffn_width = settings.need<size_t>("intermediate_size");
+  const auto heads = settings.need<size_t>("num_attention_heads");
+  set_attention(config, settings.need<size_t>("num_hidden_layers"), heads,
+                settings.get("num_key_value_heads", heads), settings.get("head_dim", head_size));
+}
+
+void configure_neox(const Settings& settings, Config& config) {
+  read_sizes(settings, config);
+  config.norm_epsilon = static_cast<float>(settings.get("layer_norm_eps", 1e-5));
+  config.activation = read_activation(settings, "hidden_act", "gelu");
+  if (settings.get("use_parallel_residual", true)) config.wiring = Wiring::parallel;
+  if (config.attention.kv_heads != config.attention.heads)
+    settings.refuse("num_key_value_heads", "one for each head");
+  const auto rope = rope_settings(settings);
+  const double share = settings.get("rotary_pct", settings.get("partial_rotary_factor", 0.25));
+  add_rope(config, rope, settings.get("rotary_emb_base", settings.get("rope_theta", 1e4)),
+           rope ? rope->get("partial_rotary_factor", share) : share);
+}
+
+void read_gated_sizes(const Settings& settings, Config& config, size_t head_size) {
+  read_sizes(settings, config, head_size);
+  config.norm_epsilon = static_cast<float>(settings.get("rms_norm_eps", 1e-6));
+  config.gated = true;
+  settings.allow_only("partial_rotary_factor", 1);
+  if (const auto rope = rope_settings(settings)) rope->allow_only("partial_rotary_factor", 1);
+}
+
+template <size_t default_head_size = 0>
+void configure_llama(const Settings& settings, Config& config) {
+  read_gated_sizes(settings, config, default_head_size);
+  config.activation = read_activation(settings, "hidden_act", "silu");
+  settings.allow_only("rope_interleaved", false);
+  add_rope(config, rope_settings(settings), settings.get("rope_theta", 1e4));
+}
+
+void configure_mistral(const Settings& settings, Config& config) {
+  configure_llama(settings, config);
+  const size_t window =
+      settings.get<size_t>("sliding_window", settings.mentions("sliding_window") ? 0 : 4096);
+  set_windows(settings, config, window, [](size_t /*layer*/) { return true; });
+}
+
+template <size_t default_head_size>
+void configure_qwen(const Settings& settings, Config& config) {
+  configure_llama<default_head_size>(settings, config);
+  if (!settings.get("use_sliding_window", false)) return;
+  const size_t window =
+      settings.get<size_t>("sliding_window", settings.mentions("sliding_window") ? 0 : 4096);
+  set_windows(settings, config, window,
+              [&](size_t layer) { return layer >= settings.get<size_t>("max_window_layers", 28); });
+}
+
+void configure_gemma3(const Settings& settings, Config& config) {
+  read_gated_sizes(settings, config, 256);
+  config.activation = read_activation(settings, "hidden_activation", "gelu_pytorch_tanh");
+  config.embedding_scale = std::sqrt(static_cast<float>(config.width));
+  config.attention.scale = inverse_root(settings.get("query_pre_attn_scalar", 256.0));
+  config.logit_cap = static_cast<float>(settings.get("final_logit_softcapping", 0.0));
+  settings.allow_only("attn_logit_softcapping", nullptr);
+  settings.allow_only("use_bidirectional_attention", false);
+  const size_t period = std::max<size_t>(settings.get<size_t>("sliding_window_pattern", 6), 1);
+  set_windows(settings, config, settings.get<size_t>("sliding_window", 4096),
+              [&](size_t layer) { return (layer + 1) % period != 0; });
+
+  const auto rope = rope_settings(settings);
+  const auto global = rope ? rope->child("full_attention") : std::nullopt;
+  add_rope(config, global ? global : rope, settings.get("rope_theta", 1e6));
+  add_rope(config, rope ? rope->child("sliding_attention") : std::nullopt,
+           settings.get("rope_local_base_freq", 1e4));
+}
+
+// The decoder of "Attention Is All You Need", as PyTorch's nn.TransformerEncoder with a causal mask.
+void configure_original(const Settings& settings, Config& config) {
+  config.vocabulary = settings.need<size_t>("vocab_size");
+  config.context = settings.need<size_t>("max_len");
+  config.width = settings.need<size_t>("d_model");
+  config.ffn_width = settings.get<size_t>("dim_feedforward", 2048);
+  config.norm_epsilon = static_cast<float>(settings.get("layer_norm_eps", 1e-5));
+  config.activation = read_activation(settings, "activation", "relu");
+  config.wiring = settings.get("norm_first", false) ? Wiring::norm_first : Wiring::norm_last;
+  config.embedding_scale = std::sqrt(static_cast<float>(config.width));
+  config.positions = Positions::sinusoidal;
+  config.frequencies = {plain_frequencies(1e4, config.width)};
+  const auto heads = settings.need<size_t>("nhead");
+  set_attention(config, settings.need<size_t>("num_layers"), heads, heads);
+}
+
+// clang-format off
+constexpr TensorNames gpt2_names{
+    .prefix = "transformer.", .embedding = "wte.", .positions = "wpe.", .final_norm = "ln_f.", .layers = "h.",
+    .attention_norm = "ln_1.", .qkv = "attn.c_attn.", .output = "attn.c_proj.",
+    .ffn_norm = "ln_2.", .up = "mlp.c_fc.", .down = "mlp.c_proj.",
+    .layer_norm = true, .inputs_first = true};
+
+constexpr TensorNames neox_names{
+    .prefix = "gpt_neox.", .embedding = "embed_in.", .final_norm = "final_layer_norm.",
+    .head = "embed_out.", .other_head = "lm_head.", .layers = "layers.",
+    .attention_norm = "input_layernorm.", .qkv = "attention.query_key_value.", .output = "attention.dense.",
+    .ffn_norm = "post_attention_layernorm.", .up = "mlp.dense_h_to_4h.", .down = "mlp.dense_4h_to_h.",
+    .layer_norm = true, .qkv_by_head = true};
+
+constexpr TensorNames llama_names{
+    .prefix = "model.", .embedding = "embed_tokens.", .final_norm = "norm.", .layers = "layers.",
+    .attention_norm = "input_layernorm.",
+    .q = "self_attn.q_proj.", .k = "self_attn.k_proj.", .v = "self_attn.v_proj.", .output = "self_attn.o_proj.",
+    .ffn_norm = "post_attention_layernorm.",
+    .gate = "mlp.gate_proj.", .up = "mlp.up_proj.", .down = "mlp.down_proj."};
+
+constexpr TensorNames original_names{
+    .embedding = "embedding.", .final_norm = "encoder.norm.", .head = "head.", .layers = "encoder.layers.",
+    .attention_norm = "norm1.", .qkv = "self_attn.in_proj_", .output = "self_attn.out_proj.",
+    .ffn_norm = "norm2.", .up = "linear1.", .down = "linear2.",
+    .layer_norm = true, .final_norm_optional = true};
+// clang-format on
+
+constexpr TensorNames qwen3_names = [] {
+  TensorNames names = llama_names;
+  names.q_norm = "self_attn.q_norm.";
+  names.k_norm = "self_attn.k_norm.";
+  return names;
+}();
+
+constexpr TensorNames gemma3_names = [] {
+  TensorNames names = qwen3_names;
+  names.attention_output_norm = "post_attention_layernorm.";
+  names.ffn_norm = "pre_feedforward_layernorm.";
+  names.ffn_output_norm = "post_feedforward_layernorm.";
+  names.norms_add_one = true;
+  return names;
+}();
+
+constexpr std::array<Family, 8> families{{
+    {"gpt2", configure_gpt2, gpt2_names, true},
+    {"gpt_neox", configure_neox, neox_names},
+    {"llama", configure_llama, llama_names},
+    {"mistral", configure_mistral, llama_names},
+    {"qwen2", configure_qwen<0>, llama_names},
+    {"qwen3", configure_qwen<128>, qwen3_names},
+    {"gemma3_text", configure_gemma3, gemma3_names, true},
+    {"torch_transformer", configure_original, original_names, true},
+}};
+
+[[noreturn]] void refuse_family(const Settings& settings, const std::string& type) {
+  std::string known;
+  for (const Family& family : families)
+    known += fmt::format("{}{}", known.empty() ? "" : ", ", family.model_type);
+  if (settings.get("is_encoder_decoder", false) || type.find("bert") != std::string::npos ||
+      type == "mpnet" || type == "electra") {
+    fail(
+        "{} is a model with an encoder, but attn-run runs decoder-only language models. Choose one of these "
+        "types: {}.",
+        excerpt(type), known);
+  }
+  settings.refuse("model_type", known);
+}
+
+}  // namespace
+
+Architecture read_architecture(const Settings& settings) {
+  const auto type = settings.need<std::string>("model_type");
+  const auto* family = std::ranges::find(families, type, &Family::model_type);
+  if (family == families.end()) refuse_family(settings, type);
+  if (settings.raw("quantization_config") != nullptr) {
+    settings.refuse("quantization_config",
+                    "F32, F16 and BF16 weights: open the original model, and `convert` it");
+  }
+  Architecture architecture{
+      {.family = type}, family->names, settings.get("tie_word_embeddings", family->tied_by_default)};
+  family->configure(settings, architecture.config);
+  check_config(architecture.config);
+  return architecture;
+}
+
+}  // namespace attn_run

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+
+#include "attn_run/loader/loader.h"
+
+namespace attn_run {
+
+// The files of a Hugging Face model, on disk or on the Hub.
+struct Folder {
+  std::string name;
+  std::function<bool(const std::string& file)> has;
+  // The path of a file that it has.
+  std::function<std::filesystem::path(const std::string& file)> fetch;
+};
+
+Model read_folder(const Folder& folder, const Compute& compute);
+ModelText read_folder_text(const Folder& folder);
+
+}  // namespace attn_run

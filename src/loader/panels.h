@@ -1,0 +1,34 @@
+#pragma once
+
+#include "checkpoint.h"
+
+namespace attn_run {
+
+// Where a packed matrix's numbers come from.
+struct MatrixPlan {
+  // An output: a row of a source, or if `inputs_first` a column. Without a source it is padding.
+  struct Column {
+    const Source* source = nullptr;
+    size_t index = 0;
+  };
+
+  std::vector<Column> columns;  // padded
+  bool inputs_first = false;
+  // The sources' inputs come in `runs` of `run_length`, and each run is padded.
+  size_t runs = 1;
+  size_t run_length = 0;
+
+  // Filled in by reserve_panels.
+  DType type = DType::f32;
+  std::span<std::byte> panels;
+};
+
+// Makes room for NAME.panels, in the sources' own type if they agree on one.
+void reserve_panels(TensorStore& store, const std::string& name, MatrixPlan& plan);
+
+void fill_panels(std::span<const MatrixPlan> plans, const Compute& compute);
+
+// One row of a source, widened.
+std::vector<float> read_floats(const Source& source, size_t row = 0);
+
+}  // namespace attn_run

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "attn_run/base/json.h"
+
+namespace attn_run {
+
+// Typed reading of a JSON object that describes a model. Null counts as absent, and errors name the key.
+// T is size_t, double, bool, std::string, or a vector of size_t, double or std::string.
+class Settings {
+ public:
+  // `object` must outlive this.
+  explicit Settings(const Json& object, std::string prefix = "");
+
+  const Json* raw(std::string_view key) const;
+  // Even as null.
+  bool mentions(std::string_view key) const;
+  std::optional<Settings> child(std::string_view key) const;
+
+  template <class T>
+  std::optional<T> find(std::string_view key) const;
+
+  template <class T>
+  T get(std::string_view key, T fallback) const {
+    return find<T>(key).value_or(fallback);
+  }
+
+  template <class T>
+  T need(std::string_view key) const {
+    if (auto value = find<T>(key)) return *value;
+    missing(key);
+  }
+
+  // An Error unless the setting is absent or has the one value that we implement.
+  void allow_only(std::string_view key, const Json& value) const;
+  [[noreturn]] void refuse(std::string_view key, std::string_view supported) const;
+
+ private:
+  [[noreturn]] void missing(std::string_view key) const;
+
+  const Json* object_;
+  std::string prefix_;
+};
+
+}  // namespace attn_run
