@@ -28,4 +28,5 @@ target_compile_definitions(attn_run_hub PRIVATE ATTN_RUN_VERSION="${PROJECT_VERS
 attn_run_load_on_demand(attn_run_hub CURL::libcurl ATTN_RUN_CURL_SONAME)
 attn_run_load_on_demand(attn_run_hub OpenSSL::Crypto ATTN_RUN_CRYPTO_SONAME)
 include(kernels/targets.cmake)
+include(attention/cuda/backend.cmake)
 add_subdirectory(report/viewer)

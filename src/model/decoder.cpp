@@ -202,9 +202,9 @@ class Decoder::Pass {
 Decoder::Decoder(const Weights& weights, const Compute& compute, size_t pages)
     : weights_(weights),
       compute_(compute),
-      attention_(make_cpu_attention(
-          weights.config.attention,
-          {compute.threads, pages, std::min(weights.config.context, pages * page_size)}, *compute.kernels)),
+      attention_(make_attention(compute.backend, weights.config.attention,
+                                {compute.threads, pages, std::min(weights.config.context, pages * page_size)},
+                                *compute.kernels)),
       matmul_(
           *compute.kernels, compute.threads, max_rows,
           padded(std::max({weights.config.width, weights.config.ffn_width, weights.config.query_width()}))),

@@ -73,4 +73,16 @@ struct AttentionLimits {
 std::unique_ptr<Attention> make_cpu_attention(const AttentionShape& shape, const AttentionLimits& limits,
                                               const Kernels& kernels);
 
+// Fails, and says which is missing, without CUDA in the build, a driver or a GPU.
+std::unique_ptr<Attention> make_cuda_attention(const AttentionShape& shape, const AttentionLimits& limits);
+bool built_with_cuda();
+
+enum class Backend { cpu, cuda };
+
+inline std::unique_ptr<Attention> make_attention(Backend backend, const AttentionShape& shape,
+                                                 const AttentionLimits& limits, const Kernels& kernels) {
+  return backend == Backend::cuda ? make_cuda_attention(shape, limits)
+                                  : make_cpu_attention(shape, limits, kernels);
+}
+
 }  // namespace attn_run

@@ -9,10 +9,11 @@
 
 namespace attn_run {
 
-// What runs a model. None of it changes a result.
+// What runs a model. Only the back end changes a result, by its rounding.
 struct Compute {
   size_t threads = 1;
   const Kernels* kernels = &choose_kernels();
+  Backend backend = Backend::cpu;  // of attention
 };
 
 // Prefill, decode, a mixed batch, scoring and checking a draft are all this.
