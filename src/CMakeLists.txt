@@ -21,7 +21,7 @@ attn_run_folder(model USES attention prompt)
 attn_run_folder(generate USES model schema)
 attn_run_folder(loader USES formats hub model)
 attn_run_folder(inspect USES generate)
-attn_run_folder(report USES inspect formats LIBRARIES PkgConfig::utf8proc OpenSSL::Crypto)
+attn_run_folder(report USES inspect formats LIBRARIES PkgConfig::utf8proc)
 
 target_link_libraries(attn_run_base PUBLIC nlohmann_json::nlohmann_json spdlog::spdlog)
 target_compile_definitions(attn_run_hub PRIVATE ATTN_RUN_VERSION="${PROJECT_VERSION}")

@@ -10,6 +10,18 @@ namespace {
 // Room for the cosines, or the sines, of one set of frequencies.
 size_t angle_count(const Config& config) { return std::max(config.attention.head_size, config.width); }
 
+// Some whole panels of `linear`.
+Linear columns_of(Linear linear, size_t first, size_t count) {
+  linear.outputs = count;
+  linear.panels = linear.panel(first / panel_width);
+  linear.bias += first;
+  if (is_quantized(linear.format)) {
+    linear.scales += first;
+    linear.sums += first;
+  }
+  return linear;
+}
+
 }  // namespace
 
 // One worker's way through a step. All workers make the same calls. Each owns a share of the rows, and
@@ -24,6 +36,7 @@ class Decoder::Pass {
         worker_(worker),
         hook_(step.hook),
         layers_{step.layers.begin, std::min(step.layers.end, config_.layers())},
+        only_logits_(step.only_logits),
         rows_(step.rows) {}
 
   void run() {
@@ -94,8 +107,14 @@ class Decoder::Pass {
   }
 
   void compute_logits() {
-    const Rows logits = of(decoder_.logits_);
-    project(weights_.head, normed_residual(weights_.final_norm, Site::head_input), logits);
+    const ConstRows input = normed_residual(weights_.final_norm, Site::head_input);
+    if (only_logits_.empty()) unembed(input, 0, weights_.head.outputs);
+    for (const TokenId token : only_logits_) unembed(input, token / panel_width * panel_width, panel_width);
+  }
+
+  void unembed(ConstRows input, size_t first_token, size_t tokens) {
+    const Rows logits = of(decoder_.logits_).columns_from(first_token, tokens);
+    project(columns_of(weights_.head, first_token, tokens), input, logits);
     if (config_.logit_cap == 0) return;
     for (const size_t r : mine()) kernels_.soft_cap(logits[r].data(), logits.columns, config_.logit_cap);
   }
@@ -195,6 +214,7 @@ class Decoder::Pass {
   Worker& worker_;
   Hook* hook_;
   Range layers_;
+  std::span<const TokenId> only_logits_;
   std::span<const Row> rows_;
   size_t layer_ = 0;
 };

@@ -1,7 +1,5 @@
 // The viewer's page is viewer/index.html with data before its closing tags: a block of base64 per matrix,
 // then the header. viewer/data.js reads them.
-#include <openssl/evp.h>
-
 #include <bit>
 #include <nlohmann/json.hpp>
 
@@ -54,27 +52,27 @@ struct PackedRows {
 };
 
 // Encodes the start of `pending` and leaves the rest, so that only a matrix's last piece is padded.
+// libcrypto could do it, but loading that library would slow the start of every run.
 std::string take_base64(std::string& pending, bool last) {
-  const size_t count = last ? pending.size() : pending.size() / 3 * 3;
-  std::string text(divide_up(count, 3) * 4 + 1, '\0');
-  EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()),
-                  reinterpret_cast<const unsigned char*>(pending.data()), static_cast<int>(count));
-  text.pop_back();
-  pending.erase(0, count);
-  return text;
+  constexpr std::string_view digits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+  const size_t padding = last ? round_up(pending.size(), 3) - pending.size() : 0;
+  pending.append(padding, '\0');
+  const size_t groups = pending.size() / 3;
+  std::string text(4 * groups, '\0');
+  const auto* in = reinterpret_cast<const uint8_t*>(pending.data());
+  for (char *out = text.data(), *end = out + text.size(); out != end; in += 3) {
+    const auto bits = static_cast<uint32_t>(in[0] << 16 | in[1] << 8 | in[2]);
+    for (const int shift : {18, 12, 6, 0}) *out++ = digits[bits >> shift & 63];
+  }
+  pending.erase(0, 3 * groups);
+  return text.replace(text.size() - padding, padding, padding, '=');
 }
 
 std::string page_header(const AttentionMap& map, size_t kept, std::span<const HeadScores> scores) {
   Json extras{{"kept_keys", kept},
               {"ramps", {{"light", ramp_on_light}, {"dark", ramp_on_dark}}},
               {"scores", Json::array()}};
-  for (const HeadScores& head : scores) {
-    Json& entry = extras["scores"].emplace_back();
-    for (const auto& [name, mean] : head_score_fields) {
-      const auto value = (head.*mean).value();
-      entry[std::string(name)] = value ? Json(*value) : Json();
-    }
-  }
+  for (const HeadScores& head : scores) extras["scores"].push_back(scores_json(head));
   // With no "<", no token can end the script or open a comment in it.
   std::string safe;
   for (const char letter : "[" + dump_header(map) + "," + extras.dump() + "]") {

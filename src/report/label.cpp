@@ -35,6 +35,10 @@ size_t display_width(std::string_view text) {
   return width;
 }
 
+std::string align_right(const std::string& text, size_t width) {
+  return std::string(width - std::min(width, display_width(text)), ' ') + text;
+}
+
 std::string make_label(std::string_view text, size_t width) {
   std::string whole = printable(text);
   if (whole.find_first_not_of(' ') == std::string::npos) {

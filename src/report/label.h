@@ -11,6 +11,8 @@ namespace attn_run {
 // In terminal columns, for printable text.
 size_t display_width(std::string_view text);
 
+std::string align_right(const std::string& text, size_t width);
+
 // Printable, visible even if it is all spaces, and cut with an ellipsis to at most `width` columns.
 std::string make_label(std::string_view text, size_t width);
 

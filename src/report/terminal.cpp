@@ -43,10 +43,6 @@ std::string paint(size_t shade) {
   return fmt::format("\x1b[38;5;{};48;5;{}m", shade < first_light_shade ? 253 : 16, shades[shade].colour);
 }
 
-std::string align_right(const std::string& text, size_t width) {
-  return std::string(width - std::min(width, display_width(text)), ' ') + text;
-}
-
 class Drawing {
  public:
   Drawing(const AttentionMap& map, size_t width, bool colour)

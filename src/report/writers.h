@@ -4,13 +4,17 @@
 #include <cstdint>
 #include <string>
 
+#include "attn_run/base/json.h"
 #include "attn_run/base/output_file.h"
-#include "attn_run/inspect/attention_map.h"
+#include "attn_run/inspect/head_scores.h"
 
 namespace attn_run {
 
 // Everything but the weights, as a JSON object.
 std::string dump_header(const AttentionMap& map);
+
+// An object of the five scores, with null for one that is not defined.
+Json scores_json(const HeadScores& scores);
 
 // An allowance for the header: tokens are not known until they are generated.
 inline uint64_t header_bytes(size_t tokens) { return 4096 + 64 * uint64_t{tokens}; }

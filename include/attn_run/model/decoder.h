@@ -23,6 +23,8 @@ struct Step {
   // A step that starts past layer 0 needs a hook to fill that layer's `resid`. One that stops early ends
   // with its last layer's k and v, and none of its rows may want logits.
   Range layers{0, std::numeric_limits<size_t>::max()};
+  // If there are any, only these tokens' logits are computed.
+  std::span<const TokenId> only_logits = {};
 };
 
 // The transformer. A row's result depends on its own sequence alone, not on what runs beside it.

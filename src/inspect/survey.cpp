@@ -1,0 +1,106 @@
+#include "attn_run/inspect/survey.h"
+
+#include <algorithm>
+#include <deque>
+#include <numeric>
+
+#include "attn_run/base/error.h"
+#include "attn_run/base/hash.h"
+#include "attn_run/generate/scoring.h"
+#include "attn_run/inspect/recorder.h"
+
+namespace attn_run {
+namespace {
+
+constexpr size_t random_tokens = 50;
+
+// A text on its way through the model, with every head recorded.
+struct Reading {
+  Reading(const Model& model, const Kernels& kernels, const std::vector<TokenId>& text)
+      : recorder(model, kernels, {parse_head_set("*.*", model.config())}, text.size(), text.size()),
+        job(text, recorder.watcher()) {}
+
+  Recorder recorder;
+  Job job;
+};
+
+void add_scores(const Reading& reading, size_t threads, Survey& survey) {
+  const std::vector<HeadScores> scores = score_heads(reading.recorder.map(reading.job.tokens), threads);
+  auto next = scores.begin();
+  for (std::vector<HeadScores>& layer : survey.heads) {
+    for (HeadScores& head : layer) head += *next++;
+  }
+  ++survey.texts;
+  survey.tokens += reading.job.tokens.size();
+}
+
+// The tokens that stand for text.
+std::vector<TokenId> ordinary_tokens(const Model& model) {
+  std::vector<TokenId> tokens;
+  for (TokenId id = 0; id < std::min(model.tokenizer.size(), model.config().vocabulary); ++id) {
+    if (!model.tokenizer.is_special(id) && !model.tokenizer.bytes(id).empty()) tokens.push_back(id);
+  }
+  return tokens;
+}
+
+// A model without BOS has learnt to start a text after the end of another.
+TokenId start_token(const Model& model) {
+  const std::vector<TokenId>& ends = model.defaults.end_tokens;
+  return model.prompts.bos().value_or(ends.empty() ? 0 : ends.back());
+}
+
+double mean_loss(std::span<const double> logprobs) {
+  return -std::accumulate(logprobs.begin(), logprobs.end(), 0.0) / static_cast<double>(logprobs.size());
+}
+
+}  // namespace
+
+Survey survey_heads(const Model& model, std::span<const std::vector<TokenId>> texts,
+                    const RunnerOptions& options, const Progress& progress) {
+  const Config& config = model.config();
+  Survey survey;
+  survey.heads.assign(config.layers(), std::vector<HeadScores>(config.attention.heads));
+  Runner runner(model.weights, options);
+  while (survey.texts < texts.size()) {
+    // Short texts run together, about a step's worth at a time.
+    std::deque<Reading> readings;
+    size_t rows = 0;
+    for (const std::vector<TokenId>& text : texts.subspan(survey.texts)) {
+      rows += text.size();
+      if (!readings.empty() && (rows > Decoder::max_rows || !runner.wants_jobs())) break;
+      runner.add(readings.emplace_back(model, *options.compute.kernels, text).job);
+    }
+    runner.finish();
+    for (const Reading& reading : readings) add_scores(reading, options.compute.threads, survey);
+    progress("texts", survey.texts, texts.size());
+  }
+  return survey;
+}
+
+std::vector<TokenId> repeated_text(const Model& model, uint64_t seed) {
+  std::vector<TokenId> drawn = ordinary_tokens(model);
+  const size_t count = std::min({random_tokens, drawn.size(), (model.config().context - 1) / 2});
+  if (count < 2) fail("the model's context or vocabulary is too small for a repeated text. Give a --prompt.");
+  for (size_t i = 0; i < count; ++i)
+    std::swap(drawn[i], drawn[i + random_bits(seed, i) % (drawn.size() - i)]);
+  std::vector<TokenId> text(1 + 2 * count, start_token(model));
+  for (size_t i = 0; i < 2 * count; ++i) text[1 + i] = drawn[i % count];
+  return text;
+}
+
+Survey survey_repeated_text(const Model& model, uint64_t seed, const RunnerOptions& options) {
+  const std::vector<TokenId> text = repeated_text(model, seed);
+  Survey survey = survey_heads(model, {&text, 1}, options);
+
+  Scoring scoring(text, 1);
+  Runner runner(model.weights, options);
+  runner.add(scoring);
+  runner.finish();
+  scoring.check();
+  const std::span<const double> logprobs = scoring.logprobs();
+  const size_t scored = logprobs.size() / 2 - 1;
+  survey.loss = {mean_loss(logprobs.subspan(1, scored)), mean_loss(logprobs.last(scored))};
+  return survey;
+}
+
+}  // namespace attn_run
