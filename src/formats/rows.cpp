@@ -85,8 +85,7 @@ RowFormat format_by_extension(const std::filesystem::path& path) {
   return extension == ".json" ? RowFormat::json : RowFormat::jsonl;
 }
 
-std::unique_ptr<RowParser> make_parser(const std::filesystem::path& path, RowOptions options) {
-  const RowFormat format = options.format.value_or(format_by_extension(path));
+std::unique_ptr<RowParser> make_parser(RowFormat format, RowOptions options) {
   if (format == RowFormat::csv) return make_table_parser(std::move(options));
   if (format == RowFormat::text) return std::make_unique<TextParser>(std::move(options.text_field));
   return make_json_parser(format);
@@ -110,7 +109,9 @@ void refuse_other_formats(std::string_view start) {
 
 struct RowReader::State {
   State(const std::filesystem::path& path, RowOptions options)
-      : file(path, O_RDONLY), parser(make_parser(path, std::move(options))) {}
+      : file(path, O_RDONLY),
+        format(options.format.value_or(format_by_extension(path))),
+        parser(make_parser(format, std::move(options))) {}
 
   bool readable(int milliseconds) const {
     pollfd request = {.fd = file.number(), .events = POLLIN};
@@ -164,6 +165,7 @@ struct RowReader::State {
   }
 
   Descriptor file;
+  RowFormat format;
   std::unique_ptr<RowParser> parser;
   std::array<char, 65536> buffer;
   std::string start;  // the first bytes, until there are enough to tell a BOM or a signature
@@ -209,6 +211,8 @@ std::optional<InputRow> RowReader::read() {
     wait();
   }
 }
+
+RowFormat RowReader::format() const { return state_->format; }
 
 std::optional<double> RowReader::fraction_read() const {
   struct stat status;

@@ -70,7 +70,7 @@ class PromptBuilder::State {
     if (prompt.is_chat) {
       prompt.ids = encode_chat(spec, date);
     } else if (const auto* text = std::get_if<std::string>(&spec.content)) {
-      prompt.ids = encode_raw(*text, spec.bos != false);
+      prompt.ids = encode_raw(*text, spec);
     } else {
       prompt.ids = std::get<std::vector<TokenId>>(spec.content);
     }
@@ -104,13 +104,13 @@ class PromptBuilder::State {
         subject);
   }
 
-  std::vector<TokenId> encode_raw(const std::string& text, bool allows_bos) const {
+  std::vector<TokenId> encode_raw(const std::string& text, const PromptSpec& spec) const {
     in_context("prompt", [&] { check_utf8(text); });
-    auto ids = tokenizer_.encode(text);
+    auto ids = tokenizer_.encode(text, {.literal = spec.literal});
     const auto added = tokenizer_.prefix();
     if (added.empty()) return ids;
     const bool text_has_its_own = ids.size() > added.size() && ids[added.size()] == added.front();
-    if (!allows_bos || text_has_its_own) ids.erase(ids.begin());
+    if (spec.bos == false || text_has_its_own) ids.erase(ids.begin());
     return ids;
   }
 

@@ -59,6 +59,8 @@ class RowReader {
   // The next row, however long it takes, or nothing at the end.
   std::optional<InputRow> read();
 
+  RowFormat format() const;
+
   // The share of a regular file's bytes that the rows given so far took up. Nothing for a pipe.
   std::optional<double> fraction_read() const;
 

@@ -33,6 +33,7 @@ struct PromptSpec {
   std::optional<bool> bos;  // overrides whether the prompt starts with BOS
   bool think = false;
   std::optional<std::string> date;  // YYYY-MM-DD, for templates; one fixed date by default
+  std::vector<Range> literal = {};  // bytes of a raw text in which no special token is recognised
 };
 
 // An Error unless `text` is a real day, written YYYY-MM-DD.
