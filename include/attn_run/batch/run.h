@@ -1,0 +1,62 @@
+// A file of rows in, a line per result out: in order, in constant memory, and safe to stop at any moment.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+
+#include "attn_run/batch/workload.h"
+#include "attn_run/model/model.h"
+
+namespace attn_run::batch {
+
+// Every `count`th result, from the `index`th.
+struct Shard {
+  uint64_t index = 0;
+  uint64_t count = 1;
+
+  // "I/N"; anything else is a usage error.
+  static Shard parse(std::string_view text);
+};
+
+// The items that a run answers.
+struct Input {
+  std::filesystem::path path = "-";
+  std::optional<RowFormat> format;
+  bool is_split = false;  // it holds what Batch::split wrote, to which the next two were already applied
+  Shard shard;
+  std::optional<uint64_t> limit;  // the last request's number
+};
+
+struct Tally {
+  uint64_t kept = 0;               // lines that an earlier run wrote
+  uint64_t done = 0;               // lines, with those
+  uint64_t failed = 0;             // of them
+  TokenCount tokens;               // of this run
+  std::optional<double> fraction;  // of the input that is done
+  double kept_fraction = 0;        // that was done when this run began
+  std::string first_error;         // of this run
+};
+
+struct Options {
+  Input input;
+  std::filesystem::path output = "-";
+  bool overwrite = false;
+
+  uint64_t model_hash = 0;
+  Json settings = Json::object();  // that change results, beside the workload's own and in the same form
+
+  // Called often, while it waits too. Returning false stops the run, after a whole line.
+  std::function<bool(const Tally&)> go_on = [](const Tally&) { return true; };
+};
+
+// Answers the items that the output file lacks.
+Tally run(const Model& model, Workload& workload, const Options& options, const RunnerOptions& runner);
+
+// Prints the first prompt, the settings, token totals and the lines that would fail. The model does not run.
+Tally dry_run(const Model& model, Workload& workload, const Options& options);
+
+// Prints the items that the output file lacks, one a line. Any process with the same model and settings
+// answers each with the very line that run() would write.
+Tally split(Workload& workload, const Options& options);
+
+}  // namespace attn_run::batch

@@ -1,0 +1,95 @@
+// What a command does with the rows of a file. Order, shards, checks and resuming are the same for all.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "attn_run/formats/rows.h"
+#include "attn_run/generate/runner.h"
+
+namespace attn_run::batch {
+
+// A row of the input, as all of its results share it.
+struct Source {
+  InputRow row;
+  Json id;             // its own, or else its number
+  size_t results = 1;  // lines of output
+  uint64_t hash = 0;   // of its content
+  size_t bytes = 0;    // about what it takes in memory
+  std::string name;    // unique and safe as a file name, if the workload wants one
+};
+
+// What one line of the output answers.
+struct Item {
+  std::shared_ptr<const Source> source;
+  size_t sample = 0;
+  std::optional<double> fraction;  // of the input that is done once this is, if that is known
+};
+
+struct TokenCount {
+  uint64_t prompt = 0;
+  uint64_t output = 0;
+
+  void operator+=(const TokenCount& more) {
+    prompt += more.prompt;
+    output += more.output;
+  }
+};
+
+// An item on its way to a result.
+class Task {
+ public:
+  virtual ~Task() = default;
+
+  // Gives the runner what there is to do, and returns whether all is done. An Error stops the whole run.
+  virtual bool advance(Runner& runner) = 0;
+
+  // Once it is done: the members of its line, after `check`. An Error fails this line alone.
+  virtual Json result() const = 0;
+
+  // Before it is done, `output` is the most that there can be.
+  virtual TokenCount tokens() const = 0;
+
+  // What the model reads first.
+  virtual std::span<const TokenId> prompt() const = 0;
+};
+
+class Workload {
+ public:
+  virtual ~Workload() = default;
+
+  virtual RowOptions row_options() const = 0;
+
+  // Every option that changes results, under its flag; null where it is not set.
+  virtual Json settings() const = 0;
+
+  // An Error if the settings can suit no row. `first` is the first one, if it has come.
+  virtual void check_settings(const Source* /*first*/) const {}
+
+  // A table has only text: gives its cells the types that they would have in JSON.
+  virtual void read_cells(Json& fields) const = 0;
+
+  virtual bool wants_names() const { return false; }
+
+  // The next three are called for every row that a run skips, so they are cheap and never fail.
+  virtual size_t result_count(const InputRow& /*row*/) const { return 1; }
+  // The members of a line before `check`.
+  virtual Json identify(const Source& source) const { return {{"id", source.id}}; }
+  // Whatever else a row's place in the file decides about its results.
+  virtual uint64_t seed(const InputRow& /*row*/) const { return 0; }
+
+  // The row is not broken. An Error fails this line alone.
+  virtual std::unique_ptr<Task> start(const Item& item) = 0;
+
+  // The members of a failed line after `check`. The first is "error".
+  virtual Json failure(const Item& /*item*/, const std::string& message) const {
+    return {{"error", message}};
+  }
+};
+
+// The fields to return under `meta`; left out, all of them.
+using Keep = std::optional<std::vector<std::string>>;
+
+}  // namespace attn_run::batch

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+
+#include "attn_run/batch/requests.h"
+
+namespace attn_run::batch {
+
+// A task of one answer or, for an OpenAI line, several.
+class Answers final : public Task {
+ public:
+  // Makes the members of the result line.
+  using Present = std::function<Json(std::span<const std::unique_ptr<Answer>>)>;
+
+  Answers(const Model& model, const MakeWitness& make_witness, Present present)
+      : model_(model), make_witness_(make_witness), present_(std::move(present)) {}
+
+  // `name` is for its files.
+  void add(std::shared_ptr<const Plan> plan, uint64_t seed, size_t sample, const std::string& name);
+
+  bool advance(Runner& runner) override;
+  Json result() const override;
+  TokenCount tokens() const override;
+  std::span<const TokenId> prompt() const override { return answers_.front()->plan().prompt.ids; }
+
+ private:
+  void write_files(size_t index);
+
+  const Model& model_;
+  const MakeWitness& make_witness_;
+  Present present_;
+  std::vector<std::unique_ptr<Witness>> witnesses_;  // one for each answer, or none
+  std::vector<std::unique_ptr<Answer>> answers_;
+  size_t finished_ = 0;  // the first so many
+  std::vector<std::string> files_;
+};
+
+}  // namespace attn_run::batch

@@ -1,0 +1,63 @@
+#include "fields.h"
+
+#include <spdlog/fmt/ranges.h>
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+
+#include "attn_run/base/error.h"
+
+namespace attn_run::batch {
+
+const Json* find_field(const Json& fields, std::string_view name) {
+  const auto found = fields.find(name);
+  return found == fields.end() || found->is_null() ? nullptr : &*found;
+}
+
+const std::string& text_field(const Json& fields, std::string_view name) {
+  const Json* value = find_field(fields, name);
+  if (value == nullptr) fail("the row has no field {}", excerpt(name));
+  if (!value->is_string()) fail("{}: expected text, but found {}", name, excerpt(*value));
+  return value->get_ref<const std::string&>();
+}
+
+void drop_empty_cells(Json& fields, std::span<const std::string> names) {
+  const auto drop_if_empty = [&](const std::string& name) {
+    if (const Json* cell = find_field(fields, name); cell != nullptr && *cell == "") fields.erase(name);
+  };
+  drop_if_empty("id");
+  std::ranges::for_each(names, drop_if_empty);
+}
+
+void parse_cell(Json& fields, std::string_view name) {
+  const auto cell = fields.find(name);
+  if (cell == fields.end()) return;
+  try {
+    if (Json value = parse_json(cell->get_ref<const std::string&>()); value.is_structured())
+      *cell = std::move(value);
+  } catch (const Error&) {
+    // It stays text, and the field's reader says what it expected.
+  }
+}
+
+Json Meta::of(const Json& fields, const std::function<bool(const std::string&)>& used) {
+  Json::object_t meta;
+  std::vector<std::string> news;
+  for (const auto& [name, value] : fields.items()) {
+    if (keep_ ? std::ranges::find(*keep_, name) == keep_->end() : name == "id" || used(name)) continue;
+    meta.emplace_back(name, value);
+    if (announce_ && !keep_ && is_news(name)) news.push_back(excerpt(name));
+  }
+  if (!news.empty()) spdlog::info("not a setting, so returned under meta: {}", fmt::join(news, ", "));
+  for (const std::string& name : kept()) {
+    if (!fields.contains(name) && is_news(name)) spdlog::warn("--keep: a row has no field {}", excerpt(name));
+  }
+  return meta.empty() ? Json() : Json(std::move(meta));
+}
+
+bool Meta::is_news(const std::string& name) {
+  constexpr size_t most_mentioned = 100;
+  return mentioned_.size() < most_mentioned && mentioned_.insert(name).second;
+}
+
+}  // namespace attn_run::batch

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <exception>
+
+#include "attn_run/batch/run.h"
+#include "file_names.h"
+
+namespace attn_run::batch {
+
+// Turns the rows of an input into the items of one shard.
+class ItemReader {
+ public:
+  // Reads up to the first item, unless that means waiting, so that a wrong input or setting shows at once.
+  ItemReader(const Input& input, const Workload& workload);
+
+  // The next item, or null if it has not arrived or the input has ended(). It never waits.
+  const Item* peek();
+  // The item that peek() showed.
+  Item take();
+  bool ended() const;
+  void wait() { rows_.wait(); }
+
+  // Whether it ended at the limit, not at the end of the input.
+  bool reached_limit() const { return limit_ && last_number_ >= *limit_; }
+
+ private:
+  bool read_source();
+  Item item_from_split(InputRow row) const;
+  std::shared_ptr<Source> make_source(InputRow row) const;
+  std::optional<double> fraction_after(size_t sample) const;
+
+  const Workload& workload_;
+  RowReader rows_;
+  bool is_split_;
+  Shard shard_;
+  std::optional<uint64_t> limit_;
+  FileNames names_;
+
+  std::optional<Item> next_;
+  std::shared_ptr<const Source> source_;  // the latest
+  size_t sample_ = 0;                     // its next
+  uint64_t last_number_ = 0;
+  uint64_t to_skip_;  // results of other shards before the next of this one
+  double fraction_before_ = 0;
+  std::optional<double> fraction_;
+};
+
+// A line that stands for the item in another process.
+std::string split_line(const Item& item);
+
+// "line 3: <cause>"
+std::string at_line(const Item& item, std::string_view cause);
+
+// The workload's task, or an Error for a broken row.
+std::unique_ptr<Task> start(Workload& workload, const Item& item);
+
+}  // namespace attn_run::batch

@@ -1,0 +1,61 @@
+#include "truncate.h"
+
+#include "attn_run/base/error.h"
+#include "attn_run/base/utf8.h"
+#include "fields.h"
+
+namespace attn_run::batch {
+namespace {
+
+size_t room_for_output(const Plan& plan) {
+  if (plan.choices.empty()) return plan.request.max_tokens.value_or(1);
+  return plan.max_tokens + (plan.end_of_turn ? 1 : 0);
+}
+
+// The start of `text` that its first `count` tokens cover, in whole characters.
+std::string first_tokens(const Tokenizer& tokenizer, const std::string& text, std::span<const TokenId> ids,
+                         size_t count) {
+  const size_t bytes = tokenizer.transcribe(ids.first(count + 1)).offsets[count].begin;
+  return text.substr(0, valid_utf8_prefix(std::string_view(text).substr(0, bytes)));
+}
+
+}  // namespace
+
+Fitted plan_truncated(const Model& model, const Planner& planner, const Json& fields,
+                      const std::string& field,
+                      const std::function<Request(const Json& fields)>& make_request) {
+  const size_t context = model.config().context;
+  const auto plan_if_it_fits = [&](const Json& row) -> std::shared_ptr<const Plan> {
+    try {
+      auto plan = planner.plan(make_request(row));
+      return room_for_output(*plan) <= context - plan->prompt.ids.size() ? plan : nullptr;
+    } catch (const Error&) {
+      return nullptr;  // If length was not the cause, the shortest prompt shows it again.
+    }
+  };
+  if (auto whole = plan_if_it_fits(fields)) return {whole};
+
+  if (find_field(fields, field) == nullptr) planner.plan(make_request(fields));
+  const std::string& text = in_context("--truncate", [&] { return std::cref(text_field(fields, field)); });
+  const Range all{0, text.size()};
+  const std::vector<TokenId> ids = model.tokenizer.encode(text, {.add_special = false, .literal = {&all, 1}});
+  Json row = fields;
+  Fitted best;
+  // Bisection, since a template may use the field twice, or change it.
+  for (size_t fits = 0, too_many = std::min(ids.size(), context + 1); fits + 1 < too_many;) {
+    const size_t count = (fits + too_many) / 2;
+    row[field] = first_tokens(model.tokenizer, text, ids, count);
+    auto plan = plan_if_it_fits(row);
+    (plan ? fits : too_many) = count;
+    if (plan) best = {std::move(plan), ids.size() - count};
+  }
+  if (best.plan) return best;
+  const auto shortest = planner.plan(make_request(row));
+  fail(
+      "even with {} cut to one token, the prompt has {} tokens and the output may have {}, but the context "
+      "holds {}. Lower the most tokens (-n).",
+      excerpt(field), with_commas(shortest->prompt.ids.size()), with_commas(room_for_output(*shortest)),
+      with_commas(context));
+}
+
+}  // namespace attn_run::batch
