@@ -37,3 +37,7 @@ attn_run_tests(hub REAL LIBRARIES attn_run_hub)
 attn_run_tests(text LIBRARIES attn_run_text)
 attn_run_tests(loader LIBRARIES attn_run_loader attn_run_inspect)
 include(attention/tests.cmake)
+attn_run_tests(e2e)
+add_dependencies(test_e2e attn-run)
+set_source_files_properties(support/program.cpp PROPERTIES COMPILE_DEFINITIONS
+                            ATTN_RUN_PROGRAM="${PROJECT_BINARY_DIR}/attn-run")

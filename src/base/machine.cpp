@@ -85,4 +85,8 @@ uint64_t available_memory(const fs::path& root) {
   return bytes;
 }
 
+uint64_t peak_memory() { return number_in("/proc/self/status", "VmHWM:").value_or(0) * 1024; }
+
+fs::path program_path() { return fs::read_symlink("/proc/self/exe"); }
+
 }  // namespace attn_run

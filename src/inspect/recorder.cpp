@@ -14,8 +14,7 @@ Queries Queries::parse(std::string_view text) {
   if (text == "last") return {Kind::last};
   if (text == "generated") return {Kind::generated};
   if (const auto range = parse_range(text, std::numeric_limits<size_t>::max())) return {Kind::range, *range};
-  fail_usage("--queries is '{}', but must be all, last, generated, or positions such as 10-20",
-             printable(text));
+  fail_usage("expected all, last, generated, or positions such as 10-20, but found '{}'", printable(text));
 }
 
 Range Queries::in(size_t prompt_tokens, size_t tokens) const {

@@ -12,4 +12,9 @@ size_t default_thread_count(const std::filesystem::path& root = "/");
 // The bytes that can be allocated without swapping, within the cgroup's and the address space's limits.
 uint64_t available_memory(const std::filesystem::path& root = "/");
 
+// The most memory that this process has had resident, in bytes.
+uint64_t peak_memory();
+
+std::filesystem::path program_path();
+
 }  // namespace attn_run

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+#include "attn_run/generate/answer.h"
+#include "attn_run/inspect/recorder.h"
+
+namespace attn_run {
+
+// Watches one answer as it is written, and then writes its attention.
+class AnswerDump {
+ public:
+  // A usage error, before any work, if a file cannot hold the selection or could pass `max_bytes`.
+  AnswerDump(const Model& model, const Compute& compute, const Plan& plan, Selection selection,
+             std::vector<std::filesystem::path> files, uint64_t max_bytes);
+
+  Watcher watcher() { return recorder_.watcher(); }
+
+  // Once the answer is done. It is valid while this object is.
+  AttentionMap map(const Answer& answer) const;
+
+  // Writes every file, and returns their sizes.
+  std::vector<uint64_t> write(const Answer& answer) const;
+
+  const std::vector<std::filesystem::path>& files() const { return files_; }
+
+ private:
+  Recorder recorder_;
+  std::vector<std::filesystem::path> files_;
+  size_t threads_;
+};
+
+}  // namespace attn_run

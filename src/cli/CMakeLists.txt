@@ -1,0 +1,13 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(attn-run ${sources})
+target_link_libraries(attn-run PRIVATE attn_run_loader attn_run_report CLI11::CLI11)
+
+set(data_folder ${CMAKE_INSTALL_FULL_DATADIR}/attn-run)
+file(RELATIVE_PATH data_from_program ${CMAKE_INSTALL_FULL_BINDIR} ${data_folder})
+target_compile_definitions(attn-run PRIVATE ATTN_RUN_VERSION="${PROJECT_VERSION}"
+                           ATTN_RUN_DESCRIPTION="${PROJECT_DESCRIPTION}"
+                           ATTN_RUN_DATA_FROM_PROGRAM="${data_from_program}")
+# Nothing here is hot, and this halves the time to compile it.
+target_compile_options(attn-run PRIVATE -O1)
+
+install(TARGETS attn-run)

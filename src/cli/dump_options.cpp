@@ -1,0 +1,42 @@
+#include "dump_options.h"
+
+#include "attn_run/base/error.h"
+#include "attn_run/report/dump.h"
+
+namespace attn_run {
+
+void DumpOptions::declare(Options& options, std::string_view file_help) {
+  options.group("Attention");
+  options.repeatable("--dump-attention", "FILE", file_help, [this](const auto& files) {
+    for (const std::string& file : files) dump_format(files_.emplace_back(file));
+  });
+  options.flag("--show-attention", "Draw the weights in the terminal", show_);
+  options.text("--heads", "HEADS", "Only these LAYER.HEAD, such as 5.1,6.9 or 7.* or 0-3.2-5", heads_);
+  options.value("--queries", "ROWS", "Only these rows: all, last, generated, or positions A-B",
+                [this](const std::string& text) { queries_ = Queries::parse(text); });
+  options.choice("--merge-heads", {"mean", "max"}, "Merge each layer's heads into one matrix",
+                 [this](size_t index) { merge_ = static_cast<Merge>(index); });
+  options.count("--top-keys", "Keep only the N heaviest keys of each row", 1, 1 << 24, top_keys_);
+  options.size("--max-dump-size", "Refuse a file that could be larger (2GB)", max_bytes_);
+}
+
+void DumpOptions::check() const {
+  if (wanted() || !(heads_ || queries_ || merge_ || top_keys_ != 0)) return;
+  fail_usage(
+      "--heads, --queries, --merge-heads and --top-keys need --dump-attention FILE or --show-attention");
+}
+
+std::unique_ptr<AnswerDump> DumpOptions::make(const Engine& engine, const Plan& plan,
+                                              std::vector<std::filesystem::path> files) const {
+  Selection selection{
+      in_context("--heads", [&] { return parse_head_set(heads_.value_or("*.*"), engine.model.config()); }),
+      queries_.value_or(Queries()), merge_, top_keys_};
+  return std::make_unique<AnswerDump>(engine.model, engine.compute(), plan, std::move(selection),
+                                      std::move(files), max_bytes_);
+}
+
+std::filesystem::path sample_file(std::filesystem::path file, size_t sample) {
+  return file.replace_extension(fmt::format(".{}{}", sample, file.extension().string()));
+}
+
+}  // namespace attn_run

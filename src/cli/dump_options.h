@@ -1,0 +1,39 @@
+#pragma once
+
+#include <memory>
+
+#include "attn_run/report/answer_dump.h"
+#include "model_options.h"
+
+namespace attn_run {
+
+// Which attention weights the user wants, and where.
+class DumpOptions {
+ public:
+  void declare(Options& options, std::string_view file_help);
+
+  // A usage error if weights are selected, but nothing is to be done with them.
+  void check() const;
+
+  bool wanted() const { return show_ || !files_.empty(); }
+  bool shows() const { return show_; }
+  const std::vector<std::filesystem::path>& files() const { return files_; }
+
+  // For one answer to `plan`, which goes to `files`.
+  std::unique_ptr<AnswerDump> make(const Engine& engine, const Plan& plan,
+                                   std::vector<std::filesystem::path> files) const;
+
+ private:
+  std::vector<std::filesystem::path> files_;
+  bool show_ = false;
+  std::optional<std::string> heads_;
+  std::optional<Queries> queries_;
+  std::optional<Merge> merge_;
+  size_t top_keys_ = 0;
+  uint64_t max_bytes_ = 2'000'000'000;
+};
+
+// Where one of several samples goes: a.json becomes a.3.json.
+std::filesystem::path sample_file(std::filesystem::path file, size_t sample);
+
+}  // namespace attn_run

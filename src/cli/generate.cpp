@@ -1,0 +1,149 @@
+#include <algorithm>
+#include <deque>
+
+#include "attn_run/base/error.h"
+#include "attn_run/base/utf8.h"
+#include "attn_run/report/dump.h"
+#include "command.h"
+#include "conversation.h"
+#include "dump_options.h"
+#include "request_options.h"
+
+namespace attn_run {
+namespace {
+
+class Generate final : public Command {
+ public:
+  void declare(Options& options) override {
+    model_.declare(options);
+    model_.declare_batching(options);
+    options.group("Prompt (or pipe it in)");
+    prompt_.declare_text(options, "The prompt. For a chat model it is the user's turn");
+    prompt_.declare_ids(options);
+    prompt_.declare_messages(options);
+    options.flag("-i,--interactive", "Hold a conversation", interactive_);
+    request_.declare(options);
+    options.group("Output");
+    options.flag("--json", "Print a line of JSON for each sample, not its text", json_);
+    dumps_.declare(options, "Write the weights as .json, .npy, .html or .svg; repeatable");
+  }
+
+  int run() override {
+    Request request = request_.request();
+    check(request);
+    if (!interactive_ || prompt_.given()) request.prompt.content = prompt_.read();
+    if (request_.drew_seed() && !json_) spdlog::info("the seed is {}", request.seed.value_or(0));
+    const Engine engine = model_.load();
+    interactive_ ? converse(engine, request, form()) : write_samples(engine, std::move(request));
+    return 0;
+  }
+
+ private:
+  struct Sample {
+    std::unique_ptr<AnswerDump> dump;
+    std::unique_ptr<Answer> answer;
+  };
+
+  bool dumps_to_stdout() const { return std::ranges::count(dumps_.files(), "-") > 0; }
+
+  AnswerPrinter::Form form() const {
+    if (dumps_to_stdout()) return AnswerPrinter::Form::nothing;
+    return json_ ? AnswerPrinter::Form::json : AnswerPrinter::Form::text;
+  }
+
+  void check(const Request& request) const {
+    dumps_.check();
+    if (interactive_ && (dumps_.wanted() || request.samples > 1)) {
+      fail_usage("--interactive takes no --samples, --dump-attention or --show-attention");
+    }
+    if (dumps_to_stdout() && (json_ || dumps_.shows() || request.samples > 1)) {
+      fail_usage(
+          "--dump-attention - takes all of stdout. Name a file, or drop --json, --show-attention and "
+          "--samples.");
+    }
+    if (request.logprobs && !json_) fail_usage("--logprobs appear only in JSON. Add --json.");
+  }
+
+  std::vector<std::filesystem::path> dump_targets(const Plan& plan, size_t sample) const {
+    std::vector<std::filesystem::path> files = dumps_.files();
+    if (plan.request.samples == 1) return files;
+    for (std::filesystem::path& file : files) file = sample_file(file, sample);
+    return files;
+  }
+
+  void check_dump_targets(const Engine& engine, const Plan& plan) const {
+    std::vector<std::filesystem::path> outputs;
+    for (size_t sample = 0; sample < plan.request.samples; ++sample) {
+      for (const auto& file : dump_targets(plan, sample))
+        std::ranges::copy(dump_files(file), std::back_inserter(outputs));
+    }
+    std::vector<std::filesystem::path> inputs = engine.model.files;
+    std::ranges::copy(prompt_.files(), std::back_inserter(inputs));
+    std::ranges::copy(request_.files(), std::back_inserter(inputs));
+    check_outputs(outputs, inputs);
+  }
+
+  Sample start(const Engine& engine, const std::shared_ptr<const Plan>& plan, size_t index) const {
+    Sample sample;
+    if (dumps_.wanted()) sample.dump = dumps_.make(engine, *plan, dump_targets(*plan, index));
+    sample.answer = Answer::make(engine.model, plan, plan->request.seed.value_or(0), index,
+                                 sample.dump ? sample.dump->watcher() : Watcher());
+    return sample;
+  }
+
+  // Samples run together, and are printed in order.
+  void write_samples(const Engine& engine, Request request) const {
+    const auto plan = Planner(engine.model).plan(std::move(request));
+    warn_of_idle_filter(*plan);
+    if (dumps_.wanted()) check_dump_targets(engine, *plan);
+
+    std::deque<Sample> open;
+    AnswerPrinter printer(form());
+    Runner runner(engine.model.weights, engine.options);
+    const size_t most_open = (dumps_.wanted() ? 1 : 8) * engine.options.batch_size;
+    for (size_t started = 0; started < plan->request.samples || !open.empty();) {
+      while (started < plan->request.samples && open.size() < most_open)
+        open.push_back(start(engine, plan, started++));
+      for (const Sample& sample : open) sample.answer->advance(runner);
+      runner.step();
+      for (; !open.empty() && open.front().answer->advance(runner); open.pop_front()) {
+        printer.finish(*open.front().answer);
+        if (open.front().dump) deliver(open.front(), engine.compute());
+      }
+      if (!open.empty()) printer.follow(*open.front().answer);
+    }
+    printer.report_stats();
+  }
+
+  void deliver(const Sample& sample, const Compute& compute) const {
+    const Answer& answer = *sample.answer;
+    const std::vector<uint64_t> sizes = sample.dump->write(answer);
+    for (size_t i = 0; i < sizes.size(); ++i) {
+      const std::string file = sample.dump->files()[i].string();
+      spdlog::info("wrote {} of attention to {}: {} prompt and {} generated tokens", format_size(sizes[i]),
+                   file == "-" ? "stdout" : printable(file), with_commas(answer.plan().prompt.ids.size()),
+                   with_commas(answer.result().token_ids.size()));
+    }
+    if (!dumps_.shows()) return;
+    print(draw_attention(sample.dump->map(answer), terminal_width(Stream::out), wants_colour(),
+                         compute.threads));
+  }
+
+  ModelOptions model_;
+  PromptSource prompt_;
+  RequestOptions request_;
+  DumpOptions dumps_;
+  bool interactive_ = false;
+  bool json_ = false;
+};
+
+}  // namespace
+
+const CommandEntry generate_command{
+    "generate",
+    "Continue a prompt, or answer it",
+    {R"(attn-run -m HuggingFaceTB/SmolLM2-135M-Instruct -p "Why is the sky blue?")",
+     R"(attn-run -m openai-community/gpt2 -p "Hello there" -n 20 --dump-attention a.html)"},
+    make_command<Generate>};
+
+}  // namespace attn_run

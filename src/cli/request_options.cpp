@@ -1,0 +1,122 @@
+#include "request_options.h"
+
+#include <nlohmann/json.hpp>
+#include <random>
+
+#include "attn_run/base/error.h"
+#include "attn_run/base/input_file.h"
+#include "attn_run/base/utf8.h"
+#include "command.h"
+#include "terminal.h"
+
+namespace attn_run {
+
+void PromptSource::declare_text(Options& options, std::string_view help) {
+  options.value("-p,--prompt", "TEXT", help, [this](const std::string& text) {
+    check_utf8(text);
+    text_ = without_bom(text);
+  });
+  options.text("-f,--prompt-file", "FILE", "The same from a file; with -p, it follows after a blank line",
+               file_);
+}
+
+void PromptSource::declare_ids(Options& options) {
+  options.value("--prompt-ids", "1,2,3", "The prompt as token ids",
+                [this](const std::string& text) { ids_ = parse_token_ids(text); });
+}
+
+void PromptSource::declare_messages(Options& options) {
+  options.text("--messages", "FILE", R"(A conversation, as a JSON list of {"role", "content"})", messages_);
+}
+
+std::optional<std::string> PromptSource::text() const {
+  if (!file_) return text_;
+  const std::string content = read_text(*file_, max_request_bytes);
+  return text_ ? *text_ + "\n\n" + content : content;
+}
+
+decltype(PromptSpec::content) PromptSource::read() const {
+  if ((text_ || file_ ? 1 : 0) + (ids_ ? 1 : 0) + (messages_ ? 1 : 0) > 1) {
+    fail_usage("there is more than one prompt. Give text (-p, -f), or --prompt-ids, or --messages.");
+  }
+  if (ids_) return *ids_;
+  if (messages_) {
+    const Json conversation = read_json(*messages_);
+    return in_context(input_name(*messages_), [&] { return parse_messages(conversation); });
+  }
+  if (const auto content = text()) return *content;
+  if (is_terminal(Stream::in)) throw NeedsHelp();
+  std::string piped = read_text("-", max_request_bytes);
+  if (piped.empty()) fail_usage("there is no prompt. Give one with -p TEXT, -f FILE or on stdin.");
+  return piped;
+}
+
+std::vector<std::filesystem::path> PromptSource::files() const {
+  std::vector<std::filesystem::path> all;
+  if (file_) all.emplace_back(*file_);
+  if (messages_) all.emplace_back(*messages_);
+  return all;
+}
+
+void declare_prompt_form(Options& options, PromptSpec& spec) {
+  options.flag("--raw", "Take the prompt as it is, without the chat template", spec.raw);
+  options.flag("--bos", "Start with the BOS token", [&spec] { spec.bos = true; });
+  options.flag("--no-bos", "Start without it", [&spec] {
+    if (spec.bos) fail("it contradicts --bos");
+    spec.bos = false;
+  });
+  options.flag("--think", "Let a reasoning model think before it answers", spec.think);
+  options.value("--date", "YYYY-MM-DD", "The date that a chat template sees (2024-07-26)",
+                [&spec](const std::string& date) {
+                  parse_date(date);
+                  spec.date = date;
+                });
+}
+
+void RequestOptions::declare(Options& options) {
+  declare_prompt_form(options, request_.prompt);
+  for (const RequestField& field : request_fields()) {
+    if (field.name == "max_tokens") options.group("Generation");
+    if (field.name == "samples") options.group("Sampling (by default as the model suggests, or else greedy)");
+    declare_field(options, field);
+  }
+  options.flag("--no-draft", "Do not guess tokens ahead; the output is the same",
+               [this] { request_.draft = false; });
+}
+
+void RequestOptions::declare_field(Options& options, const RequestField& field) {
+  options.repeatable(field.flags, field.value_name, field.help, [this, &field](const auto& values) {
+    if (field.name == "seed" && values.back() == "random") {
+      std::random_device device;
+      request_.seed = derive_seed(device(), device());
+      drew_seed_ = true;
+      return;
+    }
+    switch (field.takes) {
+      case RequestField::Takes::nothing: return field.set(request_, true);
+      case RequestField::Takes::value: return field.set(request_, values.back());
+      case RequestField::Takes::values: return field.set(request_, values);
+      case RequestField::Takes::json_file: json_files_.emplace_back(&field, values.back());
+    }
+  });
+}
+
+Request RequestOptions::request() const {
+  Request request = request_;
+  for (const auto& [field, file] : json_files_) field->set(request, read_json(file));
+  return request;
+}
+
+std::vector<std::filesystem::path> RequestOptions::files() const {
+  std::vector<std::filesystem::path> all;
+  for (const auto& [field, file] : json_files_) all.emplace_back(file);
+  return all;
+}
+
+void warn_of_idle_filter(const Plan& plan) {
+  if (!plan.has_idle_filter()) return;
+  spdlog::warn(
+      "--top-k, --top-p and --min-p do nothing while decoding is greedy. Set --temperature above 0.");
+}
+
+}  // namespace attn_run

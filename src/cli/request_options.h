@@ -1,0 +1,60 @@
+#pragma once
+
+#include <filesystem>
+
+#include "attn_run/generate/plan.h"
+#include "options.h"
+
+namespace attn_run {
+
+// Where a prompt comes from.
+class PromptSource {
+ public:
+  // -p and -f.
+  void declare_text(Options& options, std::string_view help);
+  void declare_ids(Options& options);
+  void declare_messages(Options& options);
+
+  bool given() const { return text_ || file_ || ids_ || messages_; }
+
+  // That of -p and -f, joined by a blank line.
+  std::optional<std::string> text() const;
+
+  // From whichever option was given, or else from piped stdin.
+  decltype(PromptSpec::content) read() const;
+
+  std::vector<std::filesystem::path> files() const;
+
+ private:
+  std::optional<std::string> text_;
+  std::optional<std::string> file_;
+  std::optional<std::vector<TokenId>> ids_;
+  std::optional<std::string> messages_;
+};
+
+// How text becomes a prompt: --raw, --bos and the like.
+void declare_prompt_form(Options& options, PromptSpec& spec);
+
+// All of a request but the content of its prompt.
+class RequestOptions {
+ public:
+  void declare(Options& options);
+
+  // Reads the files that the options name.
+  Request request() const;
+  std::vector<std::filesystem::path> files() const;
+
+  // Whether --seed was `random`.
+  bool drew_seed() const { return drew_seed_; }
+
+ private:
+  void declare_field(Options& options, const RequestField& field);
+
+  Request request_;
+  std::vector<std::pair<const RequestField*, std::string>> json_files_;
+  bool drew_seed_ = false;
+};
+
+void warn_of_idle_filter(const Plan& plan);
+
+}  // namespace attn_run

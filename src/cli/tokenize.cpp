@@ -1,0 +1,75 @@
+#include <nlohmann/json.hpp>
+
+#include "attn_run/base/error.h"
+#include "attn_run/base/utf8.h"
+#include "command.h"
+#include "model_options.h"
+#include "request_options.h"
+#include "terminal.h"
+
+namespace attn_run {
+namespace {
+
+class Tokenize final : public Command {
+ public:
+  void declare(Options& options) override {
+    model_.declare_source(options);
+    options.group("Input (or pipe the text in)");
+    prompt_.declare_text(options, "The text, taken as it is");
+    prompt_.declare_messages(options);
+    declare_prompt_form(options, spec_);
+    options.value("--decode", "1,2,3", "Turn these ids into text",
+                  [this](const std::string& text) { decode_ = parse_token_ids(text); });
+    options.group("Output");
+    options.flag("--json", "Print JSON, not a token per line", json_);
+  }
+
+  int run() override {
+    if (decode_ && prompt_.given()) fail_usage("--decode takes ids alone, and no text");
+    if (!decode_) spec_.content = prompt_.read();
+    const ModelText model = load_model_text(model_.name(), model_.load_options());
+    decode_ ? decode(model.tokenizer, *decode_) : encode(model);
+    return 0;
+  }
+
+ private:
+  void encode(const ModelText& model) {
+    const auto* text = std::get_if<std::string>(&spec_.content);
+    spec_.raw = spec_.raw || text != nullptr;
+    // An empty text is no prompt, but it has its tokens.
+    const std::vector<TokenId> ids =
+        text != nullptr && text->empty() ? model.tokenizer.encode("") : model.prompts.build(spec_).ids;
+    const std::vector<std::string> tokens = model.tokenizer.transcribe(ids).tokens;
+    if (json_) return print_line({{"token_ids", ids}, {"tokens", tokens}});
+    std::string table;
+    for (size_t i = 0; i < ids.size(); ++i)
+      table += fmt::format("{:>6}  '{}'\n", ids[i], printable(tokens[i]));
+    print(table);
+  }
+
+  void decode(const Tokenizer& tokenizer, const std::vector<TokenId>& ids) const {
+    for (const TokenId id : ids) {
+      if (id >= tokenizer.size()) fail("there is no token {}: the ids end at {}", id, tokenizer.size() - 1);
+    }
+    const Transcript transcript = tokenizer.transcribe(ids);
+    if (json_)
+      return print_line({{"token_ids", ids}, {"tokens", transcript.tokens}, {"text", transcript.text}});
+    print_text(transcript.text + "\n");
+  }
+
+  ModelOptions model_;
+  PromptSource prompt_;
+  PromptSpec spec_;
+  std::optional<std::vector<TokenId>> decode_;
+  bool json_ = false;
+};
+
+}  // namespace
+
+const CommandEntry tokenize_command{"tokenize",
+                                    "Turn text into tokens, or ids into text",
+                                    {R"(attn-run tokenize -m openai-community/gpt2 -p "Hello there")",
+                                     "attn-run tokenize -m openai-community/gpt2 --decode 15496,612"},
+                                    make_command<Tokenize>};
+
+}  // namespace attn_run

@@ -1,0 +1,99 @@
+#include "attn_run/generate/benchmark.h"
+
+#include <algorithm>
+#include <chrono>
+#include <numeric>
+
+#include "attn_run/base/error.h"
+#include "attn_run/base/hash.h"
+#include "attn_run/base/machine.h"
+#include "attn_run/generate/logits.h"
+#include "attn_run/generate/plan.h"
+
+namespace attn_run {
+namespace {
+
+// Sequences that each own the pages for `length` tokens.
+class Rig {
+ public:
+  Rig(const Weights& weights, const RunnerOptions& options, size_t sequences, size_t length)
+      : options_(options),
+        vocabulary_(weights.config.vocabulary),
+        sequences_(sequences),
+        pages_(sequences * divide_up(length, page_size)),
+        decoder_(weights, options.compute, pages_.size()) {
+    std::iota(pages_.begin(), pages_.end(), 0);
+  }
+
+  // Runs these positions of every sequence, and picks the token after the last.
+  void run(Range positions) {
+    for (size_t sequence = 0; sequence < sequences_; ++sequence) {
+      for (const size_t position : positions.indices()) {
+        rows_.push_back({.sequence = static_cast<uint32_t>(sequence),
+                         .position = static_cast<uint32_t>(position),
+                         .token = static_cast<TokenId>(random_bits(sequence, position) % vocabulary_),
+                         .wants_logits = position + 1 == positions.end,
+                         .pages = &pages_[sequence * pages_.size() / sequences_]});
+        if (rows_.size() == Decoder::max_rows) step();
+      }
+    }
+    if (!rows_.empty()) step();
+  }
+
+ private:
+  void step() {
+    const Rows logits = decoder_.run({.rows = rows_, .hook = options_.hook});
+    const Compute& compute = options_.compute;
+    parallel_for(compute.threads, logits.rows,
+                 [&](size_t row) { best_token(*compute.kernels, logits[row]); });
+    rows_.clear();
+  }
+
+  const RunnerOptions& options_;
+  size_t vocabulary_;
+  size_t sequences_;
+  std::vector<PageId> pages_;
+  Decoder decoder_;
+  std::vector<Row> rows_;
+};
+
+double median_rate(size_t tokens, size_t repeats, const std::function<void()>& work) {
+  if (tokens == 0) return 0;
+  std::vector<double> seconds;
+  for (size_t i = 0; i < repeats; ++i) {
+    const auto start = std::chrono::steady_clock::now();
+    work();
+    seconds.push_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+  }
+  std::ranges::sort(seconds);
+  return 2 * static_cast<double>(tokens) / (seconds[(repeats - 1) / 2] + seconds[repeats / 2]);
+}
+
+}  // namespace
+
+Rates measure_rates(const Weights& weights, const RunnerOptions& options, const Workload& workload) {
+  const Range decoded{workload.depth, workload.depth + workload.decode};
+  check_fits(weights.config, "the prefill", workload.prefill);
+  check_fits(weights.config, "the depth with the decoded tokens", decoded.end);
+  const size_t length = std::max({workload.prefill, decoded.end, size_t{1}});
+  const uint64_t cache =
+      workload.sequences * divide_up(length, page_size) * weights.config.attention.page_bytes();
+  if (cache > available_memory()) {
+    fail("the cache would take {}, but {} is free. Run fewer sequences.", format_size(cache),
+         format_size(available_memory()));
+  }
+
+  Rig rig(weights, options, workload.sequences, length);
+  rig.run({0, 1});  // brings the weights into memory
+  Rates rates;
+  rates.prefill = median_rate(workload.sequences * workload.prefill, workload.repeats, [&] {
+    rig.run({0, workload.prefill});
+  });
+  if (workload.depth > workload.prefill) rig.run({workload.prefill, workload.depth});
+  rates.decode = median_rate(workload.sequences * workload.decode, workload.repeats, [&] {
+    for (const size_t position : decoded.indices()) rig.run({position, position + 1});
+  });
+  return rates;
+}
+
+}  // namespace attn_run
