@@ -1,8 +1,11 @@
 #include "checkpoint.h"
 
 #include <algorithm>
+#include <set>
 
 #include "attn_run/base/error.h"
+#include "attn_run/base/machine.h"
+#include "attn_run/base/utf8.h"
 #include "panels.h"
 
 namespace attn_run {
@@ -30,11 +33,34 @@ class Packer {
     if (find(in_layer(config_.layers(), names_.output), "weight") != nullptr) {
       fail("the weights have more layers than the {} that the config gives", config_.layers());
     }
+    check_all_used();
+    check_memory();
     fill_panels(plans_, compute);
     return store_;
   }
 
  private:
+  // Weights that are left over mean that the config describes another model. Training adds a few that do not.
+  void check_all_used() const {
+    for (const auto& [name, source] : checkpoint_) {
+      if (used_.contains(&source) || !name.ends_with("weight")) continue;
+      if (name.starts_with("v_head.") || name.starts_with("multiple_choice_head.")) continue;
+      fail("tensor {} has no place in a {} language model with this config", printable(name.substr(0, 200)),
+           config_.family);
+    }
+  }
+
+  void check_memory() const {
+    uint64_t needed = 0;
+    for (const MatrixPlan& plan : plans_) needed += plan.panels.size();
+    if (const uint64_t available = available_memory(); needed > available) {
+      fail(
+          "the weights need {} of memory, but {} is available.\nUse a smaller model, or an m.bin converted "
+          "on a larger machine.",
+          format_size(needed), format_size(available));
+    }
+  }
+
   void add_vocabulary(bool tied) {
     const std::string_view head =
         find(names_.other_head, "weight") != nullptr ? names_.other_head : names_.head;
@@ -73,13 +99,13 @@ class Packer {
                                         {names_.k, attention.kv_heads},
                                         {names_.v, attention.kv_heads}}) {
         const Stored part = matrix(name, config_.width, heads * size);
-        for (size_t head = 0; head < heads; ++head) take(part, head * size, size);
+        for (size_t head = 0; head < heads; ++head) take_head(part, head, name != names_.v);
       }
     } else {
       const Stored qkv = matrix(names_.qkv, config_.width, all_heads * size);
       for (size_t head = 0; head < all_heads; ++head) {
-        take(qkv, (names_.qkv_by_head ? head % attention.heads * 3 + head / attention.heads : head) * size,
-             size);
+        take_head(qkv, names_.qkv_by_head ? head % attention.heads * 3 + head / attention.heads : head,
+                  head < attention.heads + attention.kv_heads);
       }
     }
     finish(layer_tensor(layer, "qkv"), config_.width, names_.inputs_first);
@@ -131,6 +157,14 @@ class Packer {
     }
   }
 
+  // The decoder pairs channel i of a rotated head with channel i + half.
+  void take_head(const Stored& stored, size_t head, bool rotated) {
+    const size_t size = config_.attention.head_size;
+    if (!rotated || !names_.pairs_adjacent) return take(stored, head * size, size);
+    for (size_t i = 0; i < size; ++i) take(stored, head * size + i % (size / 2) * 2 + i / (size / 2), 1, 1);
+    if (size != padded(size)) take(stored, 0, 0, padded(size) - size);
+  }
+
   void finish(const std::string& name, size_t run_length, bool inputs_first, size_t runs = 1) {
     add_floats(name + ".bias", bias_, bias_.size());
     bias_.clear();
@@ -149,7 +183,7 @@ class Packer {
     return found != checkpoint_.end() ? &found->second : nullptr;
   }
 
-  const Source& need(std::string_view name, std::string_view part, const std::vector<size_t>& shape) const {
+  const Source& need(std::string_view name, std::string_view part, const std::vector<size_t>& shape) {
     const Source* source = find(name, part);
     if (source == nullptr)
       fail("the weights have no tensor {}{}, which a {} model with this config needs", name, part,
@@ -161,14 +195,15 @@ class Packer {
     }
     if (!is_float(source->type))
       fail("tensor {}{} is {}, but must be F32, F16 or BF16", name, part, name_of(source->type));
+    used_.insert(source);
     return *source;
   }
 
-  std::vector<float> bias(std::string_view name, size_t size) const {
+  std::vector<float> bias(std::string_view name, size_t size) {
     return find(name, "bias") != nullptr ? read_floats(need(name, "bias", {size})) : std::vector<float>();
   }
 
-  bool same_values(std::string_view a, std::string_view b) const {
+  bool same_values(std::string_view a, std::string_view b) {
     const Source& first = need(a, "weight", {config_.vocabulary, config_.width});
     const Source& second = need(b, "weight", first.shape);
     size_t row = 0;
@@ -181,6 +216,7 @@ class Packer {
   const Config& config_;
   const Checkpoint& checkpoint_;
   const TensorNames& names_;
+  std::set<const Source*> used_;
   TensorStore store_;
   std::vector<MatrixPlan> plans_;
   std::vector<MatrixPlan::Column> columns_;  // of the matrix in hand
@@ -189,10 +225,18 @@ class Packer {
 
 }  // namespace
 
-Weights pack_weights(const Config& config, const Checkpoint& checkpoint, const TensorNames& names, bool tied,
-                     const Compute& compute) {
+Source stored_source(const Tensor& tensor, size_t row_bytes, const MappedFile& file) {
+  const Bytes bytes = tensor.bytes;
+  return {tensor.type, tensor.shape, [=](size_t row, float* /*scratch*/) { return &bytes[row * row_bytes]; },
+          [=, &file](Range rows) {
+            file.release(bytes.subspan(rows.begin * row_bytes, rows.size() * row_bytes));
+          }};
+}
+
+Weights pack_weights(const Architecture& architecture, const Checkpoint& checkpoint, const Compute& compute) {
+  const Config& config = architecture.config;
   check_config(config);
-  return {config, Packer(config, checkpoint, names).pack(tied, compute)};
+  return {config, Packer(config, checkpoint, architecture.names).pack(architecture.tied, compute)};
 }
 
 }  // namespace attn_run

@@ -20,6 +20,9 @@ struct Source {
   std::function<void(Range rows)> release = [](Range /*rows*/) {};
 };
 
+// A tensor whose rows are used as they lie in `file`, which must outlive it.
+Source stored_source(const Tensor& tensor, size_t row_bytes, const MappedFile& file);
+
 using Checkpoint = std::map<std::string, Source, std::less<>>;
 
 // Where a family keeps its tensors. Each name is completed by "weight" or "bias". A bias is used if the
@@ -45,14 +48,19 @@ struct TensorNames {
 
   bool layer_norm = false;  // else RMSNorm
   bool final_norm_optional = false;
-  bool norms_add_one = false;  // a norm multiplies by 1 + weight
-  bool inputs_first = false;   // a layer's matrices are [inputs, outputs]
-  bool qkv_by_head = false;    // qkv holds q, k and v of head 0, then of head 1
+  bool norms_add_one = false;   // a norm multiplies by 1 + weight
+  bool inputs_first = false;    // a layer's matrices are [inputs, outputs]
+  bool qkv_by_head = false;     // qkv holds q, k and v of head 0, then of head 1
+  bool pairs_adjacent = false;  // in a head of q or k, rotary pair i is rows 2i and 2i + 1
 };
 
-// An Error names any tensor that is missing or does not fit the config. If `tied`, a checkpoint may have
-// just one of the embedding and the head.
-Weights pack_weights(const Config& config, const Checkpoint& checkpoint, const TensorNames& names, bool tied,
-                     const Compute& compute);
+struct Architecture {
+  Config config;
+  TensorNames names;
+  bool tied = false;  // a checkpoint may have just one of the embedding and the head
+};
+
+// An Error names any tensor that is missing, does not fit the config, or has no place in it.
+Weights pack_weights(const Architecture& architecture, const Checkpoint& checkpoint, const Compute& compute);
 
 }  // namespace attn_run

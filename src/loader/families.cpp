@@ -230,33 +230,43 @@ constexpr std::array<Family, 8> families{{
     {"torch_transformer", configure_original, original_names, true},
 }};
 
-[[noreturn]] void refuse_family(const Settings& settings, const std::string& type) {
+const Family& find_family(const std::string& type) {
   std::string known;
-  for (const Family& family : families)
+  for (const Family& family : families) {
+    if (family.model_type == type) return family;
     known += fmt::format("{}{}", known.empty() ? "" : ", ", family.model_type);
-  if (settings.get("is_encoder_decoder", false) || type.find("bert") != std::string::npos ||
-      type == "mpnet" || type == "electra") {
-    fail(
-        "{} is a model with an encoder, but attn-run runs decoder-only language models. Choose one of these "
-        "types: {}.",
-        excerpt(type), known);
   }
-  settings.refuse("model_type", known);
+  refuse_family("model_type", type, known);
+}
+
+bool has_encoder(std::string_view family) {
+  return std::ranges::any_of(
+      std::array{"bert", "bart", "t5", "mpnet", "electra", "marian", "pegasus", "whisper"},
+      [&](const char* part) { return family.find(part) != std::string_view::npos; });
 }
 
 }  // namespace
 
+void refuse_family(std::string_view key, std::string_view family, std::string_view known) {
+  if (has_encoder(family)) {
+    fail(
+        "{} is {}, a model with an encoder, but attn-run runs decoder-only language models.\nChoose one of "
+        "these: {}.",
+        key, excerpt(family), known);
+  }
+  fail("{} is {}, which attn-run does not implement.\nChoose one of these: {}.", key, excerpt(family), known);
+}
+
 Architecture read_architecture(const Settings& settings) {
   const auto type = settings.need<std::string>("model_type");
-  const auto* family = std::ranges::find(families, type, &Family::model_type);
-  if (family == families.end()) refuse_family(settings, type);
+  const Family& family = find_family(type);
   if (settings.raw("quantization_config") != nullptr) {
     settings.refuse("quantization_config",
                     "F32, F16 and BF16 weights: open the original model, and `convert` it");
   }
   Architecture architecture{
-      {.family = type}, family->names, settings.get("tie_word_embeddings", family->tied_by_default)};
-  family->configure(settings, architecture.config);
+      {.family = type}, family.names, settings.get("tie_word_embeddings", family.tied_by_default)};
+  family.configure(settings, architecture.config);
   check_config(architecture.config);
   return architecture;
 }

@@ -5,13 +5,10 @@
 
 namespace attn_run {
 
-struct Architecture {
-  Config config;
-  TensorNames names;
-  bool tied = false;
-};
-
 // From config.json. An Error names a family or a setting that we do not implement.
 Architecture read_architecture(const Settings& settings);
+
+// The Error for a `key` that names a family other than the `known` ones.
+[[noreturn]] void refuse_family(std::string_view key, std::string_view family, std::string_view known);
 
 }  // namespace attn_run

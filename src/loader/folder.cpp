@@ -1,5 +1,6 @@
 #include "folder.h"
 
+#include <algorithm>
 #include <deque>
 #include <nlohmann/json.hpp>
 #include <set>
@@ -21,6 +22,8 @@ std::vector<TokenId> read_token_ids(const Settings& settings, std::string_view k
   if (value == nullptr || *value == -1) return {};
   const auto ids =
       value->is_array() ? settings.need<std::vector<size_t>>(key) : std::vector{settings.need<size_t>(key)};
+  if (std::ranges::any_of(ids, [](size_t id) { return !std::in_range<TokenId>(id); }))
+    fail("{} is {}, which is too large for a token", key, excerpt(*value));
   return {ids.begin(), ids.end()};
 }
 
@@ -69,21 +72,23 @@ class FolderReader {
   Model read(const Compute& compute) {
     Architecture architecture;
     GenerationDefaults defaults;
-    require("config.json", "Give the folder that holds config.json, tokenizer.json and model.safetensors.");
+    require("config.json",
+            "Give the folder that holds it beside model.safetensors.\nFor a GGUF file, name the file itself: "
+            "FOLDER/file.gguf, or org/name:file.gguf on the Hub.");
     with_settings("config.json", [&](const Settings& settings) {
       architecture = read_architecture(settings);
       defaults.end_tokens = read_token_ids(settings, "eos_token_id");
     });
     with_settings("generation_config.json",
                   [&](const Settings& settings) { read_generation_config(settings, defaults); });
+    const std::set<std::string> weights_in = weight_files();
     const ModelText text = read_text_files(architecture.config.vocabulary);
     settle_defaults(defaults, text.tokenizer, text.prompts.format(), architecture.config.vocabulary);
 
     // Last, so that a cache which has the weights has all the rest.
-    const Checkpoint checkpoint = open_checkpoint();
-    Weights weights = in_context(folder_.name, [&] {
-      return pack_weights(architecture.config, checkpoint, architecture.names, architecture.tied, compute);
-    });
+    const Checkpoint checkpoint = open_checkpoint(weights_in);
+    Weights weights =
+        in_context(folder_.name, [&] { return pack_weights(architecture, checkpoint, compute); });
     return {folder_.name, std::move(weights), text.tokenizer, text.prompts, defaults, files_};
   }
 
@@ -111,7 +116,18 @@ class FolderReader {
   }
 
  private:
-  fs::path fetch(const std::string& file) { return files_.emplace_back(folder_.fetch(file)); }
+  fs::path fetch(const std::string& file) {
+    const fs::path path = files_.emplace_back(folder_.fetch(file));
+    const MappedFile content(path);
+    if (std::string_view(reinterpret_cast<const char*>(content.bytes().data()), content.bytes().size())
+            .starts_with("version https://git-lfs")) {
+      fail(
+          "{} is a Git LFS pointer, not the file itself.\nRun 'git lfs pull' in its folder, or give the "
+          "model's Hub id.",
+          path.string());
+    }
+    return path;
+  }
 
   void require(const std::string& file, std::string_view advice) const {
     if (!folder_.has(file)) fail("{} has no {}. {}", folder_.name, printable(file), advice);
@@ -147,20 +163,14 @@ class FolderReader {
     fail("{} has no model.safetensors. Download the weights too.", folder_.name);
   }
 
-  Checkpoint open_checkpoint() {
+  Checkpoint open_checkpoint(const std::set<std::string>& files) {
     Checkpoint checkpoint;
-    for (const std::string& file : weight_files()) {
+    for (const std::string& file : files) {
       require(file, "Its index lists that shard; download it again.");
       const Safetensors& shard = shards_.emplace_back(open_safetensors(fetch(file)));
       for (const auto& [name, tensor] : shard.tensors) {
         const size_t row_bytes = (tensor.shape.empty() ? 1 : tensor.shape.back()) * size_of(tensor.type);
-        const Bytes bytes = tensor.bytes;
-        checkpoint[name] = {
-            tensor.type, tensor.shape,
-            [=](size_t row, float* /*scratch*/) { return &bytes[row * row_bytes]; },
-            [=, &shard](Range rows) {
-              shard.file.release(bytes.subspan(rows.begin * row_bytes, rows.size() * row_bytes));
-            }};
+        checkpoint[name] = stored_source(tensor, row_bytes, shard.file);
       }
     }
     return checkpoint;

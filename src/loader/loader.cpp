@@ -6,6 +6,7 @@
 #include "attn_run/base/utf8.h"
 #include "attn_run/hub/hub.h"
 #include "folder.h"
+#include "gguf_model.h"
 #include "model_file.h"
 
 namespace attn_run {
@@ -23,8 +24,10 @@ Folder local_folder(const fs::path& path) {
 }
 
 Folder hub_folder(const std::string& name, const std::shared_ptr<HubRepo>& repo) {
-  // With its weights in the cache, a model is used as it is, and a file that is not there is absent.
+  // If both its weights and its tokenizer were fetched, by us or by transformers, a model is used with no
+  // request, and a file that is not in the cache is absent.
   const bool complete = repo->cached("config.json") && repo->cached("tokenizer.json") &&
+                        repo->cached("tokenizer_config.json") &&
                         (repo->cached("model.safetensors") || repo->cached("model.safetensors.index.json"));
   return {name,
           [=](const std::string& file) {
@@ -33,7 +36,9 @@ Folder hub_folder(const std::string& name, const std::shared_ptr<HubRepo>& repo)
           },
           [=](const std::string& file) {
             const auto path = repo->fetch(file);
-            if (!path) fail("{} has no file {}", name, printable(file));
+            if (!path)
+              fail("{} has no file {}. Check the name among the files on its Hub page.", name,
+                   printable(file));
             return *path;
           }};
 }
@@ -44,51 +49,73 @@ bool looks_like_a_path(const fs::path& name) {
   return !names_hub_file && (extension == ".bin" || extension == ".gguf" || extension == ".safetensors");
 }
 
+[[noreturn]] void refuse_name(const std::string& name) {
+  const auto has = [&](std::string_view part) { return name.find(part) != std::string::npos; };
+  if (has("huggingface.co/") || has("hf.co/")) {
+    fail("'{}' is a web address. Give just the Hub id in it: org/name, or org/name:file.gguf.",
+         printable(name));
+  }
+  if (has(":") && !has("://")) {
+    fail(
+        "'{}' looks like an Ollama name.\nGive a Hub id such as HuggingFaceTB/SmolLM2-135M-Instruct, or a "
+        "GGUF file's whole name: org/name:file.gguf.",
+        printable(name));
+  }
+  fail(
+      "there is no model at '{}'.\nGive an m.bin, a GGUF file, a folder, or a Hub id with its owner, such as "
+      "openai-community/gpt2.",
+      printable(name));
+}
+
 // A model's folder, or its one file.
 std::variant<Folder, fs::path> locate(const std::string& name, const LoadOptions& options) {
   std::error_code error;
   if (fs::is_directory(name, error)) return local_folder(name);
   if (fs::exists(name, error)) return fs::path(name);
-  if (const auto id = parse_hub_id(name); id && !looks_like_a_path(name)) {
-    const Folder folder = hub_folder(name, std::make_shared<HubRepo>(*id, options.refresh, options.progress));
-    if (id->file.empty()) return folder;
-    return folder.fetch(id->file);
-  }
-  if (name.find('/') == std::string::npos && name.find(':') != std::string::npos) {
-    fail(
-        "'{}' looks like an Ollama name. Give a Hugging Face id such as HuggingFaceTB/SmolLM2-135M-Instruct, "
-        "or a GGUF file.",
-        printable(name));
-  }
-  fail(
-      "there is no model at '{}'. Give an m.bin, a GGUF file, a folder, or a Hub id such as "
-      "openai-community/gpt2.",
-      printable(name));
+  const auto id = parse_hub_id(name);
+  const bool has_tag = id && !id->file.empty() && !fs::path(id->file).has_extension();
+  if (!id || has_tag || looks_like_a_path(name)) refuse_name(name);
+  const Folder folder =
+      hub_folder(id->repo, std::make_shared<HubRepo>(*id, options.refresh, options.progress));
+  if (id->file.empty()) return folder;
+  return folder.fetch(id->file);
 }
 
-Model read_file(const std::string& name, const fs::path& path) {
+bool holds_gguf(const fs::path& path) { return is_gguf(MappedFile(path).bytes()); }
+
+Model read_file(const std::string& name, const fs::path& path, const Compute& compute) {
+  if (holds_gguf(path)) {
+    const Gguf file = open_gguf(path);
+    return in_context(name, [&] { return read_gguf_model(file, compute); });
+  }
   Safetensors file = open_safetensors(path);
   if (!is_model_file(file)) {
     fail("{} holds weights alone. Give the folder that it is in, with config.json and tokenizer.json.", name);
   }
-  Model model = in_context(name, [&] { return read_model_file(std::move(file)); });
-  model.name = name;
-  model.files = {path};
-  return model;
+  return in_context(name, [&] { return read_model_file(std::move(file)); });
 }
 
 }  // namespace
 
 Model load_model(const std::string& name, const LoadOptions& options) {
   const auto place = locate(name, options);
-  if (const auto* folder = std::get_if<Folder>(&place)) return read_folder(*folder, options.compute);
-  return read_file(name, std::get<fs::path>(place));
+  const auto* path = std::get_if<fs::path>(&place);
+  Model model = path != nullptr ? read_file(name, *path, options.compute)
+                                : read_folder(std::get<Folder>(place), options.compute);
+  model.name = name;
+  if (path != nullptr) model.files = {*path};
+  return model;
 }
 
 ModelText load_model_text(const std::string& name, const LoadOptions& options) {
   const auto place = locate(name, options);
   if (const auto* folder = std::get_if<Folder>(&place)) return read_folder_text(*folder);
-  const Model model = read_file(name, std::get<fs::path>(place));
+  const auto& path = std::get<fs::path>(place);
+  if (holds_gguf(path)) {
+    const Gguf file = open_gguf(path);
+    return in_context(name, [&] { return read_gguf_text(file); });
+  }
+  const Model model = read_file(name, path, options.compute);
   return {model.tokenizer, model.prompts};
 }
 

@@ -170,13 +170,16 @@ Model read_model_file(Safetensors opened) {
   const auto file = std::make_shared<Safetensors>(std::move(opened));
   Metadata& metadata = file->metadata;
   if (metadata["version"] != format_version) {
-    fail("its format is version {}, but this attn-run reads version {}. Upgrade attn-run.",
-         printable(metadata["version"]), format_version);
+    fail(
+        "its format is version {}, but this attn-run reads version {}. Convert the model again, or upgrade "
+        "attn-run.",
+        printable(metadata["version"]), format_version);
   }
   const Json object = parse_json(metadata["model"]);
   Description description;
   Reader reader{Settings(object)};
   transfer(reader, description);
+  description.config.family = printable(description.config.family);
 
   const auto tables = file->tensors.extract(std::string(tokenizer_tensor));
   if (!tables || reinterpret_cast<uintptr_t>(tables.mapped().bytes.data()) % 64 != 0)
@@ -189,7 +192,7 @@ Model read_model_file(Safetensors opened) {
           .prompts = PromptBuilder(tokenizer, description.format, vocabulary),
           .defaults = description.defaults,
           .precision = printable(description.precision),
-          .source = metadata["source"],
+          .source = printable(metadata["source"]),
           .kl = number_in<double>(metadata, "kl"),
           .stored_hash = number_in<uint64_t>(metadata, "hash", 16)};
 }

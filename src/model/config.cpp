@@ -29,11 +29,18 @@ void check_config(const Config& config) {
   }
   if (!(attention.scale > 0))
     fail("the model's attention scale is {}, but must be positive", attention.scale);
+  if (!(config.norm_epsilon >= 0))
+    fail("the model's norm epsilon is {}, but must not be negative", config.norm_epsilon);
   if (config.positions == Positions::learned && config.frequencies.empty()) return;
   check_size("number of frequency sets", config.frequencies.size(), 2);
   for (const Frequencies& frequencies : config.frequencies) {
     check_size("number of position frequencies", frequencies.values.size(),
                config.positions == Positions::rotary ? attention.head_size / 2 : divide_up(config.width, 2));
+    for (const float frequency : frequencies.values) {
+      // With the limit on the context, this keeps every angle within the range of math::sin_cos.
+      if (!(frequency >= 0 && frequency <= 4))
+        fail("one of the model's position frequencies is {}, but must be from 0 to 4", frequency);
+    }
   }
 }
 

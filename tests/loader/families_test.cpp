@@ -1,6 +1,6 @@
 #include "attn_run/base/input_file.h"
 #include "attn_run/inspect/recorder.h"
-#include "attn_run/loader/loader.h"
+#include "model_copy.h"
 #include "recorded.h"
 #include "support/catch.h"
 
@@ -44,10 +44,9 @@ TEST_CASE("every family gives PyTorch's logits and attention") {
 
 TEST_CASE("a config in the spelling of transformers 4 gives the same model") {
   const std::string name = GENERATE("llama3", "gemma3");
-  const TempFolder folder;
-  std::filesystem::copy(fixture(name), folder.path());
+  const ModelCopy folder(name);
   folder.write("config.json", read_bytes(folder / "config.v4.json"));
-  CHECK(content_hash(load_model(folder.path())) == content_hash(load_model(fixture(name))));
+  CHECK(content_hash(folder.load()) == content_hash(load_model(fixture(name))));
 }
 
 TEST_CASE("weights are packed to the same bytes on any target and thread count") {

@@ -1,0 +1,245 @@
+// A GGUF file's keys are respelt as a config.json, so that the family table reads both.
+#include "gguf_architecture.h"
+
+#include <algorithm>
+#include <array>
+#include <nlohmann/json.hpp>
+
+#include "attn_run/base/error.h"
+
+namespace attn_run {
+namespace {
+
+// The keys that start with the name of the file's architecture.
+class Keys {
+ public:
+  Keys(const Gguf& file, std::string_view architecture) : file_(file), architecture_(architecture) {}
+
+  const Gguf& file() const { return file_; }
+  std::string full_name(std::string_view key) const { return fmt::format("{}.{}", architecture_, key); }
+
+  // Null if the key is absent, which a config takes as its default.
+  template <class T>
+  Json get(std::string_view key) const {
+    const std::optional<T> value = file_.find<T>(full_name(key));
+    return value ? Json(*value) : Json();
+  }
+
+  size_t size(std::string_view key, std::optional<size_t> fallback = std::nullopt) const {
+    const auto value = file_.find<int64_t>(full_name(key));
+    if (!value && !fallback) fail("{} is missing", full_name(key));
+    if (value && *value < 0) fail("{} is {}, but must not be negative", full_name(key), *value);
+    return value ? static_cast<size_t>(*value) : *fallback;
+  }
+
+  template <class T>
+  void allow_only(std::string_view key, T value) const {
+    if (const Json found = get<T>(key); !found.is_null() && found != value)
+      refuse(key, found, excerpt(value));
+  }
+
+  [[noreturn]] void refuse(std::string_view key, const Json& found, std::string_view supported) const {
+    fail("{} is {}, which attn-run does not implement. It supports {}.", full_name(key), excerpt(found),
+         supported);
+  }
+
+  size_t rows_of(std::string_view tensor) const {
+    const auto found = file_.tensors.find(tensor);
+    if (found == file_.tensors.end()) fail("tensor {} is missing, so the file holds no whole model", tensor);
+    return found->second.rows();
+  }
+
+ private:
+  const Gguf& file_;
+  std::string_view architecture_;
+};
+
+Json rope_scaling(const Keys& keys) {
+  Json factor = keys.get<double>("rope.scaling.factor");
+  if (factor.is_null()) factor = keys.get<double>("rope.scale_linear");
+  Json type = keys.get<std::string_view>("rope.scaling.type");
+  if (type.is_null()) type = factor.is_null() || factor == 0 ? "none" : "linear";
+  if (type == "none") return {};
+  if (type != "linear" && type != "yarn") keys.refuse("rope.scaling.type", type, "none, linear and yarn");
+  return {{"rope_type", type},
+          {"factor", factor},
+          {"original_max_position_embeddings", keys.get<int64_t>("rope.scaling.original_context_length")},
+          {"attention_factor", keys.get<double>("rope.scaling.yarn_attn_factor")},
+          {"beta_fast", keys.get<double>("rope.scaling.yarn_beta_fast")},
+          {"beta_slow", keys.get<double>("rope.scaling.yarn_beta_slow")},
+          {"truncate", keys.get<bool>("rope.scaling.yarn_truncate")}};
+}
+
+size_t head_size(const Keys& keys) {
+  return keys.size("attention.key_length",
+                   keys.size("embedding_length") / std::max<size_t>(keys.size("attention.head_count"), 1));
+}
+
+Json gpt2_config(const Keys& keys) {
+  return {{"n_positions", keys.size("context_length")},
+          {"n_embd", keys.size("embedding_length")},
+          {"n_inner", keys.rows_of("blk.0.ffn_up.weight")},  // the key for it is always four times the width
+          {"n_layer", keys.size("block_count")},
+          {"n_head", keys.size("attention.head_count")},
+          {"layer_norm_epsilon", keys.get<double>("attention.layer_norm_epsilon")}};
+}
+
+Json rotary_config(const Keys& keys) {
+  const size_t head = head_size(keys);
+  keys.allow_only("attention.value_length", static_cast<int64_t>(head));
+  return {{"max_position_embeddings", keys.size("context_length")},
+          {"hidden_size", keys.size("embedding_length")},
+          {"intermediate_size", keys.size("feed_forward_length")},
+          {"num_hidden_layers", keys.size("block_count")},
+          {"num_attention_heads", keys.size("attention.head_count")},
+          {"num_key_value_heads", keys.get<int64_t>("attention.head_count_kv")},
+          {"head_dim", head},
+          {"rope_theta", keys.get<double>("rope.freq_base")},
+          {"rope_scaling", rope_scaling(keys)}};
+}
+
+Json neox_config(const Keys& keys) {
+  Json config = rotary_config(keys);
+  // Half a channel more, since the share is multiplied by the head size again and rounded down.
+  const double channels = static_cast<double>(keys.size("rope.dimension_count")) + 0.5;
+  config["rotary_pct"] = std::min(1.0, channels / static_cast<double>(head_size(keys)));
+  config["use_parallel_residual"] = keys.get<bool>("use_parallel_residual");
+  config["layer_norm_eps"] = keys.get<double>("attention.layer_norm_epsilon");
+  return config;
+}
+
+Json gated_config(const Keys& keys) {
+  Json config = rotary_config(keys);
+  keys.allow_only("rope.dimension_count", static_cast<int64_t>(head_size(keys)));
+  config["rms_norm_eps"] = keys.get<double>("attention.layer_norm_rms_epsilon");
+  return config;
+}
+
+Json gemma3_config(const Keys& keys) {
+  Json config = gated_config(keys);
+  // No key holds the scale of the scores. Only the largest Gemma 3 does not take it from the head size.
+  constexpr size_t layers_of_27b = 62;
+  config["query_pre_attn_scalar"] =
+      keys.size("block_count") == layers_of_27b
+          ? keys.size("embedding_length") / std::max<size_t>(keys.size("attention.head_count"), 1)
+          : head_size(keys);
+  config["final_logit_softcapping"] = keys.get<double>("final_logit_softcapping");
+  config["rope_local_base_freq"] = keys.get<double>("rope.freq_base_swa");
+  config["sliding_window"] = keys.size("attention.sliding_window", 0);
+
+  const std::string pattern = keys.full_name("attention.sliding_window_pattern");
+  const auto found = keys.file().metadata.find(pattern);
+  if (found == keys.file().metadata.end() || !found->second.is_array) {
+    config["sliding_window_pattern"] = keys.get<int64_t>("attention.sliding_window_pattern");
+  } else if (found->second.count == keys.size("block_count") && found->second.count <= max_layers) {
+    const std::vector<bool> sliding = *keys.file().find_array<bool>(pattern);
+    for (const bool slides : sliding)
+      config["layer_types"].push_back(slides ? "sliding_attention" : "full_attention");
+  } else {
+    fail("{} does not have an entry for each layer", pattern);
+  }
+  return config;
+}
+
+struct GgufFamily {
+  std::string_view architecture;
+  std::string_view model_type;
+  Json (*config)(const Keys& keys);
+  bool pairs_adjacent = false;
+};
+
+// Mistral's models are stored as llama.
+constexpr std::array<GgufFamily, 6> gguf_families{{
+    {"gpt2", "gpt2", gpt2_config},
+    {"gptneox", "gpt_neox", neox_config},
+    {"llama", "llama", gated_config, true},
+    {"qwen2", "qwen2", gated_config},
+    {"qwen3", "qwen3", gated_config},
+    {"gemma3", "gemma3_text", gemma3_config},
+}};
+
+const GgufFamily& find_family(const Gguf& file) {
+  if (const auto type = file.find<std::string_view>("general.type"); type && *type != "model") {
+    fail("general.type is {}, so this file is not a whole model. Give the model that it goes with.",
+         excerpt(*type));
+  }
+  const std::string_view architecture = file.find<std::string_view>("general.architecture").value_or("");
+  std::string known;
+  for (const GgufFamily& family : gguf_families) {
+    if (family.architecture == architecture) return family;
+    known += fmt::format("{}{}", known.empty() ? "" : ", ", family.architecture);
+  }
+  refuse_family("general.architecture", architecture, known);
+}
+
+// Keys that would change the result, if they had another value.
+void refuse_other_variants(const Keys& keys) {
+  keys.allow_only("attention.causal", true);
+  for (const char* key : {"expert_count", "pooling_type"}) keys.allow_only<int64_t>(key, 0);
+  for (const char* key : {"attn_logit_softcapping", "attention.clamp_kqv", "attention.max_alibi_bias",
+                          "attention.scale", "rope.scaling.yarn_log_multiplier"}) {
+    keys.allow_only(key, 0.0);
+  }
+  for (const char* key : {"rope.scaling.attn_factor", "rope.scaling.yarn_ext_factor"})
+    keys.allow_only(key, 1.0);
+}
+
+// GGUF has one set of names for all families. `family` says which parts there are.
+TensorNames gguf_names(const TensorNames& family, bool fused_qkv, bool pairs_adjacent) {
+  const auto if_has = [](std::string_view part, std::string_view name) { return part.empty() ? part : name; };
+  return {.embedding = "token_embd.",
+          .positions = "position_embd.",
+          .final_norm = "output_norm.",
+          .head = "output.",
+          .layers = "blk.",
+          .attention_norm = "attn_norm.",
+          .qkv = fused_qkv ? "attn_qkv." : "",
+          .q = "attn_q.",
+          .k = "attn_k.",
+          .v = "attn_v.",
+          .q_norm = if_has(family.q_norm, "attn_q_norm."),
+          .k_norm = if_has(family.k_norm, "attn_k_norm."),
+          .output = "attn_output.",
+          .attention_output_norm = if_has(family.attention_output_norm, "post_attention_norm."),
+          .ffn_norm = "ffn_norm.",
+          .gate = "ffn_gate.",
+          .up = "ffn_up.",
+          .down = "ffn_down.",
+          .ffn_output_norm = if_has(family.ffn_output_norm, "post_ffw_norm."),
+          .layer_norm = family.layer_norm,
+          .pairs_adjacent = pairs_adjacent};
+}
+
+void divide_frequencies(const Gguf& file, Config& config) {
+  const auto found = file.tensors.find(rope_divisors_tensor);
+  if (found == file.tensors.end() || config.frequencies.empty()) return;
+  std::vector<float>& frequencies = config.frequencies.front().values;
+  if (found->second.shape != std::vector{frequencies.size()}) {
+    fail("tensor {} is {}, but the model has {} rotary frequencies", rope_divisors_tensor,
+         format_shape(found->second.shape), frequencies.size());
+  }
+  std::vector<float> divisors(frequencies.size());
+  found->second.decode(0, {divisors.data(), 1, divisors.size()});
+  for (size_t i = 0; i < divisors.size(); ++i) frequencies[i] /= divisors[i];
+}
+
+}  // namespace
+
+Architecture read_gguf_architecture(const Gguf& file) {
+  const GgufFamily& family = find_family(file);
+  const Keys keys(file, family.architecture);
+  refuse_other_variants(keys);
+  const size_t vocabulary = keys.rows_of("token_embd.weight");
+  Json config = family.config(keys);
+  config["model_type"] = family.model_type;
+  config["vocab_size"] = vocabulary;
+  config["tie_word_embeddings"] = true;  // unless the file has a head that differs
+
+  Architecture architecture = read_architecture(Settings(config));
+  architecture.names =
+      gguf_names(architecture.names, file.tensors.contains("blk.0.attn_qkv.weight"), family.pairs_adjacent);
+  divide_frequencies(file, architecture.config);
+  return architecture;
+}
+
+}  // namespace attn_run

@@ -1,0 +1,128 @@
+#include "gguf_model.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "attn_run/base/error.h"
+#include "attn_run/base/utf8.h"
+#include "defaults.h"
+#include "gguf_architecture.h"
+
+namespace attn_run {
+namespace {
+
+template <class T>
+std::optional<T> tokenizer_value(const Gguf& file, std::string_view key) {
+  return file.find<T>(fmt::format("tokenizer.ggml.{}", key));
+}
+
+template <class T>
+std::vector<T> tokenizer_list(const Gguf& file, std::string_view key) {
+  return file.find_array<T>(fmt::format("tokenizer.ggml.{}", key)).value_or(std::vector<T>());
+}
+
+// `role` is "bos", "eos" and so on. Writers mark a token that the model lacks with an id out of range.
+std::optional<TokenId> token_for(const Gguf& file, std::string_view role, size_t tokens) {
+  const auto id = tokenizer_value<int64_t>(file, fmt::format("{}_token_id", role));
+  if (!id || static_cast<size_t>(*id) >= tokens) return std::nullopt;
+  return static_cast<TokenId>(*id);
+}
+
+Tokenizer read_tokenizer(const Gguf& file) {
+  GgufVocabulary vocabulary{
+      .model = std::string(tokenizer_value<std::string_view>(file, "model").value_or("")),
+      .pre = std::string(tokenizer_value<std::string_view>(file, "pre").value_or("")),
+      .tokens = tokenizer_list<std::string_view>(file, "tokens"),
+      .merges = tokenizer_list<std::string_view>(file, "merges"),
+      .add_bos = tokenizer_value<bool>(file, "add_bos_token"),
+      .add_eos = tokenizer_value<bool>(file, "add_eos_token"),
+      .add_space_prefix = tokenizer_value<bool>(file, "add_space_prefix")};
+  for (const int64_t type : tokenizer_list<int64_t>(file, "token_type"))
+    vocabulary.types.push_back(static_cast<GgufVocabulary::Type>(type));
+  for (const double score : tokenizer_list<double>(file, "scores"))
+    vocabulary.scores.push_back(static_cast<float>(score));
+  vocabulary.bos = token_for(file, "bos", vocabulary.tokens.size());
+  vocabulary.eos = token_for(file, "eos", vocabulary.tokens.size());
+  return Tokenizer::from_gguf(vocabulary);
+}
+
+// With no `vocabulary`, the tokenizer's.
+ModelText read_text_keys(const Gguf& file, std::optional<size_t> vocabulary) {
+  const Tokenizer tokenizer = read_tokenizer(file);
+  PromptFormat format{std::string(file.find<std::string_view>("tokenizer.chat_template").value_or(""))};
+  in_context("tokenizer.chat_template", [&] { check_utf8(format.chat_template); });
+  for (const auto& [role, variable] : {std::pair{"bos", "bos_token"},
+                                       {"eos", "eos_token"},
+                                       {"unknown", "unk_token"},
+                                       {"padding", "pad_token"}}) {
+    if (const auto id = token_for(file, role, tokenizer.size()))
+      format.special_tokens[variable] = show_stray_bytes(tokenizer.spelling(*id));
+  }
+  return {tokenizer, PromptBuilder(tokenizer, format, vocabulary.value_or(tokenizer.size()))};
+}
+
+// A file keeps few of its model's end tokens, so the usual ones are known by their spelling too.
+std::vector<TokenId> read_end_tokens(const Gguf& file, const Tokenizer& tokenizer) {
+  std::vector<TokenId> ends;
+  const auto add = [&](std::optional<TokenId> id) {
+    if (id && std::ranges::count(ends, *id) == 0) ends.push_back(*id);
+  };
+  for (const char* role : {"eos", "eot", "eom"}) add(token_for(file, role, tokenizer.size()));
+  for (const char* spelling : {"<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<end_of_turn>", "<eos>",
+                               "<|endoftext|>", "<|end_of_text|>"}) {
+    if (const auto id = tokenizer.find(spelling); id && tokenizer.is_special(*id)) add(id);
+  }
+  return ends;
+}
+
+GenerationDefaults read_defaults(const Gguf& file, const Tokenizer& tokenizer) {
+  GenerationDefaults defaults{.end_tokens = read_end_tokens(file, tokenizer)};
+  // They are stored as f32. Its shortest digits are the number that the model's makers wrote.
+  const auto read = [&](std::string_view key, double& setting) {
+    if (const auto value = file.find<double>(fmt::format("general.sampling.{}", key))) {
+      const std::string digits = fmt::to_string(static_cast<float>(*value));
+      std::from_chars(digits.data(), digits.data() + digits.size(), setting);
+    }
+  };
+  read("temp", defaults.temperature);
+  read("top_p", defaults.top_p);
+  read("min_p", defaults.min_p);
+  read("penalty_repeat", defaults.repetition_penalty);
+  defaults.top_k =
+      std::clamp<int64_t>(file.find<int64_t>("general.sampling.top_k").value_or(0), 0, INT32_MAX);
+  return defaults;
+}
+
+Source as_source(const Gguf& file, const GgufTensor& tensor) {
+  Source source = stored_source(tensor, tensor.row_bytes(), file.file);
+  if (!is_float(tensor.type)) {
+    source.type = DType::f32;
+    source.row = [&tensor](size_t row, float* scratch) {
+      tensor.decode(row, {scratch, 1, tensor.columns()});
+      return reinterpret_cast<const std::byte*>(scratch);
+    };
+  }
+  return source;
+}
+
+}  // namespace
+
+Model read_gguf_model(const Gguf& file, const Compute& compute) {
+  const Architecture architecture = read_gguf_architecture(file);
+  const ModelText text = read_text_keys(file, architecture.config.vocabulary);
+  GenerationDefaults defaults = read_defaults(file, text.tokenizer);
+  settle_defaults(defaults, text.tokenizer, text.prompts.format(), architecture.config.vocabulary);
+
+  Checkpoint checkpoint;
+  for (const auto& [name, tensor] : file.tensors) {
+    if (name != rope_divisors_tensor) checkpoint.emplace(name, as_source(file, tensor));
+  }
+  return {.weights = pack_weights(architecture, checkpoint, compute),
+          .tokenizer = text.tokenizer,
+          .prompts = text.prompts,
+          .defaults = defaults};
+}
+
+ModelText read_gguf_text(const Gguf& file) { return read_text_keys(file, std::nullopt); }
+
+}  // namespace attn_run

@@ -1,0 +1,12 @@
+// A GGUF file as a source of weights, like a folder. They are decoded once, and then run exactly.
+#pragma once
+
+#include "attn_run/formats/gguf.h"
+#include "attn_run/loader/loader.h"
+
+namespace attn_run {
+
+Model read_gguf_model(const Gguf& file, const Compute& compute);
+ModelText read_gguf_text(const Gguf& file);
+
+}  // namespace attn_run
