@@ -9,6 +9,7 @@ build_packages=(
   libssl-dev libutf8proc-dev libxxhash-dev nlohmann-json3-dev
 )
 test_packages=('catch2|libcatch2-dev')
+emulation_packages=(g++-aarch64-linux-gnu qemu-user)
 browser_packages=(chromium chromium-driver fonts-dejavu-core)
 python_packages=(python3 python3-venv)
 lint_packages=(clang-format clang-tidy-22 eslint git node-typescript shellcheck)

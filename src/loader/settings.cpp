@@ -1,6 +1,7 @@
 #include "settings.h"
 
 #include <algorithm>
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "attn_run/base/error.h"
@@ -14,7 +15,10 @@ struct Kind;
 template <>
 struct Kind<size_t> {
   static constexpr std::string_view name = "a whole number";
-  static bool fits(const Json& value) { return value.is_number_unsigned() && value <= 1ULL << 40; }
+  static bool fits(const Json& value) {
+    const double number = value.is_number() ? value.get<double>() : -1;
+    return number >= 0 && number <= 0x1p40 && number == std::floor(number);
+  }
 };
 
 template <>

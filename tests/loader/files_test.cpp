@@ -154,7 +154,7 @@ TEST_CASE("a folder that lacks something says what to do") {
     CHECK_THROWS_WITH(folder.load(), mentions(shard) && mentions("cut short"));
   }
   SECTION("Git LFS pointers") {
-    const std::string file = GENERATE_COPY(shard, "tokenizer.json");
+    const std::string file = GENERATE("model-00001-of-00003.safetensors", "tokenizer.json");
     folder.write(file, "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 5\n");
     CHECK_THROWS_WITH(folder.load(), mentions(file) && mentions("git lfs pull"));
   }

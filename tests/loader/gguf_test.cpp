@@ -1,3 +1,4 @@
+#include <numbers>
 #include <random>
 
 #include "attn_run/base/error.h"
@@ -68,9 +69,10 @@ struct GgufCopy {
     for (const auto& [key, value] : own_keys.items()) keys[twin.architecture + "." + key] = value;
     tensors = gguf_tensors(name, twin.architecture, twin.head_size);
     if (name == "llama3") {
-      // Only the first pair is fast enough to be blended: 1 / (s + (1 - s) / 8), for s = (16 / 2 pi - 1) / 3.
+      // Only the first pair is fast enough to be blended.
+      const float kept = (16 / (2 * std::numbers::pi_v<float>)-1) / 3;
       std::vector<float> divisors(12, 8);
-      divisors[0] = 1.7359271F;
+      divisors[0] = 1 / (kept + (1 - kept) / 8);
       tensors["rope_freqs.weight"] = f32_entry({12}, divisors);
     }
   }

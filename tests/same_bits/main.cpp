@@ -1,0 +1,55 @@
+// Checks that every target this CPU can run gives one recorded hash of logits. It needs few libraries, so
+// that it can be cross-built and emulated.
+//
+// usage: same_bits [TARGET...]   If any are named, they must be exactly the usable ones, best first.
+#include <cinttypes>
+#include <cstdio>
+
+#include "attn_run/base/hash.h"
+#include "support/decoding.h"
+#include "support/random_model.h"
+
+using namespace attn_run;
+using namespace attn_run::test;
+
+namespace {
+
+// It changes only with the order of arithmetic. tests/model shows that the logits behind it are right.
+constexpr uint64_t recorded_hash = 0x01d960a75190fee4;
+
+uint64_t hash_of_logits(const Kernels& kernels) {
+  uint64_t hash = 0;
+  for (const RandomModel& model : random_models) {
+    const Weights weights = model.weights();
+    const Tokens tokens = random_tokens(RandomModel::length);
+    // Steps of 130 rows and of 10, and then of each size of tile.
+    Values all = logits(weights, tokens, {{2, &kernels}, 130});
+    for (size_t rows = 1; rows < tile_rows; ++rows) {
+      const Values few = logits(weights, random_tokens(2 * rows), {{1, &kernels}, rows});
+      all.insert(all.end(), few.begin(), few.end());
+    }
+    const float total = kernels.exponentiate(all, kernels.maximum(all), 0.7F, nullptr);
+    all.push_back(total);
+    hash = hash_bytes(std::as_bytes(std::span(all)), hash);
+  }
+  return hash;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  bool passed = true;
+  std::vector<std::string_view> names;
+  for (const Kernels* kernels : usable_kernels()) {
+    const uint64_t hash = hash_of_logits(*kernels);
+    std::printf("%-12s 0x%016" PRIx64 "%s\n", std::string(kernels->name).c_str(), hash,
+                hash == recorded_hash ? "" : " is not the recorded hash");
+    passed = passed && hash == recorded_hash;
+    names.push_back(kernels->name);
+  }
+  if (argc > 1 && names != std::vector<std::string_view>(argv + 1, argv + argc)) {
+    std::puts("these are not the targets that were expected");
+    return 1;
+  }
+  return passed ? 0 : 1;
+}
