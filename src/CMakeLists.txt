@@ -21,6 +21,7 @@ attn_run_folder(model USES attention prompt)
 attn_run_folder(generate USES model schema)
 attn_run_folder(loader USES formats hub model)
 attn_run_folder(batch USES generate formats LIBRARIES PkgConfig::utf8proc)
+attn_run_folder(convert USES generate)
 attn_run_folder(inspect USES generate)
 attn_run_folder(report USES inspect formats LIBRARIES PkgConfig::utf8proc)
 

@@ -38,6 +38,7 @@ std::unique_ptr<Command> make_command() {
 // Each is defined in the file of its name.
 extern const CommandEntry generate_command;
 extern const CommandEntry score_command;
+extern const CommandEntry convert_command;
 extern const CommandEntry info_command;
 extern const CommandEntry tokenize_command;
 extern const CommandEntry bench_command;
@@ -46,6 +47,7 @@ extern const CommandEntry bench_command;
 inline constexpr std::array commands{
     &generate_command,  //
     &score_command,     //
+    &convert_command,   //
     &info_command,      //
     &tokenize_command,  //
     &bench_command,     //

@@ -1,0 +1,71 @@
+#include "sample_text.h"
+
+#include <algorithm>
+
+#include "attn_run/base/error.h"
+#include "attn_run/base/hash.h"
+#include "attn_run/generate/answer.h"
+
+namespace attn_run {
+namespace {
+
+// A vocabulary starts with bytes and special tokens, and goes on with common words.
+TokenId common_token(const Model& model, size_t index) {
+  const size_t known = std::min(model.config().vocabulary, model.tokenizer.size());
+  const Range common{std::min<size_t>(300, known / 2), std::min<size_t>(5000, known)};
+  return static_cast<TokenId>(common.begin + random_bits(0, index) % common.size());
+}
+
+std::vector<TokenId> opening(const Model& model, size_t index, size_t length) {
+  const TokenId word = common_token(model, index);
+  if (index % 2 == 1 && !model.prompts.format().chat_template.empty()) {
+    try {
+      Prompt chat = model.prompts.build({.content = "Write about:" + model.tokenizer.decode({&word, 1})});
+      if (chat.ids.size() <= length / 2) return std::move(chat.ids);
+    } catch (const Error&) {
+      // A template that cannot be rendered still leaves a model that works on raw text.
+    }
+  }
+  std::vector<TokenId> ids(model.tokenizer.prefix().begin(), model.tokenizer.prefix().end());
+  ids.push_back(word);
+  ids.resize(std::min(ids.size(), length));
+  return ids;
+}
+
+}  // namespace
+
+std::vector<TokenId> sample_text(const Model& model, const Compute& compute, size_t count, size_t length,
+                                 const Progress& progress) {
+  constexpr size_t batch_size = 10 * tile_rows;
+  const Planner planner(model);
+  Runner runner(model.weights, {.compute = compute, .batch_size = batch_size});
+  std::vector<std::unique_ptr<Answer>> answers;
+  for (size_t index = 0; index < count; ++index) {
+    const std::vector<TokenId> ids = opening(model, index, length);
+    const Request request{.prompt = {.content = ids},
+                          .max_tokens = length - ids.size(),
+                          .ignore_eos = true,
+                          .temperature = 1,
+                          .top_k = 0,
+                          .top_p = 1,
+                          .min_p = 0,
+                          .repetition_penalty = 1};
+    answers.push_back(Answer::make(model, planner.plan(request), index, 0));
+    answers.back()->advance(runner);
+  }
+  const size_t steps = divide_up(count, batch_size) * length;
+  for (size_t step = 0; runner.unfinished() > 0; ++step) {
+    progress("Sampling text", std::min(step, steps - 1), steps);
+    runner.step();
+  }
+  progress("Sampling text", steps, steps);
+
+  std::vector<TokenId> tokens;
+  for (const auto& answer : answers) {
+    std::ranges::copy(answer->plan().prompt.ids, std::back_inserter(tokens));
+    std::ranges::copy(answer->result().token_ids, std::back_inserter(tokens));
+  }
+  return tokens;
+}
+
+}  // namespace attn_run
