@@ -1,6 +1,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(attn-run ${sources})
 target_link_libraries(attn-run PRIVATE attn_run_convert attn_run_loader attn_run_report CLI11::CLI11)
+target_link_libraries(attn-run PRIVATE attn_run_batch attn_run_loader attn_run_report CLI11::CLI11)
 
 set(data_folder ${CMAKE_INSTALL_FULL_DATADIR}/attn-run)
 file(RELATIVE_PATH data_from_program ${CMAKE_INSTALL_FULL_BINDIR} ${data_folder})

@@ -37,6 +37,7 @@ std::unique_ptr<Command> make_command() {
 
 // Each is defined in the file of its name.
 extern const CommandEntry generate_command;
+extern const CommandEntry batch_command;
 extern const CommandEntry score_command;
 extern const CommandEntry convert_command;
 extern const CommandEntry info_command;
@@ -46,6 +47,7 @@ extern const CommandEntry bench_command;
 // In the order of the help. The first is the default.
 inline constexpr std::array commands{
     &generate_command,  //
+    &batch_command,     //
     &score_command,     //
     &convert_command,   //
     &info_command,      //

@@ -1,5 +1,7 @@
 #include "dump_options.h"
 
+#include <nlohmann/json.hpp>
+
 #include "attn_run/base/error.h"
 #include "attn_run/report/dump.h"
 
@@ -13,7 +15,7 @@ void DumpOptions::declare(Options& options, std::string_view file_help) {
   options.flag("--show-attention", "Draw the weights in the terminal", show_);
   options.text("--heads", "HEADS", "Only these LAYER.HEAD, such as 5.1,6.9 or 7.* or 0-3.2-5", heads_);
   options.value("--queries", "ROWS", "Only these rows: all, last, generated, or positions A-B",
-                [this](const std::string& text) { queries_ = Queries::parse(text); });
+                [this](const std::string& text) { queries_ = Queries::parse(queries_text_ = text); });
   options.choice("--merge-heads", {"mean", "max"}, "Merge each layer's heads into one matrix",
                  [this](size_t index) { merge_ = static_cast<Merge>(index); });
   options.count("--top-keys", "Keep only the N heaviest keys of each row", 1, 1 << 24, top_keys_);
@@ -26,12 +28,30 @@ void DumpOptions::check() const {
       "--heads, --queries, --merge-heads and --top-keys need --dump-attention FILE or --show-attention");
 }
 
+Selection DumpOptions::selection(const Config& config) const {
+  return {in_context("--heads", [&] { return parse_head_set(heads_.value_or("*.*"), config); }),
+          queries_.value_or(Queries()), merge_, top_keys_};
+}
+
+void DumpOptions::check_selection(const Engine& engine) const {
+  Selection any_rows = selection(engine.model.config());
+  any_rows.queries = {};
+  const AnswerDump smallest(engine.model, engine.compute(), {.prompt = {{0}}}, std::move(any_rows), files_,
+                            max_bytes_);
+}
+
+Json DumpOptions::settings() const {
+  return {{"--dump-attention", files_.empty() ? Json() : Json(files_)},
+          {"--heads", heads_ ? Json(*heads_) : Json()},
+          {"--queries", queries_ ? Json(queries_text_) : Json()},
+          {"--merge-heads", merge_ ? Json(*merge_ == Merge::mean ? "mean" : "max") : Json()},
+          {"--top-keys", top_keys_ != 0 ? Json(top_keys_) : Json()},
+          {"--max-dump-size", max_bytes_ != DumpOptions().max_bytes_ ? Json(max_bytes_) : Json()}};
+}
+
 std::unique_ptr<AnswerDump> DumpOptions::make(const Engine& engine, const Plan& plan,
                                               std::vector<std::filesystem::path> files) const {
-  Selection selection{
-      in_context("--heads", [&] { return parse_head_set(heads_.value_or("*.*"), engine.model.config()); }),
-      queries_.value_or(Queries()), merge_, top_keys_};
-  return std::make_unique<AnswerDump>(engine.model, engine.compute(), plan, std::move(selection),
+  return std::make_unique<AnswerDump>(engine.model, engine.compute(), plan, selection(engine.model.config()),
                                       std::move(files), max_bytes_);
 }
 

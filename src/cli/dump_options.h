@@ -15,6 +15,12 @@ class DumpOptions {
   // A usage error if weights are selected, but nothing is to be done with them.
   void check() const;
 
+  // A usage error if the selection suits neither the model nor a file, whatever the request.
+  void check_selection(const Engine& engine) const;
+
+  // By flag, for a batch's checks.
+  Json settings() const;
+
   bool wanted() const { return show_ || !files_.empty(); }
   bool shows() const { return show_; }
   const std::vector<std::filesystem::path>& files() const { return files_; }
@@ -24,10 +30,13 @@ class DumpOptions {
                                    std::vector<std::filesystem::path> files) const;
 
  private:
+  Selection selection(const Config& config) const;
+
   std::vector<std::filesystem::path> files_;
   bool show_ = false;
   std::optional<std::string> heads_;
   std::optional<Queries> queries_;
+  std::string queries_text_;
   std::optional<Merge> merge_;
   size_t top_keys_ = 0;
   uint64_t max_bytes_ = 2'000'000'000;

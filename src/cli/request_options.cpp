@@ -58,13 +58,17 @@ std::vector<std::filesystem::path> PromptSource::files() const {
   return all;
 }
 
+void declare_bos(Options& options, std::optional<bool>& bos) {
+  options.flag("--bos", "Start with the BOS token", [&bos] { bos = true; });
+  options.flag("--no-bos", "Start without it", [&bos] {
+    if (bos) fail("it contradicts --bos");
+    bos = false;
+  });
+}
+
 void declare_prompt_form(Options& options, PromptSpec& spec) {
   options.flag("--raw", "Take the prompt as it is, without the chat template", spec.raw);
-  options.flag("--bos", "Start with the BOS token", [&spec] { spec.bos = true; });
-  options.flag("--no-bos", "Start without it", [&spec] {
-    if (spec.bos) fail("it contradicts --bos");
-    spec.bos = false;
-  });
+  declare_bos(options, spec.bos);
   options.flag("--think", "Let a reasoning model think before it answers", spec.think);
   options.value("--date", "YYYY-MM-DD", "The date that a chat template sees (2024-07-26)",
                 [&spec](const std::string& date) {

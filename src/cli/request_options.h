@@ -32,6 +32,9 @@ class PromptSource {
   std::optional<std::string> messages_;
 };
 
+// --bos and --no-bos.
+void declare_bos(Options& options, std::optional<bool>& bos);
+
 // How text becomes a prompt: --raw, --bos and the like.
 void declare_prompt_form(Options& options, PromptSpec& spec);
 

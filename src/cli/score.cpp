@@ -2,9 +2,11 @@
 
 #include "attn_run/base/error.h"
 #include "attn_run/base/input_file.h"
+#include "attn_run/batch/score_rows.h"
 #include "attn_run/generate/scoring.h"
 #include "command.h"
-#include "model_options.h"
+#include "request_options.h"
+#include "rows_options.h"
 #include "terminal.h"
 
 namespace attn_run {
@@ -34,10 +36,22 @@ class Score final : public Command {
     options.count("--stride", "Tokens from one window to the next (the window)", 1, 1 << 24, stride_);
     options.count("--max-windows", "Score only the first N windows", 1, 1 << 30, max_windows_);
     options.text("--reference", "MODEL", "Also measure the KL divergence from this model", reference_);
+    options.group("Or a file of rows");
+    rows_.declare(options, "Rows with prompt and continuation, prompt and choices, or text");
+    options.group("Either");
+    declare_bos(options, bos_);
   }
 
   int run() override {
-    if (!text_file_) fail_usage("there is nothing to score. Give --text-file FILE.");
+    if (rows_.given() && (text_file_ || window_ || stride_ || max_windows_ || reference_))
+      fail_usage(
+          "the options for a long text (--text-file) do not go with those for rows (--input). See --help.");
+    if (rows_.given()) {
+      const Engine engine = model_.load();
+      return rows_.run(engine, *batch::make_score_workload(engine.model, {bos_, rows_.keep()}),
+                       Json::object(), {});
+    }
+    if (!text_file_) fail_usage("there is nothing to score. Give --text-file FILE or --input FILE.");
     score_file(*text_file_);
     return 0;
   }
@@ -64,8 +78,9 @@ class Score final : public Command {
       check_comparable(engine.model, *reference);
       context = std::min(context, reference->config().context);
     }
-    const std::vector<TokenId> tokens = in_context(
-        input_name(file), [&] { return engine.model.prompts.build({.content = text, .raw = true}).ids; });
+    const std::vector<TokenId> tokens = in_context(input_name(file), [&] {
+      return engine.model.prompts.build({.content = text, .raw = true, .bos = bos_}).ids;
+    });
     if (tokens.size() < 2) fail("{} has one token, but scoring starts at the second", input_name(file));
 
     const TextScore score = score_text(engine.model.weights, reference ? &reference->weights : nullptr,
@@ -82,15 +97,17 @@ class Score final : public Command {
   std::optional<size_t> stride_;
   std::optional<size_t> max_windows_;
   std::optional<std::string> reference_;
+  RowsOptions rows_;
+  std::optional<bool> bos_;
 };
 
 }  // namespace
 
 const CommandEntry score_command{
     "score",
-    "Measure how likely a model finds a text",
+    "Measure how likely a model finds a text, or each row of a file",
     {"attn-run score -m openai-community/gpt2 --text-file wiki.test.raw --window 1024",
-     "attn-run score -m m.bin --text-file notes.txt --reference HuggingFaceTB/SmolLM2-135M-Instruct"},
+     "attn-run score -m m.bin --input rows.jsonl --output scores.jsonl"},
     make_command<Score>};
 
 }  // namespace attn_run

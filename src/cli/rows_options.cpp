@@ -1,0 +1,141 @@
+#include "rows_options.h"
+
+#include <unistd.h>
+
+#include <csignal>
+#include <ranges>
+
+#include "attn_run/base/error.h"
+#include "attn_run/base/utf8.h"
+#include "terminal.h"
+
+namespace attn_run {
+namespace {
+
+constexpr int some_lines_failed = 3;
+
+volatile std::sig_atomic_t stop_signal = 0;
+
+// The run stops after its current step. If that drags on, or a pipe is never read, the alarm ends it.
+void stop_on_signals() {
+  std::signal(SIGALRM, [](int /*signal*/) { _exit(128 + stop_signal); });
+  const auto ask_to_stop = [](int number) {
+    if (stop_signal != 0) _exit(128 + number);
+    stop_signal = number;
+    alarm(2);
+  };
+  std::signal(SIGINT, ask_to_stop);
+  std::signal(SIGTERM, ask_to_stop);
+}
+
+std::vector<std::string> split_names(const std::string& list) {
+  std::vector<std::string> names;
+  for (const auto part : std::views::split(list, ',')) {
+    std::string name(part.begin(), part.end());
+    name.erase(0, name.find_first_not_of(' '));
+    name.erase(name.find_last_not_of(' ') + 1);
+    if (!name.empty()) names.push_back(std::move(name));
+  }
+  return names;
+}
+
+class Reporter {
+ public:
+  void follow(const batch::Tally& tally) {
+    if (!bar_.due()) return;
+    // The time left goes by this run's own pace.
+    std::optional<double> fraction;
+    if (tally.fraction > tally.kept_fraction)
+      fraction = (*tally.fraction - tally.kept_fraction) / (1 - tally.kept_fraction);
+    bar_.show(fmt::format("{}, {} tokens/s", counts(tally), rate(tally)), fraction);
+  }
+
+  void sum_up(const batch::Tally& tally) const {
+    const std::string kept = tally.kept > 0 ? fmt::format(" ({} from before)", with_commas(tally.kept)) : "";
+    spdlog::info("{}{} in {}: {} prompt and {} output tokens, {} tokens/s", counts(tally), kept,
+                 format_duration(stopwatch_.seconds()), with_commas(tally.tokens.prompt),
+                 with_commas(tally.tokens.output), rate(tally));
+    if (tally.done == 0 && stop_signal == 0) spdlog::warn("there was no request to answer");
+    if (tally.first_error.empty()) return;
+    spdlog::error("{} of {} lines failed. The first: {}", with_commas(tally.failed), with_commas(tally.done),
+                  printable(tally.first_error));
+  }
+
+ private:
+  static std::string counts(const batch::Tally& tally) {
+    return fmt::format("{} done, {} failed", with_commas(tally.done), with_commas(tally.failed));
+  }
+
+  std::string rate(const batch::Tally& tally) const {
+    const auto tokens = static_cast<double>(tally.tokens.prompt + tally.tokens.output);
+    return with_commas(static_cast<uint64_t>(tokens / std::max(stopwatch_.seconds(), 1e-6)));
+  }
+
+  Stopwatch stopwatch_;
+  ProgressBar bar_;
+};
+
+}  // namespace
+
+void RowsOptions::declare(Options& options, std::string_view input_help) {
+  options.text("--input", "FILE", input_help, input_);
+  options.choice("--input-format", {"jsonl", "json", "csv", "text", "split"},
+                 "Its format, if not by its name", [this](size_t index) {
+                   selection_.is_split = index > static_cast<size_t>(RowFormat::text);
+                   if (!selection_.is_split) selection_.format = static_cast<RowFormat>(index);
+                 });
+  options.text("-o,--output", "FILE", "Where the results go (stdout). A file that exists is resumed",
+               output_);
+  options.flag("--overwrite", "Start that file again", overwrite_);
+  options.value("--keep", "A,B", "Return only these of a row's fields under meta",
+                [this](const std::string& list) {
+                  check_utf8(list);
+                  keep_ = split_names(list);
+                });
+  options.count("--limit", "Answer only the first N rows", 1, size_t{1} << 53, selection_.limit);
+  options.flag("--dry-run", "Show the first prompt, token totals and the lines that would fail", dry_run_);
+  options.value("--shard", "I/N", "Take every Nth result from the Ith, which counts from 0",
+                [this](const std::string& text) { selection_.shard = batch::Shard::parse(text); });
+  options.flag("--split", "Print the work left, for workers with --input-format split", split_);
+}
+
+bool RowsOptions::given() const {
+  return input_ || output_ || keep_ || overwrite_ || dry_run_ || split_ || selection_.format ||
+         selection_.is_split || selection_.limit || selection_.shard.count > 1;
+}
+
+std::vector<std::filesystem::path> RowsOptions::files() const {
+  std::vector<std::filesystem::path> all{input_.value_or("-")};
+  if (output_.value_or("-") != "-") all.emplace_back(*output_);
+  return all;
+}
+
+int RowsOptions::run(const Engine& engine, batch::Workload& workload, const Json& settings,
+                     std::vector<std::filesystem::path> inputs) const {
+  if (dry_run_ && split_) fail_usage("--dry-run and --split cannot be used together");
+  const Model& model = engine.model;
+  batch::Options options{.input = selection_, .output = output_.value_or("-"), .overwrite = overwrite_};
+  options.input.path = input_.value_or("-");
+  inputs.push_back(options.input.path);
+  inputs.insert(inputs.end(), model.files.begin(), model.files.end());
+  check_outputs({&options.output, 1}, inputs);
+  options.settings.update(settings);
+  if (!dry_run_) options.model_hash = model.stored_hash ? *model.stored_hash : content_hash(model);
+
+  Reporter reporter;
+  options.go_on = [&](const batch::Tally& tally) {
+    reporter.follow(tally);
+    return stop_signal == 0;
+  };
+  stop_on_signals();
+  const batch::Tally tally = dry_run_ ? batch::dry_run(model, workload, options)
+                             : split_ ? batch::split(workload, options)
+                                      : batch::run(model, workload, options, engine.options);
+  if (!dry_run_ && !split_) reporter.sum_up(tally);
+  if (stop_signal == 0) return tally.failed > 0 ? some_lines_failed : 0;
+  if (output_ && !dry_run_)
+    spdlog::warn("stopped. To go on, run the same command{}.", overwrite_ ? " without --overwrite" : "");
+  return 128 + stop_signal;
+}
+
+}  // namespace attn_run

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "attn_run/batch/run.h"
+#include "model_options.h"
+
+namespace attn_run {
+
+// A file of rows, and where its results go: what `batch` and `score --input` share.
+class RowsOptions {
+ public:
+  void declare(Options& options, std::string_view input_help);
+
+  bool has_input() const { return input_.has_value(); }
+  bool reads_stdin() const { return input_.value_or("-") == "-"; }
+  // Whether any of these options was given.
+  bool given() const;
+  const batch::Keep& keep() const { return keep_; }
+
+  // The files that nothing else may write: the input and the output.
+  std::vector<std::filesystem::path> files() const;
+
+  // Runs, shows progress and a summary, and returns the exit status. `settings` are the options that change
+  // results, beside the workload's and the engine's. `inputs` are the other files that the command reads.
+  int run(const Engine& engine, batch::Workload& workload, const Json& settings,
+          std::vector<std::filesystem::path> inputs) const;
+
+ private:
+  std::optional<std::string> input_;
+  std::optional<std::string> output_;
+  batch::Input selection_;
+  batch::Keep keep_;
+  bool overwrite_ = false;
+  bool dry_run_ = false;
+  bool split_ = false;
+};
+
+}  // namespace attn_run
