@@ -81,16 +81,12 @@ PatchPair parse_pair(const Model& model, const Json& row, std::optional<bool> bo
   return pair;
 }
 
-std::optional<TokenId> spaced_answer(const Tokenizer& tokenizer, const PatchPair& pair) {
+bool answer_lacks_space(const Tokenizer& tokenizer, const PatchPair& pair) {
   const auto is_letter = [](char byte) { return std::isalpha(static_cast<unsigned char>(byte)) != 0; };
   const std::string_view before = tokenizer.bytes(pair.clean.back());
   const std::string answer(tokenizer.bytes(pair.answer));
-  if (before.empty() || !is_letter(before.back()) || !is_letter(answer[0]) ||
-      valid_utf8_prefix(answer) != answer.size()) {
-    return std::nullopt;
-  }
-  const std::vector<TokenId> ids = tokenizer.encode(" " + answer, {.add_special = false});
-  return ids.size() == 1 ? std::optional(ids[0]) : std::nullopt;
+  return !before.empty() && is_letter(before.back()) && std::ranges::all_of(answer, is_letter) &&
+         tokenizer.encode(" " + answer, {.add_special = false}).size() == 1;
 }
 
 }  // namespace attn_run

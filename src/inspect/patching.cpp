@@ -280,7 +280,7 @@ PatchSite find_patch_site(std::string_view name) {
   const auto site = std::ranges::find(patch_sites, name, &PatchSite::name);
   if (site != patch_sites.end()) return *site;
   fail_usage(
-      "--site is '{}', but must be q, k, v, pattern or z (by head), or resid, attn or mlp (by position)",
+      "expected q, k, v, pattern or z (by head), or resid, attn or mlp (by position), but found '{}'",
       printable(name));
 }
 

@@ -18,8 +18,8 @@ struct PatchPair {
 // From {"clean", "corrupt", "answer", "wrong"}, all raw text. An Error shows the tokens that are at fault.
 PatchPair parse_pair(const Model& model, const Json& row, std::optional<bool> bos);
 
-// The answer with a space before it, if it would join the prompt's last word and the model has that token:
-// "Mary" and " Mary" differ, and the first is seldom meant.
-std::optional<TokenId> spaced_answer(const Tokenizer& tokenizer, const PatchPair& pair);
+// Whether the answer would join the prompt's last word, though the model has it as a word of its own too:
+// "Mary" and " Mary" are different tokens, and the first is seldom meant.
+bool answer_lacks_space(const Tokenizer& tokenizer, const PatchPair& pair);
 
 }  // namespace attn_run
