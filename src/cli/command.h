@@ -39,6 +39,9 @@ std::unique_ptr<Command> make_command() {
 extern const CommandEntry generate_command;
 extern const CommandEntry batch_command;
 extern const CommandEntry score_command;
+extern const CommandEntry heads_command;
+extern const CommandEntry patch_command;
+extern const CommandEntry attend_command;
 extern const CommandEntry convert_command;
 extern const CommandEntry info_command;
 extern const CommandEntry tokenize_command;
@@ -49,6 +52,9 @@ inline constexpr std::array commands{
     &generate_command,  //
     &batch_command,     //
     &score_command,     //
+    &heads_command,     //
+    &patch_command,     //
+    &attend_command,    //
     &convert_command,   //
     &info_command,      //
     &tokenize_command,  //

@@ -25,7 +25,11 @@ void ModelOptions::declare_source(Options& options) {
   options.count("-t,--threads", "How many threads to use (one per core)", 1, 1024, threads_);
 }
 
-void ModelOptions::declare(Options& options) { declare_source(options); }
+void ModelOptions::declare(Options& options) {
+  declare_source(options);
+  options.repeatable("--ablate", "HEADS", "Switch these heads off, such as 5.1,6.9 or 7.* or 0-3.2-5",
+                     [this](const auto& sets) { ablated_ = fmt::format("{}", fmt::join(sets, ",")); });
+}
 
 void ModelOptions::declare_batching(Options& options) {
   options.count("--batch-size", "The most sequences to run at once (64)", 1, 65536, runner_.batch_size);
@@ -51,6 +55,12 @@ Engine ModelOptions::load() const {
   Engine engine{load_model(name(), loading), runner_};
   engine.options.compute = loading.compute;
   if (!name_) engine.model.name = "tiny.bin";
+  if (ablated_) {
+    const Config& config = engine.model.config();
+    engine.ablation = std::make_unique<Ablation>(
+        in_context("--ablate", [&] { return parse_head_set(*ablated_, config); }), config);
+    engine.options.hook = engine.ablation.get();
+  }
   stats().info("load    {:.3f} s", stopwatch.seconds());
   spdlog::debug("{} is a {} model, run as {} on {} {} threads", printable(engine.model.name),
                 printable(engine.model.config().family), engine.model.precision, loading.compute.threads,

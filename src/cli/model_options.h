@@ -1,6 +1,7 @@
 #pragma once
 
 #include "attn_run/generate/runner.h"
+#include "attn_run/inspect/ablation.h"
 #include "attn_run/loader/loader.h"
 #include "options.h"
 
@@ -10,6 +11,7 @@ namespace attn_run {
 struct Engine {
   Model model;
   RunnerOptions options;
+  std::unique_ptr<Ablation> ablation;  // the options' hook, if heads are switched off
 
   const Compute& compute() const { return options.compute; }
 };
@@ -33,6 +35,7 @@ class ModelOptions {
   std::optional<std::string> name_;
   bool refresh_ = false;
   std::optional<size_t> threads_;
+  std::optional<std::string> ablated_;
   RunnerOptions runner_;
 };
 

@@ -107,7 +107,7 @@ void read_qkv(const Json& input, Formula& formula) {
 }
 
 size_t read_heads(const Json& value, const Formula& formula) {
-  if (!value.is_number_unsigned() || value == 0)
+  if (!value.is_number_integer() || value <= 0)
     fail("heads is {}, but must be a whole number from 1", excerpt(value));
   const auto heads = value.get<size_t>();
   if (formula.q[0].size() % heads != 0 || formula.v[0].size() % heads != 0) {

@@ -279,9 +279,8 @@ class Sweep {
 PatchSite find_patch_site(std::string_view name) {
   const auto site = std::ranges::find(patch_sites, name, &PatchSite::name);
   if (site != patch_sites.end()) return *site;
-  fail_usage(
-      "expected q, k, v, pattern or z (by head), or resid, attn or mlp (by position), but found '{}'",
-      printable(name));
+  fail_usage("expected q, k, v, pattern or z (by head), or resid, attn or mlp (by position), but found '{}'",
+             printable(name));
 }
 
 PatchEffects sweep_patches(const Weights& weights, std::span<const PatchPair> pairs, const PatchSite& site,

@@ -1,0 +1,70 @@
+#include "experiment.h"
+
+#include <strings.h>
+
+#include "attn_run/base/error.h"
+#include "attn_run/base/input_file.h"
+#include "attn_run/base/utf8.h"
+#include "terminal.h"
+
+namespace attn_run {
+
+void ExperimentFiles::declare_input(Options& options, std::string_view help) {
+  options.text("--input", "FILE", help, input_);
+  options.choice("--input-format", {"jsonl", "json", "csv", "text"}, "If the extension does not say",
+                 [this](size_t index) { format_ = static_cast<RowFormat>(index); });
+}
+
+void ExperimentFiles::declare_output(Options& options) {
+  options.group("Output");
+  options.flag("--json", "Print a line of JSON, not a table", json_);
+  options.value("--plot", "FILE.svg", "Also draw the result; with -, print only that",
+                [this](const std::string& name) {
+                  if (name != "-" && strcasecmp(std::filesystem::path(name).extension().c_str(), ".svg") != 0)
+                    fail("a plot is SVG, so its name must end in .svg, but it is '{}'", printable(name));
+                  if (name == "-" && json_) fail("- takes all of stdout. Name a file, or drop --json.");
+                  plot_name_ = name;
+                });
+}
+
+void ExperimentFiles::open(const Model& model, std::vector<std::filesystem::path> other_inputs) {
+  if (!plot_name_) return;
+  other_inputs.insert(other_inputs.end(), model.files.begin(), model.files.end());
+  if (input_) other_inputs.emplace_back(*input_);
+  check_outputs(std::array<std::filesystem::path, 1>{*plot_name_}, other_inputs);
+  plot_.emplace(*plot_name_);
+}
+
+void ExperimentFiles::read_rows(RowOptions options, const std::function<void(const Json&)>& take) const {
+  const std::string file = input_.value_or("-");
+  options.format = format_;
+  RowReader reader(file, std::move(options));
+  std::optional<InputRow> row = reader.read();
+  if (!row) fail("{} has no rows", input_name(file));
+  for (; row; row = reader.read()) {
+    in_context(fmt::format("{}: line {}", input_name(file), row->line), [&] {
+      if (!row->error.empty()) throw Error(row->error);
+      take(row->fields);
+    });
+  }
+}
+
+void ExperimentFiles::deliver(std::string_view result, const std::function<std::string()>& draw) {
+  if (plot_) {
+    plot_->write(draw());
+    plot_->commit();
+  }
+  if (plot_name_ != "-") print(result);
+}
+
+std::string describe_subject(const Engine& engine) {
+  const Model& model = engine.model;
+  std::string subject = model.name;
+  if (model.precision != "exact") subject += fmt::format(" ({})", model.precision);
+  if (!engine.ablation) return subject;
+  size_t heads = 0;
+  for (const std::vector<size_t>& layer : engine.ablation->heads()) heads += layer.size();
+  return fmt::format("{} less {} head{}", subject, heads, heads == 1 ? "" : "s");
+}
+
+}  // namespace attn_run
