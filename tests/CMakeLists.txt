@@ -40,6 +40,8 @@ attn_run_tests(kernels LIBRARIES attn_run_model)
 attn_run_tests(model LIBRARIES attn_run_model)
 attn_run_tests(loader LIBRARIES attn_run_loader attn_run_inspect)
 include(attention/tests.cmake)
+attn_run_tests(generate LIBRARIES attn_run_convert attn_run_loader)
+attn_run_tests(convert LIBRARIES attn_run_convert attn_run_loader)
 attn_run_tests(e2e)
 add_dependencies(test_e2e attn-run)
 set_source_files_properties(support/program.cpp PROPERTIES COMPILE_DEFINITIONS

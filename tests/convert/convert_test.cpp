@@ -1,0 +1,131 @@
+#include "attn_run/convert/convert.h"
+
+#include <cmath>
+
+#include "attn_run/base/hash.h"
+#include "attn_run/generate/scoring.h"
+#include "attn_run/loader/loader.h"
+#include "convert/rounding.h"
+#include "convert/triage.h"
+#include "support/catch.h"
+#include "support/files.h"
+
+using namespace attn_run;
+
+namespace {
+
+// Each column is mostly its neighbour, as channels of real activations are correlated.
+Dense random_matrix(size_t rows, size_t columns, float correlation) {
+  Dense matrix(rows, columns);
+  for (size_t r = 0; r < rows; ++r) {
+    for (size_t c = 0; c < columns; ++c) {
+      const float noise = static_cast<float>(random_bits(rows + r, c) % 2001) / 1000 - 1;
+      matrix[r][c] = noise + (c > 0 ? correlation * matrix[r][c - 1] : 0);
+    }
+  }
+  return matrix;
+}
+
+// The mean squared error of inputs * weights, once the weights are q4.
+double q4_error(ConstRows inputs, ConstRows weights, ConstRows feedback) {
+  const Buffer panel(panel_bytes(PanelFormat::q4, weights.rows));
+  const ColumnTotals totals = round_to_q4(choose_kernels(), weights, feedback, panel.as());
+  const std::vector<float> ones(weights.rows, 1);
+  const Linear linear{PanelFormat::q4, weights.rows, panel_width, panel.as().data(),
+                      nullptr,         ones.data(),  nullptr,     totals.scales.data()};
+  double squares = 0;
+  std::vector<float> column(weights.rows);
+  for (size_t c = 0; c < panel_width; ++c) {
+    // Reading a column rotates it, and rotating twice multiplies by 64.
+    choose_kernels().read_column(linear, c, column.data());
+    choose_kernels().hadamard(column.data(), column.size());
+    for (size_t r = 0; r < inputs.rows; ++r) {
+      double error = 0;
+      for (size_t i = 0; i < weights.rows; ++i) error += inputs[r][i] * (column[i] / 64 - weights[i][c]);
+      squares += error * error;
+    }
+  }
+  return squares / static_cast<double>(inputs.rows * panel_width);
+}
+
+double kl_on_other_text(const Model& converted, const Model& original) {
+  const std::vector<TokenId> text = original.tokenizer.encode(
+      "The ferry left at dawn, and by noon the harbour was only a grey line behind it. Nobody on board spoke "
+      "of 1,204 reasons to turn back.");
+  return score_text(converted.weights, &original.weights, text, {512, 512}, {}, no_progress).kl;
+}
+
+}  // namespace
+
+TEST_CASE("the Cholesky factor of a Gram matrix multiplies back to x^T x") {
+  const Dense x = random_matrix(640, 192, 0.5);
+  const Dense u = gram_matrix(x, {2});
+  cholesky(u, {2});
+  double worst = 0;
+  for (size_t i = 0; i < x.columns; i += 5) {
+    for (size_t j = i; j < x.columns; ++j) {
+      double difference = 0;
+      for (size_t r = 0; r < x.rows; ++r) difference += static_cast<double>(x[r][i]) * x[r][j];
+      for (size_t k = 0; k <= i; ++k) difference -= static_cast<double>(u[k][i]) * u[k][j];
+      worst = std::max(worst, std::abs(difference));
+    }
+  }
+  CHECK(worst < 1e-3);  // of sums near 300
+}
+
+TEST_CASE("error feedback beats rounding to the nearest code") {
+  const Dense inputs = random_matrix(320, 128, 0.95F);
+  const Dense weights = random_matrix(128, panel_width, 0);
+  const double nearest = q4_error(inputs, weights, Dense(128, 128));
+  // Inputs have a variance of 1 / (3 (1 - 0.95^2)), and a fitted grid must beat a plain step of 2 / 15.
+  CHECK(nearest < 128 * 3.42 * std::pow(2.0 / 15, 2) / 12);
+  CHECK(q4_error(inputs, weights, error_feedback(inputs, {})) < nearest / 4);
+}
+
+TEST_CASE("triage finds the harmful parts, and leaves the rest quantized") {
+  const Linear matrix{.inputs = 64, .outputs = 64};
+  std::vector<std::vector<Part>> kinds(3);
+  for (size_t i = 0; i < 90; ++i) kinds[i / 30].push_back({std::to_string(i), i % 30, &matrix});
+  const auto harm = [](Parts parts) {
+    double sum = 0;
+    for (const Part& part : parts) sum += part.name == "7" || part.name == "88" ? 0.5 : 0.001;
+    return sum;
+  };
+  const std::vector<Part> chosen = triage(kinds, 0.1, harm, no_progress);
+  CHECK(chosen.size() == 88);
+  CHECK(harm(chosen) == Approx(0.088));
+  CHECK(harm(triage(kinds, 0.01, harm, no_progress)) <= 0.01);
+}
+
+TEST_CASE("every family converts to q8, and stays close on text that convert never saw") {
+  for (const char* family :
+       {"gpt2", "llama", "llama3", "gpt_neox", "qwen2", "qwen3", "mistral", "gemma3", "original"}) {
+    INFO(family);
+    const Model original = load_model(test::fixture(family));
+    const Conversion conversion = convert_model(original, Precision::q8, {}, no_progress);
+    CHECK(conversion.kept_exact.size() < 2 * original.config().layers());
+    CHECK(conversion.model.kl > 0);
+    CHECK(kl_on_other_text(conversion.model, original) < 0.004);
+  }
+}
+
+TEST_CASE("a conversion is the same on any CPU target and thread count, and after saving") {
+  const Model original = load_model(test::fixture("llama"));
+  for (const Precision precision : {Precision::exact, Precision::q8, Precision::q4}) {
+    const Model first = convert_model(original, precision, {}, no_progress).model;
+    const std::vector<const Kernels*> targets = usable_kernels();
+    // The last target is portable, and too slow for this.
+    const Compute other{2, targets[targets.size() > 1 ? targets.size() - 2 : 0]};
+    CHECK(content_hash(convert_model(original, precision, other, no_progress).model) == content_hash(first));
+    CHECK(kl_on_other_text(first, original) < 0.12);
+
+    const test::TempFolder folder;
+    OutputFile file(folder / "m.bin");
+    save_model(first, file);
+    file.commit();
+    const Model saved = load_model(folder / "m.bin");
+    CHECK(content_hash(saved) == content_hash(first));
+    if (precision != Precision::exact)
+      CHECK_THROWS_WITH(convert_model(saved, precision, {}, no_progress), mentions("is already"));
+  }
+}

@@ -1,0 +1,101 @@
+#include "attn_run/generate/scheduler.h"
+
+#include <map>
+
+#include "attn_run/base/hash.h"
+#include "support/catch.h"
+
+using namespace attn_run;
+
+namespace {
+
+// Plays the decoder. A cache slot holds a hash of all the tokens up to its own, so a page that is shared
+// wrongly, or overwritten, shows.
+struct Simulation {
+  explicit Simulation(const SchedulerLimits& limits) : scheduler(limits), cache(limits.pages) {}
+
+  void add(std::vector<TokenId> tokens, size_t more = 0) {
+    Sequence& sequence = sequences.emplace_back(Sequence{std::move(tokens)});
+    sequence.logit_rows = {sequence.tokens.size() - 1, sequence.tokens.size()};
+    wanted[&sequence] = sequence.tokens.size() + more;
+    scheduler.add(sequence);
+  }
+
+  void finish() {
+    while (!scheduler.running().empty() || scheduler.waiting() > 0) step();
+  }
+
+  void step() {
+    const Batch& batch = scheduler.schedule();
+    for (const Batch::Copy& copy : batch.copies) cache[copy.to] = cache[copy.from];
+    for (const Row& row : batch.rows) {
+      slot(row.pages, row.position) =
+          random_bits(row.position > 0 ? slot(row.pages, row.position - 1) : 0, row.token);
+    }
+    rows += batch.rows.size();
+    for (const Batch::Part& part : batch.parts) {
+      Sequence& sequence = *part.sequence;
+      uint64_t hash = 0;
+      for (size_t position = 0; position < part.positions.end; ++position) {
+        hash = random_bits(hash, sequence.tokens[position]);
+        faults += slot(sequence.pages.data(), position) == hash ? 0 : 1;
+      }
+      if (part.logit_rows.size() == 0 || sequence.tokens.size() == wanted[&sequence]) continue;
+      sequence.tokens.push_back(static_cast<TokenId>(hash % 3));
+      sequence.logit_rows = {sequence.tokens.size() - 1, sequence.tokens.size()};
+    }
+    scheduler.record();
+  }
+
+  uint64_t& slot(const PageId* pages, size_t position) {
+    return cache.at(pages[position / page_size])[position % page_size];
+  }
+
+  Scheduler scheduler;
+  std::vector<std::array<uint64_t, page_size>> cache;
+  std::deque<Sequence> sequences;
+  std::map<const Sequence*, size_t> wanted;
+  size_t rows = 0;
+  size_t faults = 0;
+};
+
+std::vector<TokenId> text(size_t shared, size_t own, TokenId filler) {
+  std::vector<TokenId> tokens(shared, 1);
+  tokens.resize(shared + own, filler);
+  return tokens;
+}
+
+}  // namespace
+
+TEST_CASE("every sequence reads only its own history, however pages are shared and taken back") {
+  for (uint64_t seed = 0; seed < 60; ++seed) {
+    uint64_t drawn = 0;
+    const auto below = [&](size_t count) { return random_bits(seed, drawn++) % count; };
+    Simulation simulation({.pages = 5 + below(20),
+                           .sequences = 1 + below(8),
+                           .rows = 1 + below(200),
+                           .logit_rows = 1 + below(8)});
+    for (size_t i = 0; i < 16; ++i) {
+      simulation.add(text(below(4) * 43, 1 + below(70), static_cast<TokenId>(below(4))), below(90));
+      if (below(3) == 0) simulation.step();
+    }
+    simulation.finish();
+    CHECK(simulation.faults == 0);
+    CHECK(std::ranges::all_of(simulation.sequences, [&](const Sequence& sequence) {
+      return sequence.finished && sequence.tokens.size() == simulation.wanted[&sequence];
+    }));
+  }
+}
+
+TEST_CASE("a shared start is computed once, to the token") {
+  Simulation simulation({.pages = 100, .sequences = 16, .rows = 384, .logit_rows = 64});
+  for (TokenId i = 0; i < 20; ++i) simulation.add(text(150, 7, 10 + i));
+  simulation.finish();
+  CHECK(simulation.rows == 150 + 20 * 7);
+}
+
+TEST_CASE("a sequence that cannot fit even alone is an error with both sizes") {
+  Simulation simulation({.pages = 2, .sequences = 4, .rows = 384, .logit_rows = 64});
+  simulation.add(text(120, 0, 0), 20);
+  CHECK_THROWS_WITH(simulation.finish(), mentions("129 tokens does not fit in the cache, which holds 128"));
+}
