@@ -100,6 +100,6 @@ prepare_python() {
 }
 
 prepare_reference_checks() {
-  install_packages "${browser_packages[@]}"
+  install_packages "${browser_packages[@]}" parallel
   prepare_python
 }

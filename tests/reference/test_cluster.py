@@ -1,0 +1,116 @@
+"""scripts/ray_batch.py on a real Ray cluster of two local nodes, and the commands of docs/batch.md."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+
+# Stands in for Slurm, and runs the tasks of `sbatch --wait --array=0-LAST SCRIPT...` in turn.
+SBATCH = """
+sbatch() {
+  local last=${2#--array=0-}
+  for ((task = 0; task <= last; task++)); do
+    SLURM_ARRAY_TASK_ID=$task SLURM_ARRAY_TASK_MAX=$last SLURM_ARRAY_TASK_COUNT=$((last + 1)) "${@:3}"
+  done
+}
+"""
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    """Two nodes of one CPU each, which talk to nothing but each other, on the loopback address."""
+    # Not under pytest's own folder, where the paths of Ray's sockets would be too long.
+    with (
+        pytest.MonkeyPatch.context() as patch,
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home,
+    ):
+        patch.setenv("HF_HOME", os.environ.get("HF_HOME", str(Path.home() / ".cache/huggingface")))
+        patch.setenv("HOME", home)  # for the cluster's token
+        patch.setenv("RAY_TMPDIR", home)
+        patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+        patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # means loopback only, on Linux too
+        from ray.cluster_utils import Cluster
+
+        # Even with the dashboard and usage statistics off, that process would query cloud metadata services.
+        patch.setattr("ray._private.node.Node.start_api_server", lambda *_, **__: None)
+        node = {"num_cpus": 1, "node_ip_address": "127.0.0.1", "resources": {"TPU": 0}}
+        quick_to_notice = {"health_check_period_ms": 1000, "health_check_failure_threshold": 3}
+        head = {"include_dashboard": False, "no_monitor": True, "_system_config": quick_to_notice}
+        nodes = Cluster(initialize_head=True, head_node_args=node | head)
+        try:
+            nodes.add_node(**node)
+            patch.setenv("RAY_ADDRESS", nodes.address)
+            yield nodes
+        finally:
+            nodes.shutdown()
+
+
+def wait_until(condition, process):
+    deadline = time.monotonic() + 300
+    while not condition():
+        assert process.poll() is None and time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def test_no_result_is_lost_or_repeated_when_a_node_dies(attn_run, cluster, pytestconfig, tmp_path):
+    rows = [json.dumps({"prompt": f"Row {number}", "samples": 1 + number % 3}) for number in range(60)]
+    rows[17] = "not JSON"
+    requests, results = tmp_path / "requests.jsonl", tmp_path / "results.jsonl"
+    requests.write_text("\n".join(rows))
+    batch = ["batch", "-m", pytestconfig.rootpath / "tests/fixtures/gpt2", "-n", "8", "--temperature", "1"]
+    alone = subprocess.run([attn_run.path, *batch, "--input", requests], capture_output=True)
+    assert (alone.returncode, alone.stdout.count(b"\n")) == (3, 118)
+
+    # Each worker answers two chunks, leaves a mark, and holds the next until the node has been killed.
+    wrapper = tmp_path / "held"
+    wrapper.write_text(f"""#!/bin/bash
+        [[ $* == *--split ]] && exec "{attn_run.path}" "$@"
+        "{attn_run.path}" "$@" | while IFS= read -r line; do
+          if ((++count > 8)); then
+            touch "{tmp_path}/holding.$$"
+            while [[ -d "{tmp_path}" && ! -e "{tmp_path}/killed" ]]; do sleep 0.1; done
+          fi
+          printf '%s\\n' "$line"
+        done""")
+    wrapper.chmod(0o755)
+    script = [sys.executable, pytestconfig.rootpath / "scripts/ray_batch.py", "--chunk", "4"]
+    command = [*script, "--input", requests, "--output", results, "--", wrapper, *batch]
+    with (tmp_path / "log").open("w") as log, subprocess.Popen(command, stderr=log) as driver:
+        try:
+            wait_until(lambda: len(list(tmp_path.glob("holding.*"))) == 2, driver)
+            cluster.remove_node(next(iter(cluster.worker_nodes)), allow_graceful=False)
+            (tmp_path / "killed").touch()
+            assert driver.wait(300) == 3, (tmp_path / "log").read_text()
+        finally:
+            (tmp_path / "killed").touch()
+            driver.kill()
+
+    assert "a worker was lost" in (tmp_path / "log").read_text()
+    assert results.read_bytes() == alone.stdout
+
+
+@pytest.mark.usefixtures("cluster")
+def test_the_commands_of_the_manual(attn_run, pytestconfig, tmp_path):
+    manual = (pytestconfig.rootpath / "docs/batch.md").read_text()
+    commands = "".join(re.findall(r"^```sh\n(.*?)^```$", manual, re.MULTILINE | re.DOTALL))
+    (tmp_path / "scripts").symlink_to(pytestconfig.rootpath / "scripts")
+    path = os.pathsep.join(
+        [str(Path(attn_run.path).parent), str(Path(sys.executable).parent), os.environ["PATH"]]
+    )
+
+    script = ["bash", "-euxo", "pipefail", "-c", SBATCH + commands]
+    subprocess.run(script, cwd=tmp_path, env=os.environ | {"PATH": path}, check=True, timeout=900)
+
+    def results(name):
+        return [json.loads(line) for line in (tmp_path / name).read_bytes().splitlines()]
+
+    assert [list(result["choice_probs"]) for result in results("labels.jsonl")] == [["Bug", "Billing"]] * 3
+    assert [list(result["json"]) for result in results("fields.jsonl")] == [["dollars", "summary"]] * 3
+    assert [result["id"] for result in results("ray.jsonl")] == ["sea"] * 4 + ["owl"] * 4
+    assert sorted(file.name for file in (tmp_path / "attention").iterdir()) == ["owl.json", "sea.json"]
