@@ -112,7 +112,8 @@ class Meter:
     def scale(self) -> str:
         rows = [{"prompt": text} for text in self.passages(200_000, 2, 5)]
         few, many = self.batch(rows[:20_000], "-n", 2), self.batch(rows, "-n", 2)
-        return f"{few.memory}, and {many.memory}; resumed in {self.batch(rows, '-n', 2, resume=True).seconds:.2f} s"
+        again = self.batch(rows, "-n", 2, resume=True)
+        return f"{few.memory}, and {many.memory}; resumed in {again.seconds:.2f} s"
 
 
 def compare(first: float, second: float) -> str:

@@ -39,6 +39,12 @@ std::vector<std::string> split_names(const std::string& list) {
   return names;
 }
 
+// The GPU sums in another order, so its results are close to the CPU's, but not the same.
+Json engine_settings(const Engine& engine) {
+  return {{"--ablate", engine.ablation ? Json(engine.ablation->heads()) : Json()},
+          {"--attention-backend", engine.compute().backend == Backend::cuda ? Json("cuda") : Json()}};
+}
+
 class Reporter {
  public:
   void follow(const batch::Tally& tally) {
@@ -119,6 +125,7 @@ int RowsOptions::run(const Engine& engine, batch::Workload& workload, const Json
   inputs.push_back(options.input.path);
   inputs.insert(inputs.end(), model.files.begin(), model.files.end());
   check_outputs({&options.output, 1}, inputs);
+  options.settings = engine_settings(engine);
   options.settings.update(settings);
   if (!dry_run_) options.model_hash = model.stored_hash ? *model.stored_hash : content_hash(model);
 
