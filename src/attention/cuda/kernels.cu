@@ -1,0 +1,2 @@
+#include "instructions.cuh"
+#include "kernels.cuh"

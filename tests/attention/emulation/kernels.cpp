@@ -1,0 +1,3 @@
+#include "instructions.h"
+// The very source that nvcc compiles.
+#include "attention/cuda/kernels.cuh"
