@@ -1,5 +1,4 @@
-add_library(attention_suite STATIC attention/suite/cases.cpp attention/suite/trial.cpp)
-target_link_libraries(attention_suite PUBLIC attn_run_attention)
+add_subdirectory(attention/suite)
 attn_run_tests(attention LIBRARIES attention_suite)
 
 # A test that CTest reports as skipped.
@@ -31,3 +30,7 @@ add_dependencies(test_attention_emulated_gpu emulated_driver)
 add_test(NAME attention_emulated_gpu COMMAND test_attention_emulated_gpu)
 set_tests_properties(attention_emulated_gpu PROPERTIES LABELS quick
                      ENVIRONMENT "LD_LIBRARY_PATH=$<TARGET_FILE_DIR:emulated_driver>;CUDA_VISIBLE_DEVICES=0")
+
+add_subdirectory(${PROJECT_SOURCE_DIR}/tools/gpu gpu)
+add_test(NAME attention_gpu COMMAND attn-run-gpu check)
+set_tests_properties(attention_gpu PROPERTIES LABELS quick SKIP_RETURN_CODE 77)
