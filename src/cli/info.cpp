@@ -77,6 +77,7 @@ class Info final : public Command {
     const Engine engine = model_.load();
     Json facts = describe(engine.model);
     for (const Kernels* kernels : usable_kernels()) facts["cpu_targets"].push_back(kernels->name);
+    facts["cuda"] = built_with_cuda();
     facts["threads"] = engine.compute().threads;
     facts["version"] = ATTN_RUN_VERSION;
     json_ ? print_line(facts) : print(as_table(facts));

@@ -29,6 +29,9 @@ void ModelOptions::declare(Options& options) {
   declare_source(options);
   options.repeatable("--ablate", "HEADS", "Switch these heads off, such as 5.1,6.9 or 7.* or 0-3.2-5",
                      [this](const auto& sets) { ablated_ = fmt::format("{}", fmt::join(sets, ",")); });
+  options.choice("--attention-backend", {"cpu", "cuda"},
+                 "Where attention runs: the CPU (the default) or an NVIDIA GPU",
+                 [this](size_t index) { runner_.compute.backend = static_cast<Backend>(index); });
 }
 
 void ModelOptions::declare_batching(Options& options) {

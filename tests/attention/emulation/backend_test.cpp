@@ -1,4 +1,6 @@
 // CTest puts the emulated driver first on the library path.
+#include <cmath>
+
 #include "attention/cuda/device.h"
 #include "attention/suite/cases.h"
 #include "attn_run/loader/loader.h"
@@ -34,14 +36,22 @@ std::vector<float> last_logits(const Model& model, Backend backend, Hook* hook) 
   return {logits.begin(), logits.end()};
 }
 
-void store_one_row(Attention& attention, const AttentionShape& shape, PageId page) {
-  const std::vector<float> zeros(shape.kv_heads * shape.head_width());
-  const ConstRows kv{zeros.data(), 1, zeros.size()};
+// z's first number, for one token whose q, k and v are all `value`. It should be `value` again.
+float attend_to_self(const AttentionShape& shape, float value, PageId page = 0, size_t pages = 1) {
+  const std::unique_ptr<Attention> attention = make_cuda_attention(shape, {.pages = pages});
+  std::vector<float> values(shape.heads * shape.head_width(), value);
+  std::vector<float> z(values.size());
+  const ConstRows input{values.data(), 1, values.size()};
   const Row row{.pages = &page};
   run_team(2, [&](Worker& worker) {
-    attention.store(worker, 0, {&row, 1}, kv, kv);
-    attention.attend(worker, 0, {}, {}, {});
+    attention->store(worker, 0, {&row, 1}, input, input);
+    attention->attend(worker, 0, {&row, 1}, input, {z.data(), 1, z.size()});
   });
+  return z[0];
+}
+
+AttentionShape one_head(size_t size, bool int8 = false) {
+  return {.heads = 1, .kv_heads = 1, .head_size = size, .scale = 1, .layers = {{.int8 = int8}}};
 }
 
 }  // namespace
@@ -64,20 +74,23 @@ TEST_CASE("a model gives the CPU's logits through CUDA, with and without a hook"
 }
 
 TEST_CASE("pages take device memory only once they are used") {
-  const AttentionShape shape{.heads = 1, .kv_heads = 1, .head_size = 64, .scale = 1, .layers = {{}}};
-  CHECK_NOTHROW(store_one_row(*make_cuda_attention(shape, {.pages = 100'000'000}), shape, 12'345));
+  CHECK(attend_to_self(one_head(64), 3, 12'345, 100'000'000) == 3);
+}
+
+TEST_CASE("a number too large for f16 gives NaN, not a wrong result") {
+  CHECK(attend_to_self(one_head(64, true), 65504) == 65504);
+  CHECK(std::isnan(attend_to_self(one_head(64, true), 70000)));
+  CHECK(attend_to_self(one_head(64), 70000) == 70000);
 }
 
 TEST_CASE("running out of device memory is an error that says what to do") {
   AttentionShape shape{.heads = 64, .kv_heads = 64, .head_size = 256, .scale = 1};
   shape.layers.resize(200);
-  CHECK_THROWS_WITH(store_one_row(*make_cuda_attention(shape, {.pages = 1}), shape, 0),
-                    mentions("out of memory") && mentions("--cache-size"));
+  CHECK_THROWS_WITH(attend_to_self(shape, 1), mentions("out of memory") && mentions("--cache-size"));
 }
 
 TEST_CASE("heads that the kernels do not handle are refused") {
-  const AttentionShape shape{.heads = 1, .kv_heads = 1, .head_size = 257, .scale = 1, .layers = {{}}};
-  CHECK_THROWS_WITH(make_cuda_attention(shape, {.pages = 1}), mentions("size 257"));
+  CHECK_THROWS_WITH(attend_to_self(one_head(257), 1), mentions("size 257"));
 }
 
 TEST_CASE("a driver with no GPU is told apart from no driver") {

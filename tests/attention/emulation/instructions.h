@@ -16,7 +16,6 @@
 // NOLINTBEGIN(bugprone-reserved-identifier): the names are CUDA's.
 #define __device__
 #define __global__
-#define __launch_bounds__(...)
 #define __shared__ static
 
 namespace attn_run::cuda {
