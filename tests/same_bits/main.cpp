@@ -1,7 +1,7 @@
 // Checks that every target this CPU can run gives one recorded hash of logits. It needs few libraries, so
 // that it can be cross-built and emulated.
 //
-// usage: same_bits [TARGET...]   If any are named, they must be exactly the usable ones, best first.
+// usage: same_bits [TARGET...]   Checks only those, of which the first must be this CPU's best.
 #include <cinttypes>
 #include <cstdio>
 
@@ -38,18 +38,23 @@ uint64_t hash_of_logits(const Kernels& kernels) {
 }  // namespace
 
 int main(int argc, char** argv) {
+  const std::vector<std::string_view> asked(argv + 1, argv + argc);
+  std::vector<const Kernels*> targets = usable_kernels();
+  if (!asked.empty()) {
+    const std::string_view best = targets.front()->name;
+    std::erase_if(targets,
+                  [&](const Kernels* kernels) { return std::ranges::count(asked, kernels->name) == 0; });
+    if (best != asked.front() || targets.size() != asked.size()) {
+      std::printf("this CPU does not have those targets; its best is %s\n", std::string(best).c_str());
+      return 1;
+    }
+  }
   bool passed = true;
-  std::vector<std::string_view> names;
-  for (const Kernels* kernels : usable_kernels()) {
+  for (const Kernels* kernels : targets) {
     const uint64_t hash = hash_of_logits(*kernels);
     std::printf("%-12s 0x%016" PRIx64 "%s\n", std::string(kernels->name).c_str(), hash,
                 hash == recorded_hash ? "" : " is not the recorded hash");
     passed = passed && hash == recorded_hash;
-    names.push_back(kernels->name);
-  }
-  if (argc > 1 && names != std::vector<std::string_view>(argv + 1, argv + argc)) {
-    std::puts("these are not the targets that were expected");
-    return 1;
   }
   return passed ? 0 : 1;
 }

@@ -101,6 +101,9 @@ struct Line {
   static constexpr size_t size = panel_width / lanes;
   Floats vectors[size];
 
+  // NOLINTNEXTLINE(modernize-use-equals-default): an implicit one is not compiled for the target.
+  HWY_INLINE Line() {}
+
   static HWY_INLINE Line from(const float* values) {
     Line line;
     ATTN_RUN_UNROLL for (size_t v = 0; v < size; ++v) line.vectors[v] = load(values + v * lanes);
