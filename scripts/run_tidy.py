@@ -15,7 +15,7 @@ from pathlib import Path
 
 # From version 22 on it skips system headers, which otherwise take most of its time.
 CLANG_TIDY = "clang-tidy-22"
-GCC_ONLY_FLAGS = ("-W", "-fno-tree-")
+GCC_ONLY_FLAGS = ("-W", "-fno-tree-", "-fno-schedule-")
 
 
 def read_flags(build_folder: Path) -> dict[Path, list[str]]:

@@ -20,6 +20,10 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   attn_run_kernel_target(neon-sdot HWY_NEON ATTN_RUN_DOT_INSTRUCTION)
   attn_run_kernel_target(neon HWY_NEON)
+  # GCC's early scheduling, which is on for Arm, loads all of a step's inputs at once and spills sums for them.
+  foreach(id neon_sdot neon)
+    target_compile_options(attn_run_${id} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
+  endforeach()
 endif()
 # Highway distrusts its plain C++ vectors under GCC 12.2 for the sake of MulHigh, which we never call.
 attn_run_kernel_target(portable HWY_EMU128 HWY_BROKEN_EMU128=0)

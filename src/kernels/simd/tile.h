@@ -56,7 +56,8 @@ struct TileWork {
 template <size_t rows, class Panel, class Start, class Finish>
 HWY_INLINE void tile(const TileWork& work, Start start, Finish finish) {
   using Vector = typename Panel::Vector;
-  constexpr size_t vectors = std::min({Line::size, std::bit_floor(sum_registers / rows), size_t{8}});
+  constexpr size_t widest = rows < 3 ? 8 : 4;  // The weights need registers too.
+  constexpr size_t vectors = std::min({Line::size, std::bit_floor(sum_registers / rows), widest});
   constexpr size_t vector_bytes = lanes * Panel::column_bytes;
   const std::byte* ahead = work.ahead;
   const size_t ahead_step = vectors * vector_bytes * work.pace / 256;
