@@ -29,6 +29,8 @@ target_link_libraries(attn_run_base PUBLIC nlohmann_json::nlohmann_json spdlog::
 target_compile_definitions(attn_run_hub PRIVATE ATTN_RUN_VERSION="${PROJECT_VERSION}")
 attn_run_load_on_demand(attn_run_hub CURL::libcurl ATTN_RUN_CURL_SONAME)
 attn_run_load_on_demand(attn_run_hub OpenSSL::Crypto ATTN_RUN_CRYPTO_SONAME)
+# Lets its loops with comparisons vectorize. It changes no result.
+target_compile_options(attn_run_convert PRIVATE -fno-trapping-math)
 include(kernels/targets.cmake)
 include(attention/cuda/backend.cmake)
 add_subdirectory(report/viewer)

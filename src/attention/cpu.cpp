@@ -35,34 +35,26 @@ class CpuAttention final : public Attention {
     }
   }
 
-  // A tile is a few (row, head) pairs that read the same keys. Workers take tiles in turn, which evens
-  // out their lengths.
+  // A tile is a few (row, head) pairs that read the same keys. Tiles are dealt to the workers in turn, which
+  // evens out their lengths.
   void attend(Worker& worker, size_t layer, std::span<const Row> rows, ConstRows q, Rows z) override {
-    worker.sync();
-    const size_t width = shape_.head_width();
     const size_t group = shape_.heads / shape_.kv_heads;
     const size_t tile_size = std::clamp<size_t>(rows.size() * shape_.heads / worker.count(), 1, tile_rows);
     float* scratch = &scratch_.as<float>()[worker.index() * scratch_floats_];
-    size_t turn = 0;
-    for (Range run = sequence_run(rows, 0); run.size() > 0; run = sequence_run(rows, run.end)) {
-      const size_t pairs = run.size() * group;
-      for (size_t kv_head = 0; kv_head < shape_.kv_heads; ++kv_head) {
-        for (size_t first = 0; first < pairs; first += tile_size) {
-          if (turn++ % worker.count() != worker.index()) continue;
-          std::array<Query, tile_rows> queries;
-          const size_t count = std::min(tile_size, pairs - first);
-          for (size_t i = 0; i < count; ++i) {
-            const size_t r = run.begin + (first + i) / group;
-            const size_t column = (kv_head * group + (first + i) % group) * width;
-            queries[i] = {&q[r][column], visible_keys(rows[r].position, shape_.layers[layer].window),
-                          &z[r][column]};
-          }
-          kernels_.attend(cache(layer, kv_head, rows[run.begin]), {queries.data(), count}, shape_.scale,
-                          scratch);
+    worker.share_out([&](size_t owner, auto claim) {
+      size_t tile = claim() * worker.count() + owner;
+      size_t first_tile = 0;  // of this run of rows
+      for (Range run = sequence_run(rows, 0); run.size() > 0; run = sequence_run(rows, run.end)) {
+        const size_t head_tiles = divide_up(run.size() * group, tile_size);
+        const size_t end_tile = first_tile + shape_.kv_heads * head_tiles;
+        for (; tile < end_tile; tile = claim() * worker.count() + owner) {
+          const size_t first = run.begin * group + (tile - first_tile) % head_tiles * tile_size;
+          attend_tile(layer, (tile - first_tile) / head_tiles,
+                      {first, std::min(first + tile_size, run.end * group)}, rows, q, z, scratch);
         }
+        first_tile = end_tile;
       }
-    }
-    worker.sync();
+    });
   }
 
   void copy_page(PageId from, PageId to) override {
@@ -70,6 +62,21 @@ class CpuAttention final : public Attention {
   }
 
  private:
+  // `pairs` are numbered row by row, over the heads that share `kv_head`.
+  void attend_tile(size_t layer, size_t kv_head, Range pairs, std::span<const Row> rows, ConstRows q, Rows z,
+                   float* scratch) const {
+    const size_t group = shape_.heads / shape_.kv_heads;
+    std::array<Query, tile_rows> queries;
+    for (const size_t pair : pairs.indices()) {
+      const size_t r = pair / group;
+      const size_t column = (kv_head * group + pair % group) * shape_.head_width();
+      queries[pair - pairs.begin] = {
+          &q[r][column], visible_keys(rows[r].position, shape_.layers[layer].window), &z[r][column]};
+    }
+    kernels_.attend(cache(layer, kv_head, rows[pairs.begin / group]), {queries.data(), pairs.size()},
+                    shape_.scale, scratch);
+  }
+
   HeadCache cache(size_t layer, size_t kv_head, const Row& row) const {
     const CacheFormat format = shape_.cache_format(layer);
     return {format, &pages_.as()[layer_offsets_[layer] + kv_head * format.bytes()], page_bytes_, row.pages};

@@ -8,8 +8,12 @@ namespace {
 
 using Line = std::array<float, panel_width>;
 
-// To the nearest integer, in a way that compilers vectorize.
+// These two are written so that compilers vectorize them.
 float rounded(float x) { return (x + 0x1.8p23F) - 0x1.8p23F; }
+float between(float least, float x, float most) {
+  x = x > least ? x : least;
+  return x < most ? x : most;
+}
 
 // The unit in which each column's greatest magnitude is `peak`.
 Line column_scales(ConstRows weights, float peak) {
@@ -22,39 +26,77 @@ Line column_scales(ConstRows weights, float peak) {
   return scales;
 }
 
-// The 16 values that a step allows.
-struct Grid {
-  explicit Grid(int whole_step)
-      : step(static_cast<float>(whole_step)), lowest(static_cast<float>(q4_value(0, whole_step))) {}
+using Grids = std::array<uint8_t, panel_width>;
 
-  float code(float x) const { return rounded(std::min(std::max((x - lowest) / step, 0.F), 15.F)); }
-  float nearest(float x) const { return lowest + code(x) * step; }
-
-  float step;
-  float lowest;
-};
-
-// For each column, the step that fits one group of weights best.
-std::array<int, panel_width> best_steps(ConstRows group) {
-  std::array<int, panel_width> best{};
-  Line least;
-  least.fill(INFINITY);
-  for (int step = 1; step <= q4_largest_step; ++step) {
-    const Grid grid(step);
-    Line errors{};
-    for (size_t input = 0; input < group.rows; ++input) {
+// Rounds one group of q4 weights to given grids, from its last input to its first.
+class GroupRounding {
+ public:
+  // `wanted` has the feedback from later groups, and `feedback` is this group's own square of it.
+  GroupRounding(ConstRows exact, ConstRows wanted, ConstRows feedback, const Grids& chosen) : grids(chosen) {
+    Line lowest;
+    Line steps;
+    for (size_t c = 0; c < panel_width; ++c) {
+      lowest[c] = static_cast<float>(q4_value(0, grids[c]));
+      steps[c] = static_cast<float>(q4_value(1, grids[c])) - lowest[c];
+    }
+    for (size_t i = q4_group; i-- > 0;) {
+      Line target;
+      std::ranges::copy(wanted[i], target.begin());
+      for (size_t later = i + 1; later < q4_group; ++later)
+        add_scaled(feedback[i][later], errors[later], target);
 #pragma omp simd
       for (size_t c = 0; c < panel_width; ++c) {
-        const float error = group[input][c] - grid.nearest(group[input][c]);
-        errors[c] += error * error;
+        codes[i][c] = rounded(between(0, (target[c] - lowest[c]) / steps[c], 15));
+        const float value = lowest[c] + codes[i][c] * steps[c];
+        const float miss = (target[c] - value) * feedback[i][i];
+        errors[i][c] = exact[i][c] - value;
+        costs[c] += miss * miss;
       }
     }
+  }
+
+  Grids grids;
+  std::array<Line, q4_group> codes;
+  std::array<Line, q4_group> errors;
+  Line costs{};
+};
+
+// The grid that spans `low` to `high`, with its step and its shift nudged by so many.
+uint8_t grid_near(float low, float high, int step_nudge, int shift_nudge) {
+  const int step =
+      std::clamp(static_cast<int>(rounded(between(0, (high - low) / 15, 16))) + step_nudge, 1, 16);
+  const float off_centre = between(-8, -2 * (low + high) / static_cast<float>(step), 8);
+  int grid = step - 1 + 16 * std::clamp(8 + static_cast<int>(rounded(off_centre)) + shift_nudge, 0, 15);
+  while (q4_value(0, grid) < -127) grid -= 16;
+  while (q4_value(15, grid) > 127) grid += 16;
+  return static_cast<uint8_t>(grid);
+}
+
+// Tries the grids around the obvious one. Each column takes that which costs it least.
+GroupRounding round_group(ConstRows exact, ConstRows wanted, ConstRows feedback) {
+  Line low{};
+  Line high{};
+  for (size_t i = 0; i < q4_group; ++i) {
     for (size_t c = 0; c < panel_width; ++c) {
-      if (errors[c] < least[c] || step == 1) best[c] = step;
-      least[c] = std::min(least[c], errors[c]);
+      low[c] = std::min(low[c], wanted[i][c]);
+      high[c] = std::max(high[c], wanted[i][c]);
     }
   }
-  return best;
+  Grids best{};
+  Line least;
+  least.fill(INFINITY);
+  for (int step_nudge = -2; step_nudge <= 1; ++step_nudge) {
+    for (int shift_nudge = -2; shift_nudge <= 2; ++shift_nudge) {
+      Grids grids;
+      for (size_t c = 0; c < panel_width; ++c) grids[c] = grid_near(low[c], high[c], step_nudge, shift_nudge);
+      const GroupRounding trial(exact, wanted, feedback, grids);
+      for (size_t c = 0; c < panel_width; ++c) {
+        if (trial.costs[c] < least[c]) best[c] = grids[c];
+        least[c] = std::min(least[c], trial.costs[c]);
+      }
+    }
+  }
+  return {exact, wanted, feedback, best};
 }
 
 }  // namespace
@@ -89,7 +131,7 @@ ColumnTotals round_to_q8(ConstRows weights, std::span<std::byte> panel) {
 
 ColumnTotals round_to_q4(const Kernels& kernels, ConstRows weights, ConstRows feedback,
                          std::span<std::byte> panel) {
-  ColumnTotals totals{column_scales(weights, static_cast<float>(q4_value(15, q4_largest_step)))};
+  ColumnTotals totals{column_scales(weights, 127)};
   const size_t inputs = weights.rows;
   const Dense errors(inputs, panel_width);  // each weight in units, and once it is rounded, its error
   const Dense wanted(q4_group, panel_width);
@@ -102,17 +144,16 @@ ColumnTotals round_to_q4(const Kernels& kernels, ConstRows weights, ConstRows fe
     add_product(kernels, feedback.slice({first, end}).columns_from(end, inputs - end),
                 errors.slice({end, inputs}), wanted);
 
-    const std::array<int, panel_width> steps = best_steps(wanted);
+    const GroupRounding rounding = round_group(errors.slice({first, end}), wanted,
+                                               feedback.slice({first, end}).columns_from(first, q4_group));
     const std::span<std::byte> group = panel.subspan(panel_bytes(PanelFormat::q4, first));
-    std::ranges::transform(steps, group.begin(), [](int step) { return static_cast<std::byte>(step); });
-    for (size_t i = q4_group; i-- > 0;) {
-      for (size_t later = first + i + 1; later < end; ++later)
-        add_scaled(feedback[first + i][later], errors[later], wanted[i]);
+    std::ranges::copy(std::as_bytes(std::span(rounding.grids)), group.begin());
+    for (size_t i = 0; i < q4_group; ++i) {
+      std::ranges::copy(rounding.errors[i], errors[first + i].begin());
       for (size_t c = 0; c < panel_width; ++c) {
-        const auto code = static_cast<int>(Grid(steps[c]).code(wanted[i][c]));
+        const auto code = static_cast<int>(rounding.codes[i][c]);
         group[panel_width + (i / 8 * panel_width + c) * 4 + i % 4] |= static_cast<std::byte>(code << (i & 4));
-        errors[first + i][c] -= static_cast<float>(q4_value(code, steps[c]));
-        totals.sums[c] += q4_value(code, steps[c]);
+        totals.sums[c] += q4_value(code, rounding.grids[c]);
       }
     }
   }

@@ -14,7 +14,8 @@ struct ColumnTotals {
 };
 
 // How each weight's rounding error is passed on to those that are rounded after it, so that the errors
-// cancel on likely inputs (the GPTQ method). [inputs, inputs]; only cells above the diagonal count.
+// cancel on likely inputs (the GPTQ method). [inputs, inputs], above the diagonal; on it is what a miss
+// costs.
 Dense error_feedback(ConstRows inputs, const Compute& compute);
 
 ColumnTotals round_to_q8(ConstRows weights, std::span<std::byte> panel);

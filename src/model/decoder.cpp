@@ -176,7 +176,16 @@ class Decoder::Pass {
   }
 
   void project(const Linear& linear, ConstRows input, Rows output, Epilogue epilogue = {}) {
-    decoder_.matmul_.run(worker_, linear, input, output, epilogue);
+    decoder_.matmul_.run(worker_, linear, input, output, epilogue, following(linear));
+  }
+
+  // The matrix to fetch next. A wrong guess costs only time.
+  const Linear* following(const Linear& linear) const {
+    const Layer& layer = weights_.layers[layer_];
+    if (&linear == &layer.qkv) return &layer.output;
+    if (&linear == &layer.output) return &layer.up;
+    if (&linear == &layer.up) return &layer.down;
+    return layer_ + 1 < layers_.end ? &weights_.layers[layer_ + 1].qkv : &weights_.head;
   }
 
   void normalize(const Norm& norm, ConstRows input, Rows output) {

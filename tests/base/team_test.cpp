@@ -44,3 +44,19 @@ TEST_CASE("a parallel loop visits each index once, and throws the lowest failure
   };
   CHECK_THROWS_WITH(parallel_for(threads, 100, work), "index 7");
 }
+
+TEST_CASE("shared-out tasks each run once, whoever owns them") {
+  constexpr size_t threads = 5;
+  constexpr size_t rounds = 50;
+  // Worker i owns 7 i tasks.
+  std::vector<std::atomic<size_t>> runs(threads * 7 * threads);
+  run_team(threads, [&](Worker& worker) {
+    for (size_t round = 0; round < rounds; ++round) {
+      if (round % 3 == 0) worker.sync();
+      worker.share_out([&](size_t owner, auto claim) {
+        for (size_t task = claim(); task < 7 * owner; task = claim()) ++runs[task * threads + owner];
+      });
+    }
+  });
+  for (size_t i = 0; i < runs.size(); ++i) CHECK(runs[i] == (i / threads < 7 * (i % threads) ? rounds : 0));
+}

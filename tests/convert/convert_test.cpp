@@ -76,7 +76,9 @@ TEST_CASE("the Cholesky factor of a Gram matrix multiplies back to x^T x") {
 TEST_CASE("error feedback beats rounding to the nearest code") {
   const Dense inputs = random_matrix(320, 128, 0.95F);
   const Dense weights = random_matrix(128, panel_width, 0);
-  const double nearest = q4_error(inputs, weights, Dense(128, 128));
+  const Dense no_feedback(128, 128);
+  for (size_t i = 0; i < 128; ++i) no_feedback[i][i] = 1;
+  const double nearest = q4_error(inputs, weights, no_feedback);
   // Inputs have a variance of 1 / (3 (1 - 0.95^2)), and a fitted grid must beat a plain step of 2 / 15.
   CHECK(nearest < 128 * 3.42 * std::pow(2.0 / 15, 2) / 12);
   CHECK(q4_error(inputs, weights, error_feedback(inputs, {})) < nearest / 4);

@@ -15,7 +15,7 @@ using namespace attn_run::test;
 namespace {
 
 // It changes only with the order of arithmetic. tests/model shows that the logits behind it are right.
-constexpr uint64_t recorded_hash = 0x01d960a75190fee4;
+constexpr uint64_t recorded_hash = 0x63ad012775ef6570;
 
 uint64_t hash_of_logits(const Kernels& kernels) {
   uint64_t hash = 0;

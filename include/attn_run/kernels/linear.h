@@ -18,15 +18,18 @@ constexpr size_t padded(size_t size) { return round_up(size, panel_width); }
 // A panel's bytes, the same on every CPU:
 //   f32, f16, bf16  [inputs][64]
 //   q8              [inputs / 4][64][4], signed, within +-127
-//   q4              per 32 inputs: a step per column, [64], then codes [4][64][4]. A byte's low half is one
+//   q4              per 32 inputs: a grid per column, [64], then codes [4][64][4]. A byte's low half is one
 //                   input's code, its high half that of the input four later. See q4_value.
 enum class PanelFormat { f32, f16, bf16, q8, q4 };
 
 inline constexpr size_t q4_group = 32;
-inline constexpr int q4_largest_step = 16;
 
-// The q8 weight that a code from 0 to 15 stands for.
-constexpr int q4_value(int code, int step) { return code * step - 15 * step / 2; }
+// The q8 weight that a code from 0 to 15 stands for. The low half of `grid` is its step less one, and the
+// high half says where 0 lies, in quarter steps from code 5.5. A grid's values must stay within +-127.
+constexpr int q4_value(int code, int grid) {
+  const int step = grid % 16 + 1;
+  return code * step - (22 + grid / 16) * step / 4;
+}
 
 constexpr bool is_quantized(PanelFormat format) { return format >= PanelFormat::q8; }
 

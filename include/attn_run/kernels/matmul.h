@@ -12,8 +12,9 @@ class Matmul {
   Matmul(const Kernels& kernels, size_t threads, size_t max_rows, size_t max_inputs);
 
   // output = epilogue(input W + bias). Every worker calls it once its own share of the input rows is
-  // ready, and on return all of the output is.
-  void run(Worker& worker, const Linear& linear, ConstRows input, Rows output, Epilogue epilogue = {});
+  // ready, and on return all of the output is. Workers that wait fetch the `following` matrix.
+  void run(Worker& worker, const Linear& linear, ConstRows input, Rows output, Epilogue epilogue = {},
+           const Linear* following = nullptr);
 
  private:
   const Kernels& kernels_;

@@ -61,6 +61,23 @@ HWY_NOINLINE void accumulate(size_t rows, const TileWork& work, const Scalar* fr
           ATTN_RUN_LAMBDA { store(sums, to + row * panel_width + column); });
 }
 
+// A few rows wait for memory, so each q4 weight is used as it arrives, and never stored.
+inline void accumulate_q4(Matrix<const std::byte> input, const std::byte* panel, const int32_t* start,
+                          int32_t* sums) {
+  for (size_t r = 0; r < input.rows; ++r)
+    std::memcpy(sums + r * panel_width, start, panel_width * sizeof(int32_t));
+  for_each_q4(panel, input.columns,
+              [=](size_t first, size_t column, const Q4Vectors& vectors) ATTN_RUN_LAMBDA {
+                _Pragma("GCC unroll 1") for (size_t r = 0; r < input.rows; ++r) {
+                  const auto* x = reinterpret_cast<const int32_t*>(&input[r][first]);
+                  Ints sum = hn::Zero(ints);
+                  ATTN_RUN_UNROLL for (size_t i = 0; i < Q4Vectors::steps; ++i) sum =
+                      dot<true>(hn::Set(ints, x[i]), vectors.weights[i], sum);
+                  store(load(sums + r * panel_width + column) + sum, sums + r * panel_width + column);
+                }
+              });
+}
+
 template <class Panel>
 void multiply_as(const Product& product, size_t panel, Range rows, const std::byte* next,
                  std::byte* scratch) {
@@ -77,6 +94,10 @@ void multiply_as(const Product& product, size_t panel, Range rows, const std::by
     prefetch(linear.sums + (panel + 1) * panel_width, sizeof start);
     for (size_t i = 0; i < panel_width; i += lanes)
       store(offset_correction(linear.sums + panel * panel_width + i), start + i);
+    if (linear.format == PanelFormat::q4 && rows.size() <= tile_rows) {
+      accumulate_q4(product.input.slice(rows), linear.panel(panel), start, sums);
+      return deliver(product, panel, rows, sums);
+    }
   }
 
   const size_t tiles = divide_up(rows.size(), tile_rows);
@@ -93,7 +114,6 @@ void multiply_as(const Product& product, size_t panel, Range rows, const std::by
     size_t pace = divide_up(256, tiles);
     if (linear.format == PanelFormat::q4) {
       expand_q4(std::exchange(slice, scratch), inputs, scratch);
-      if (tiles == 1) ahead += bytes;
       pace = divide_up(pace * 17, 32);
     }
     for (size_t row = rows.begin; row < rows.end; row += tile_rows, ahead += bytes / tiles) {

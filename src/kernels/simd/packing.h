@@ -45,34 +45,50 @@ inline void interleave(const std::byte* const* columns, size_t count, size_t ele
   (element_size == 2 ? interleave_as<uint16_t> : interleave_as<uint32_t>)(columns, count, out);
 }
 
-// Turns `inputs` rows of a q4 panel into a q8 panel, exactly.
-inline void expand_q4(const std::byte* from, size_t inputs, std::byte* to) {
-  const hn::ScalableTag<uint8_t> bytes;
-  const hn::ScalableTag<uint16_t> pairs;
-  const hn::Rebind<uint8_t, decltype(ints)> narrow;
-  const auto* in = reinterpret_cast<const uint8_t*>(from);
-  auto* out = reinterpret_cast<uint8_t*>(to);
-  for (size_t group = 0; group < inputs / q4_group; ++group) {
-    prefetch(in + 4096, panel_bytes(PanelFormat::q4, q4_group));
-    ATTN_RUN_UNROLL for (size_t column = 0; column < panel_width; column += lanes) {
-      const Ints step = hn::PromoteTo(ints, hn::LoadU(narrow, in + column));
-      const auto steps = hn::BitCast(pairs, hn::Or(step, hn::ShiftLeft<16>(step)));
-      const auto middle =
-          hn::BitCast(bytes, hn::ShiftRight<1>(steps * hn::Set(pairs, 15)) * hn::Set(pairs, 0x0101));
-      ATTN_RUN_UNROLL for (size_t row = 0; row < q4_group / 8; ++row) {
-        const auto both =
-            hn::BitCast(pairs, hn::LoadU(bytes, in + panel_width + (row * panel_width + column) * 4));
-        ATTN_RUN_UNROLL for (size_t half = 0; half < 2; ++half) {
-          // A code times a step fits in a byte, so one 16-bit product does two.
-          const auto codes = hn::And(half == 0 ? both : hn::ShiftRight<4>(both), hn::Set(pairs, 0x0F0F));
-          hn::StoreU(hn::BitCast(bytes, codes * steps) - middle, bytes,
-                     out + ((2 * row + half) * panel_width + column) * 4);
-        }
-      }
+// One vector of columns of one group of a q4 panel, exactly as a q8 panel would have them.
+struct Q4Vectors {
+  static constexpr size_t steps = q4_group / 4;
+  Ints weights[steps];
+
+  HWY_INLINE Q4Vectors(const std::byte* group, size_t column) {
+    const hn::ScalableTag<uint8_t> bytes;
+    const hn::ScalableTag<uint16_t> pairs;
+    const auto* in = reinterpret_cast<const uint8_t*>(group);
+    const Ints grid = hn::PromoteTo(ints, hn::LoadU(hn::Rebind<uint8_t, decltype(ints)>(), in + column));
+    const auto grids = hn::BitCast(pairs, hn::Or(grid, hn::ShiftLeft<16>(grid)));
+    const auto step = hn::And(grids, hn::Set(pairs, 15)) + hn::Set(pairs, 1);
+    const auto middle = hn::ShiftRight<2>((hn::ShiftRight<4>(grids) + hn::Set(pairs, 22)) * step);
+    const auto middles = hn::BitCast(bytes, hn::Or(middle, hn::ShiftLeft<8>(middle)));
+    ATTN_RUN_UNROLL for (size_t i = 0; i < steps; ++i) {
+      const auto both =
+          hn::BitCast(pairs, hn::LoadU(bytes, in + panel_width + (i / 2 * panel_width + column) * 4));
+      const auto codes = hn::And(i % 2 == 0 ? both : hn::ShiftRight<4>(both), hn::Set(pairs, 0x0F0F));
+      // A code times a step fits in a byte, so one 16-bit product does two.
+      weights[i] = hn::BitCast(ints, hn::BitCast(bytes, codes * step) - middles);
     }
-    in += panel_bytes(PanelFormat::q4, q4_group);
-    out += panel_bytes(PanelFormat::q8, q4_group);
   }
+};
+
+// Calls visit(first input, first column, vectors) over `inputs` rows of a q4 panel, fetching ahead of itself.
+template <class Visit>
+HWY_INLINE void for_each_q4(const std::byte* panel, size_t inputs, Visit visit) {
+  constexpr size_t group_bytes = panel_bytes(PanelFormat::q4, q4_group);
+  constexpr size_t part_bytes = divide_up(group_bytes, Line::size);
+  for (size_t first = 0; first < inputs; first += q4_group, panel += group_bytes) {
+    for (size_t v = 0; v < Line::size; ++v) {
+      prefetch(panel + 4096 + v * part_bytes, part_bytes);
+      visit(first, v * lanes, Q4Vectors(panel, v * lanes));
+    }
+  }
+}
+
+// Turns `inputs` rows of a q4 panel into a q8 panel.
+inline void expand_q4(const std::byte* from, size_t inputs, std::byte* to) {
+  for_each_q4(from, inputs, [=](size_t first, size_t column, const Q4Vectors& vectors) ATTN_RUN_LAMBDA {
+    ATTN_RUN_UNROLL for (size_t i = 0; i < Q4Vectors::steps; ++i) {
+      store(vectors.weights[i], reinterpret_cast<int32_t*>(to) + (first / 4 + i) * panel_width + column);
+    }
+  });
 }
 
 template <class Stored>

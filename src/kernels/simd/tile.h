@@ -100,7 +100,8 @@ HWY_INLINE void tile_of(size_t rows, const TileWork& work, Start start, Finish f
 }
 
 HWY_INLINE void prefetch(const void* from, size_t bytes) {
-  for (size_t at = 0; at < bytes; at += 64) __builtin_prefetch(static_cast<const char*>(from) + at, 0, 2);
+  ATTN_RUN_UNROLL for (size_t at = 0; at < bytes; at += 64)
+      __builtin_prefetch(static_cast<const char*>(from) + at, 0, 2);
 }
 
 }  // namespace attn_run::ATTN_RUN_TARGET
