@@ -1,4 +1,5 @@
 #include "attn_run/base/input_file.h"
+#include "attn_run/inspect/ablation.h"
 #include "attn_run/inspect/recorder.h"
 #include "model_copy.h"
 #include "recorded.h"
@@ -40,6 +41,26 @@ TEST_CASE("every family gives PyTorch's logits and attention") {
         0);
   CHECK(largest_difference(attention_rows(recorder.map(expected.tokens), expected.queries),
                            expected.attention) < 5e-5);
+}
+
+TEST_CASE("in every family, ablating a head is zeroing its part of the output projection") {
+  const std::string name = GENERATE(from_range(fixture_names));
+  CAPTURE(name);
+  const Model model = load_model(fixture(name));
+  const Linear& output = model.weights.layers[0].output;
+  TensorStore store = model.weights.store;
+  const std::span<std::byte> panels =
+      store.add_panels("layers.0.output", output.format, output.inputs, output.outputs);
+  std::copy_n(output.panels, panels.size(), panels.begin());
+  const size_t head_bytes = panel_bytes(output.format, model.config().attention.head_width());
+  for (size_t at = 0; at < panels.size(); at += panel_bytes(output.format, output.inputs))
+    std::ranges::fill(panels.subspan(at + head_bytes, head_bytes), std::byte{0});
+
+  const Recorded plain(name);
+  Ablation ablation(parse_head_set("0.1", model.config()), model.config());
+  const Values ablated = logits(model.weights, plain.tokens, {.hook = &ablation});
+  CHECK(largest_difference(ablated, logits({model.config(), store}, plain.tokens)) == 0);
+  CHECK(largest_difference(ablated, plain.logits) > 0.1);
 }
 
 TEST_CASE("a config in the spelling of transformers 4 gives the same model") {
