@@ -111,9 +111,14 @@ class Block {
 }  // namespace
 
 void run_grid(Index grid, const std::function<void()>& kernel) {
+  static bool backwards = false;
+  backwards = !backwards;
   gridDim = grid;
   for (blockIdx.y = 0; blockIdx.y < grid.y; ++blockIdx.y) {
-    for (blockIdx.x = 0; blockIdx.x < grid.x; ++blockIdx.x) Block::instance().run(kernel);
+    for (unsigned x = 0; x < grid.x; ++x) {
+      blockIdx.x = backwards ? grid.x - 1 - x : x;
+      Block::instance().run(kernel);
+    }
   }
 }
 

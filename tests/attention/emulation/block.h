@@ -15,8 +15,8 @@ inline Index threadIdx;
 inline Index blockIdx;
 inline Index gridDim;
 
-// Runs one block after another. A warp runs as far as it can before the next one starts, and their order
-// changes from block to block, so that a missing barrier gives a wrong result.
+// Runs one block after another. A warp runs as far as it can before the next one starts, and the order of
+// both keeps changing, so that a missing barrier, or two blocks writing one place, gives a wrong result.
 void run_grid(Index grid, const std::function<void()>& kernel);
 
 void sync_block();

@@ -14,7 +14,7 @@ void long_sequence(Trial& trial) {
   const size_t a = trial.start({1});
   const size_t b = trial.start({1});
   trial.step({{a, 500, 0}, {b, 511, 0}});
-  trial.step({{a, 24}});
+  trial.step({{a, 40}});
   trial.step({{b, 1}, {a, 590, 37}});
   trial.step({{b, 1}});
   trial.step({{b, 600, 0}});
