@@ -2,6 +2,8 @@
 
 #include <strings.h>
 
+#include <algorithm>
+
 #include "attn_run/base/error.h"
 #include "attn_run/base/input_file.h"
 #include "attn_run/base/utf8.h"
@@ -62,9 +64,9 @@ std::string describe_subject(const Engine& engine) {
   std::string subject = model.name;
   if (model.precision != "exact") subject += fmt::format(" ({})", model.precision);
   if (!engine.ablation) return subject;
-  size_t heads = 0;
-  for (const std::vector<size_t>& layer : engine.ablation->heads()) heads += layer.size();
-  return fmt::format("{} less {} head{}", subject, heads, heads == 1 ? "" : "s");
+  const std::string heads = format_head_set(engine.ablation->heads());
+  const auto count = std::ranges::count(heads, ',') + 1;
+  return fmt::format("{} without {}", subject, count <= 3 ? heads : fmt::format("{} heads", count));
 }
 
 }  // namespace attn_run

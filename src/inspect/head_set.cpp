@@ -58,4 +58,12 @@ HeadSet parse_head_set(std::string_view text, const Config& config) {
   return set;
 }
 
+std::string format_head_set(const HeadSet& set) {
+  std::string text;
+  for (size_t layer = 0; layer < set.size(); ++layer) {
+    for (const size_t head : set[layer]) text += fmt::format("{}{}.{}", text.empty() ? "" : ",", layer, head);
+  }
+  return text;
+}
+
 }  // namespace attn_run

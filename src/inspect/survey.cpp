@@ -49,6 +49,17 @@ TokenId start_token(const Model& model) {
   return model.prompts.bos().value_or(ends.empty() ? 0 : ends.back());
 }
 
+std::vector<TokenId> repeated_text(const Model& model, uint64_t seed) {
+  std::vector<TokenId> drawn = ordinary_tokens(model);
+  const size_t count = std::min({random_tokens, drawn.size(), (model.config().context - 1) / 2});
+  if (count < 2) fail("the model's context or vocabulary is too small for a repeated text. Give a --prompt.");
+  for (size_t i = 0; i < count; ++i)
+    std::swap(drawn[i], drawn[i + random_bits(seed, i) % (drawn.size() - i)]);
+  std::vector<TokenId> text(1 + 2 * count, start_token(model));
+  for (size_t i = 0; i < 2 * count; ++i) text[1 + i] = drawn[i % count];
+  return text;
+}
+
 double mean_loss(std::span<const double> logprobs) {
   return -std::accumulate(logprobs.begin(), logprobs.end(), 0.0) / static_cast<double>(logprobs.size());
 }
@@ -77,17 +88,6 @@ Survey survey_heads(const Model& model, std::span<const std::vector<TokenId>> te
   return survey;
 }
 
-std::vector<TokenId> repeated_text(const Model& model, uint64_t seed) {
-  std::vector<TokenId> drawn = ordinary_tokens(model);
-  const size_t count = std::min({random_tokens, drawn.size(), (model.config().context - 1) / 2});
-  if (count < 2) fail("the model's context or vocabulary is too small for a repeated text. Give a --prompt.");
-  for (size_t i = 0; i < count; ++i)
-    std::swap(drawn[i], drawn[i + random_bits(seed, i) % (drawn.size() - i)]);
-  std::vector<TokenId> text(1 + 2 * count, start_token(model));
-  for (size_t i = 0; i < 2 * count; ++i) text[1 + i] = drawn[i % count];
-  return text;
-}
-
 Survey survey_repeated_text(const Model& model, uint64_t seed, const RunnerOptions& options) {
   const std::vector<TokenId> text = repeated_text(model, seed);
   Survey survey = survey_heads(model, {&text, 1}, options);
@@ -99,6 +99,7 @@ Survey survey_repeated_text(const Model& model, uint64_t seed, const RunnerOptio
   scoring.check();
   const std::span<const double> logprobs = scoring.logprobs();
   const size_t scored = logprobs.size() / 2 - 1;
+  survey.token_ids = text;
   survey.loss = {mean_loss(logprobs.subspan(1, scored)), mean_loss(logprobs.last(scored))};
   return survey;
 }

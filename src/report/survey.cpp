@@ -101,7 +101,10 @@ std::string survey_json(const Survey& survey) {
       result["heads"].back().update(scores_json(survey.heads[layer][head]));
     }
   }
-  if (survey.loss) result["loss"] = {{"first", survey.loss->first}, {"repeat", survey.loss->repeat}};
+  if (survey.loss) {
+    result["token_ids"] = survey.token_ids;
+    result["loss"] = {{"first", survey.loss->first}, {"repeat", survey.loss->repeat}};
+  }
   return result.dump() + "\n";
 }
 

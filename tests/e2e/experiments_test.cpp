@@ -29,7 +29,9 @@ TEST_CASE("--ablate reaches every command that runs a model") {
   const std::vector<Arguments> commands{
       {"generate", "-f", text, "--raw", "-n", "4", "--json", "--logprobs", "0"},
       {"generate", "-f", text, "--raw", "-n", "0", "--heads", "2.0", "--dump-attention", "-"},
+      {"batch", "--input", text, "-n", "4", "--logprobs", "0"},
       {"score", "--text-file", text},
+      {"score", "--input", text},
       {"heads", "--json"},
       {"patch", "--json"}};
   for (const Arguments& command : commands) {

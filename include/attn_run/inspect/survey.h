@@ -21,17 +21,17 @@ struct Survey {
   size_t texts = 0;
   size_t tokens = 0;
   std::vector<std::vector<HeadScores>> heads;  // [layer][head]
-  std::optional<Loss> loss;                    // of a repeated text
+
+  // Of a repeated text alone.
+  std::vector<TokenId> token_ids;
+  std::optional<Loss> loss;
 };
 
 // Pools the queries of all texts. Each has at least one token, and fits the context.
 Survey survey_heads(const Model& model, std::span<const std::vector<TokenId>> texts,
                     const RunnerOptions& options, const Progress& progress = no_progress);
 
-// BOS, then 50 distinct random tokens, twice. There are fewer if the context or the vocabulary is too small.
-std::vector<TokenId> repeated_text(const Model& model, uint64_t seed);
-
-// On that text, with its loss.
+// On BOS and then 50 distinct random tokens, twice: fewer if the context or the vocabulary is too small.
 Survey survey_repeated_text(const Model& model, uint64_t seed, const RunnerOptions& options);
 
 }  // namespace attn_run

@@ -1,0 +1,140 @@
+"""Times attention dumps and a patching sweep in attn-run and in transformers, side by side.
+
+    python tools/compare_inspection.py dump --text wiki.test.raw
+    python tools/compare_inspection.py last-row --text wiki.test.raw
+    python tools/compare_inspection.py long --text wiki.test.raw
+    python tools/compare_inspection.py patch [--heads-per-layer 2]
+
+Each engine runs as its own process, on the same token ids and in f32. Dumps are timed from start to exit.
+Of a sweep, only the sweep itself is timed for transformers, and the whole process for attn-run.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+GPT2 = "openai-community/gpt2"
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
+ROOT = Path(__file__).parent.parent
+PAIRS = ROOT / "docs/examples/indirect_objects.jsonl"
+
+
+@dataclass
+class Dump:
+    model: str
+    tokens: int
+    options: tuple[str, ...] = ()
+    has_peer: bool = True
+
+
+DUMPS = {
+    "dump": Dump(GPT2, 512),
+    "last-row": Dump(SMOLLM2, 2048, ("--queries", "last")),
+    # transformers would hold 69 GB.
+    "long": Dump(SMOLLM2, 8000, ("--top-keys", "8"), has_peer=False),
+}
+
+
+def load_peer(name: str, attention: str) -> Any:
+    import torch
+    from transformers import AutoModelForCausalLM
+
+    torch.set_grad_enabled(False)
+    return AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32, attn_implementation=attention)
+
+
+def peer_dump(job: Dump, ids: list[int], output: Path) -> None:
+    import orjson
+    import torch
+
+    layers = load_peer(job.model, "eager").base_model(torch.tensor([ids]), output_attentions=True).attentions
+    rows = slice(-1, None) if "last" in job.options else slice(None)
+    weights = [layer[0, :, rows].contiguous().numpy() for layer in layers]
+    output.write_bytes(orjson.dumps({"attention": weights}, option=orjson.OPT_SERIALIZE_NUMPY))
+
+
+def peer_sweep(heads_per_layer: int) -> float:
+    """Patches z with a hook, all pairs in a batch. Returns seconds, scaled up to every head."""
+    import torch
+    from transformers import AutoTokenizer
+
+    model, tokenizer = load_peer(GPT2, "sdpa"), AutoTokenizer.from_pretrained(GPT2)
+    rows = [json.loads(line) for line in PAIRS.read_text().splitlines()]
+    clean, corrupt = (
+        torch.tensor([tokenizer.encode(f"<|endoftext|>{row[prompt]}") for row in rows])
+        for prompt in ("clean", "corrupt")
+    )
+    projections = [block.attn.c_proj for block in model.transformer.h]
+    kept: dict[Any, torch.Tensor] = {}
+    hooks = [each.register_forward_pre_hook(lambda at, z: kept.update({at: z[0]})) for each in projections]
+    model(clean, logits_to_keep=1, use_cache=False)
+    for hook in hooks:
+        hook.remove()
+
+    start = time.perf_counter()
+    for projection in projections:
+        for head in range(heads_per_layer):
+            chosen = torch.arange(model.config.n_embd) // 64 == head
+            with projection.register_forward_pre_hook(lambda at, z, mask=chosen: kept[at].where(mask, z[0])):
+                model(corrupt, logits_to_keep=1, use_cache=False)
+    return float((time.perf_counter() - start) * model.config.n_head / heads_per_layer)
+
+
+def measure(command: list[str]) -> tuple[float, float, str]:
+    """Seconds, peak MB and stdout."""
+    start = time.perf_counter()
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        output = process.stdout.read() if process.stdout else ""
+        _, status, usage = os.wait4(process.pid, 0)
+    if status != 0:
+        sys.exit(f"{command[0]} failed")
+    return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6, output
+
+
+def compare(job: Dump | None, options: argparse.Namespace) -> None:
+    """Without a dump, it is the sweep."""
+    with tempfile.TemporaryDirectory() as folder:
+        ids, arguments = "", ["patch", "-m", GPT2, "--input", str(PAIRS), "--bos", "--site", "z"]
+        if job:
+            tokenize = [options.program, "tokenize", "-m", job.model, "-f", options.text, "--json"]
+            ids = ",".join(map(str, json.loads(measure(tokenize)[2])["token_ids"][: job.tokens]))
+            arguments = ["-m", job.model, "--prompt-ids", ids, "-n", "0", *job.options]
+            arguments += ["--dump-attention", f"{folder}/ours.json"]
+        ours, memory, _ = measure([options.program, *arguments])
+        print(f"attn-run      {ours:6.2f} s {memory:6.0f} MB")
+        if job is None or job.has_peer:
+            theirs, memory, output = measure(
+                [sys.executable, *sys.argv, "--peer", ids, f"{folder}/peer.json"]
+            )
+            theirs = theirs if job else float(output)
+            print(f"transformers  {theirs:6.2f} s {memory:6.0f} MB   {theirs / ours:.1f} times as long")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("job", choices=[*DUMPS, "patch"])
+    parser.add_argument("--text", help="a long text, whose start is the prompt of a dump")
+    parser.add_argument("--program", default=str(ROOT / "build/release/attn-run"))
+    parser.add_argument("--heads-per-layer", type=int, default=12, help="time a slice of transformers' sweep")
+    parser.add_argument("--peer", nargs=2, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    job = DUMPS.get(options.job)
+    if options.peer and job:
+        peer_dump(job, json.loads(f"[{options.peer[0]}]"), Path(options.peer[1]))
+    elif options.peer:
+        print(peer_sweep(options.heads_per_layer))
+    elif job and not options.text:
+        parser.error("a dump needs --text")
+    else:
+        compare(job, options)
+
+
+if __name__ == "__main__":
+    main()
