@@ -3,7 +3,7 @@ project(attn-run VERSION 0.1.0 LANGUAGES CXX
         DESCRIPTION "Run small transformers fast on a CPU, and see where they look")
 
 option(ATTN_RUN_TESTS "Build the tests" ON)
-option(ATTN_RUN_WERROR "Treat compiler warnings as errors" OFF)
+option(ATTN_RUN_WERROR "Treat compiler warnings as errors" $ENV{ATTN_RUN_WERROR})
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -16,6 +16,7 @@ include(cmake/dependencies.cmake)
 include(cmake/load_on_demand.cmake)
 
 add_subdirectory(src)
+include(cmake/package.cmake)
 if(ATTN_RUN_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -1,7 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(attn-run ${sources})
-target_link_libraries(attn-run PRIVATE attn_run_convert attn_run_loader attn_run_report CLI11::CLI11)
-target_link_libraries(attn-run PRIVATE attn_run_batch attn_run_loader attn_run_report CLI11::CLI11)
+target_link_libraries(attn-run PRIVATE attn_run_batch attn_run_convert attn_run_loader attn_run_report CLI11::CLI11)
 
 set(data_folder ${CMAKE_INSTALL_FULL_DATADIR}/attn-run)
 file(RELATIVE_PATH data_from_program ${CMAKE_INSTALL_FULL_BINDIR} ${data_folder})
@@ -12,3 +11,11 @@ target_compile_definitions(attn-run PRIVATE ATTN_RUN_VERSION="${PROJECT_VERSION}
 target_compile_options(attn-run PRIVATE -O1)
 
 install(TARGETS attn-run)
+
+if(NOT CMAKE_CROSSCOMPILING)
+  add_custom_command(TARGET attn-run POST_BUILD COMMAND attn-run manual > attn-run.1
+                     COMMAND attn-run manual --completion > completion.bash)
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/attn-run.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/completion.bash RENAME attn-run
+          DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
+endif()

@@ -46,6 +46,7 @@ extern const CommandEntry convert_command;
 extern const CommandEntry info_command;
 extern const CommandEntry tokenize_command;
 extern const CommandEntry bench_command;
+extern const CommandEntry manual_command;
 
 // In the order of the help. The first is the default.
 inline constexpr std::array commands{
@@ -59,6 +60,7 @@ inline constexpr std::array commands{
     &info_command,      //
     &tokenize_command,  //
     &bench_command,     //
+    &manual_command,    //
 };
 
 // A command with its own options, and those that all have.

@@ -10,12 +10,6 @@ std::string table_row(const std::string& name, std::string_view text, size_t nam
   return fmt::format("  {:{}}{}\n", name, name_width, text);
 }
 
-std::string synopsis(const Option& option) {
-  std::string text;
-  for (const std::string& name : option.names()) text += (text.empty() ? "" : ", ") + name;
-  return option.value_name.empty() ? text : text + " " + option.value_name;
-}
-
 }  // namespace
 
 std::string help_text(const Invocation& invocation) {
@@ -32,7 +26,7 @@ std::string help_text(const Invocation& invocation) {
   std::string_view group;
   for (const Option& option : invocation.options.all()) {
     if (std::exchange(group, option.group) != option.group) text += fmt::format("\n{}:\n", group);
-    text += table_row(synopsis(option), option.help, 26);
+    text += table_row(option.synopsis(), option.help, 26);
   }
   return text + fmt::format("\nExamples:\n  {}\n  {}\n", entry.examples[0], entry.examples[1]);
 }

@@ -39,6 +39,10 @@ size_t edit_distance(std::string_view a, std::string_view b) {
 
 std::vector<std::string> Option::names() const { return CLI::detail::split(flags, ','); }
 
+std::string Option::synopsis() const {
+  return CLI::detail::join(names(), ", ") + (value_name.empty() ? "" : " " + value_name);
+}
+
 void Options::flag(std::string_view flags, std::string_view help, std::function<void()> set) {
   repeatable(flags, "", help, [set = std::move(set)](const auto& /*values*/) { set(); });
 }

@@ -20,6 +20,7 @@ struct Option {
   std::function<void(const std::vector<std::string>&)> set;
 
   std::vector<std::string> names() const;
+  std::string synopsis() const;  // "-m, --model MODEL"
 };
 
 class Options {

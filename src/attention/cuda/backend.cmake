@@ -49,4 +49,4 @@ target_include_directories(attn_run_cuda_headers SYSTEM INTERFACE ${CUDAToolkit_
 
 target_sources(attn_run_attention PRIVATE ${CMAKE_CURRENT_LIST_DIR}/backend.cpp ${CMAKE_CURRENT_LIST_DIR}/device.cpp
                ${CMAKE_CURRENT_BINARY_DIR}/cuda_image.cpp)
-target_link_libraries(attn_run_attention PRIVATE attn_run_cuda_headers ${CMAKE_DL_LIBS})
+target_link_libraries(attn_run_attention PRIVATE $<BUILD_INTERFACE:attn_run_cuda_headers> ${CMAKE_DL_LIBS})

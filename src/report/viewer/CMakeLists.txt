@@ -4,6 +4,6 @@ add_custom_command(
   COMMAND ${CMAKE_COMMAND} -D OUTPUT=page.cpp -P ${CMAKE_CURRENT_SOURCE_DIR}/embed.cmake
   DEPENDS embed.cmake ${viewer_files}
   COMMENT "Embedding the viewer")
-add_library(attn_run_viewer_page STATIC page.cpp)
+add_library(attn_run_viewer_page OBJECT page.cpp)
 target_include_directories(attn_run_viewer_page PRIVATE .)
-target_link_libraries(attn_run_report PRIVATE attn_run_viewer_page)
+target_sources(attn_run_report PRIVATE $<TARGET_OBJECTS:attn_run_viewer_page>)
