@@ -14,8 +14,13 @@
 // Last, so that nothing above is compiled for the target.
 #include <hwy/highway.h>
 
-// Loops over registers must unroll, or the registers become an array in memory.
+// Loops over registers must unroll, or the registers become an array in memory. Emulated vectors are arrays
+// anyway, and unrolled they take a minute to compile.
+#if HWY_TARGET == HWY_EMU128
+#define ATTN_RUN_UNROLL
+#else
 #define ATTN_RUN_UNROLL _Pragma("GCC unroll 16")
+#endif
 #define ATTN_RUN_LAMBDA HWY_ATTR __attribute__((always_inline))
 
 #define ATTN_RUN_X86 (HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2)
@@ -108,9 +113,17 @@ HWY_INLINE Ints dot(Ints inputs, Ints weights, Ints sums) {
   const int8x16_t b = vreinterpretq_s8_s32(weights.raw);
   sums.raw = vpadalq_s16(sums.raw, vpaddq_s16(vmull_s8(vget_low_s8(a), vget_low_s8(b)), vmull_high_s8(a, b)));
 #else
-  const auto* a = reinterpret_cast<const int8_t*>(inputs.raw);
-  const auto* b = reinterpret_cast<const int8_t*>(weights.raw);
-  for (size_t i = 0; i < 4 * lanes; ++i) sums.raw[i / 4] += a[i] * b[i];
+  // The compiler's own vectors, which become SSE2 or the like. Two products fit in 16 bits.
+  using Shorts = int16_t __attribute__((vector_size(16)));
+  using UnsignedShorts = uint16_t __attribute__((vector_size(16)));
+  using Words = int32_t __attribute__((vector_size(16)));
+  using UnsignedWords = uint32_t __attribute__((vector_size(16)));
+  const auto high = [](UnsignedShorts x) { return UnsignedShorts(Shorts(x) >> 8); };
+  const auto a = std::bit_cast<UnsignedShorts>(inputs);
+  const auto b = std::bit_cast<UnsignedShorts>(weights);
+  const auto pairs = UnsignedWords(high(a) * high(b) + high(a << 8) * high(b << 8));
+  sums = std::bit_cast<Ints>(std::bit_cast<UnsignedWords>(sums) +
+                             UnsignedWords((Words(pairs) >> 16) + (Words(pairs << 16) >> 16)));
 #endif
   return sums;
 }
