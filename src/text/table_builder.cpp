@@ -42,7 +42,7 @@ std::string decode_token(const Decoding& decoding, std::string token) {
 }
 
 std::vector<PairSlot> hash_merges(std::span<const PairSlot> merges) {
-  std::vector<PairSlot> slots(2 * merges.size());
+  std::vector<PairSlot> slots(merges.size() * 7 / 4 + 1);
   for (const PairSlot& merge : merges) checked(probe_pair(std::span(slots), merge.left, merge.right)) = merge;
   return slots;
 }

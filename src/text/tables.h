@@ -71,7 +71,7 @@ inline constexpr uint32_t normalized_root = 1;
 // The search for added tokens reads this far from each byte of a text.
 inline constexpr size_t max_added_token_bytes = 1024;
 
-// Open addressing in tables that are at most half full, so only a damaged one runs out of probes.
+// Open addressing in tables that are at most 4/7 full, so only a damaged one runs out of probes.
 // Returns the first slot that `settles` the search, or null.
 template <class Slot, class Settles>
 Slot* probe(std::span<Slot> slots, uint64_t hash, Settles settles) {
