@@ -1,0 +1,78 @@
+"""The arithmetic and the bookkeeping of tools/compare, on made-up engines."""
+
+import math
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+from benchmarks.chart import draw_chart
+from benchmarks.engines.engine import Setup
+from benchmarks.models import MODELS
+from benchmarks.report import format_report
+from benchmarks.results import Results, Row
+from benchmarks.rounds import Rounds
+from benchmarks.tuning import Tuning
+from benchmarks.workers.reference import mean_kl, write_reference
+from benchmarks.workloads import WORKLOADS, Timing
+
+MODEL = MODELS["smollm2-135m"]
+
+
+class Steady:
+    """An engine with a fixed prefill and decode speed for each setting."""
+
+    def __init__(self, name, **speeds):
+        self.name, self.is_peer, self.speeds, self.runs = name, name != "attn-run", speeds, 0
+
+    def setups(self, model, precision):
+        return [Setup(Path(__file__), setting) for setting in self.speeds]
+
+    def time(self, setup, shapes):
+        self.runs += len(shapes)
+        prefill, decode = self.speeds[setup.setting]
+        return [Timing(s.sequences * s.prompt / prefill, s.sequences * s.decode / decode, 0) for s in shapes]
+
+
+def play(engines, names, tuning, count):
+    workloads = [WORKLOADS[name] for name in names]
+    rounds = Rounds(workloads, drops_laggards=True)
+    for engine in engines * count:
+        rounds.take_turn(engine, tuning.best_trials(engine, MODEL, workloads))
+    return rounds.rows
+
+
+def test_each_workload_runs_with_its_own_best_setting(tmp_path):
+    engine = Steady("llama.cpp", reads=(1000, 10), writes=(100, 50))
+    Tuning(tmp_path / "tuning.json").tune(engine, MODELS["gpt2"], [WORKLOADS["prefill"], WORKLOADS["decode"]])
+    rows = play([engine], ["prefill", "decode"], Tuning(tmp_path / "tuning.json"), 1)
+    assert rows["prefill"].best("llama.cpp") == pytest.approx(1000)
+    assert rows["decode"].best("llama.cpp") == pytest.approx(50)
+
+
+def test_only_a_slow_peer_far_behind_another_is_dropped(tmp_path):
+    speeds = {"attn-run": 10, "llama.cpp": 100, "openvino": 90, "transformers": 10}
+    engines = [Steady(name, only=(speed, speed)) for name, speed in speeds.items()]
+    play(engines, ["long-prefill", "deep-decode"], Tuning(tmp_path / "tuning.json"), 3)
+    assert [engine.runs for engine in engines] == [3, 3, 3, 1]
+
+
+def test_the_ratio_is_to_the_best_peer_and_survives_saving(tmp_path):
+    row = Row("prefill", {"attn-run": [500, 600], "llama.cpp": [100], "openvino": [240, 200], "probe": [800]})
+    Results("a <CPU>", rows={MODEL.name: {"prefill": row}}).save(tmp_path / "results.json")
+    results = Results.load(tmp_path / "results.json")
+    cells = format_report(results).splitlines()[-1].replace("|", " ").split()
+    assert cells == ["prefill", "600", "100", "240", "800", "2.50x", "6.00x", "0.75x"]
+    chart = ElementTree.fromstring(draw_chart(MODEL.title, results.machine, results.rows[MODEL.name], {}))
+    assert "prefill: 2.5× the best peer" in list(chart.itertext())
+
+
+def test_kl_counts_the_second_half_of_each_window(tmp_path):
+    def logits(first_half, second_half):
+        return lambda window: np.log(np.array([first_half] * 4 + [second_half] * 4, dtype=np.float32))
+
+    truth = [0.5, 0.25, 0.25]
+    write_reference(tmp_path / "reference", np.zeros((2, 8), np.int32), 3, logits(truth, truth))
+    found = mean_kl(tmp_path / "reference", logits([0.01, 0.01, 0.98], [0.25, 0.25, 0.5]))
+    assert found == pytest.approx(0.25 * math.log(2), abs=1e-4)

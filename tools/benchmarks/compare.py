@@ -1,0 +1,131 @@
+"""The steps of tools/compare."""
+
+import argparse
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from benchmarks.chart import draw_chart
+from benchmarks.compare_options import STEPS, parse_options
+from benchmarks.engines.attn_run import AttnRun
+from benchmarks.engines.engine import Engine
+from benchmarks.engines.llama_cpp import LlamaCpp
+from benchmarks.engines.probe import run_probe
+from benchmarks.engines.python_peers import OpenVino, Transformers
+from benchmarks.files import write_text
+from benchmarks.models import MODELS, SMOLLM2_135M, Model
+from benchmarks.process import Failure, say
+from benchmarks.report import format_report
+from benchmarks.results import PROBE, Results, describe_machine
+from benchmarks.rounds import Rounds, Trial
+from benchmarks.tuning import Tuning
+from benchmarks.workloads import MAIN_WORKLOADS, WORKLOADS, Workload
+from benchmarks.workspace import Workspace
+
+# KL is measured with the settings that are fastest on these, one for each quantized precision.
+KL_WORKLOADS = ("prefill", "q4-decode")
+
+
+def make_engines(options: argparse.Namespace) -> list[Engine]:
+    workspace = Workspace(options.work, options.threads, options.python)
+    engines = (
+        AttnRun(workspace, options.attn_run, options.cpu),
+        LlamaCpp(workspace, options.llama_cpp, options.llama_converter),
+        OpenVino(workspace, options.openvino_python),
+        Transformers(workspace, options.python),
+    )
+    return [engine for engine in engines if engine.name in options.engines]
+
+
+class Comparison:
+    def __init__(self, options: argparse.Namespace) -> None:
+        self.options = options
+        self.models = [MODELS[name] for name in options.models]
+        self.engines = make_engines(options)
+        self.precisions = list(dict.fromkeys(WORKLOADS[name].precision for name in options.workloads))
+        self.tuning = Tuning(options.tuning)
+        self.results = Results.load(options.json)
+        self.failures: list[str] = []
+
+    def workloads(self, model: Model) -> list[Workload]:
+        return [WORKLOADS[name].fitted(model, self.options.repeats) for name in self.options.workloads]
+
+    @contextmanager
+    def attempt(self, what: str) -> Iterator[None]:
+        """One engine's failure does not cost the others' figures."""
+        start = time.perf_counter()
+        try:
+            yield
+            say(f"{what} took {time.perf_counter() - start:.1f} s")
+        except Failure as failure:
+            say(f"{what} failed: {failure}")
+            self.failures.append(what)
+
+    def prepare(self) -> None:
+        for model in self.models:
+            for engine in self.engines:
+                engine.prepare(model, self.precisions)
+
+    def tune(self) -> None:
+        model = self.models[0]
+        for engine in self.engines:
+            self.tuning.tune(engine, model, self.workloads(model))
+
+    def kl(self) -> None:
+        workloads = [WORKLOADS[name] for name in KL_WORKLOADS if WORKLOADS[name].precision in self.precisions]
+        for model in self.models:
+            if model.random_config:
+                say(f"{model.name}: no KL, since its weights are random")
+                continue
+            for engine in self.engines:
+                for trial in self.tuning.best_trials(engine, model, workloads):
+                    precision = trial.workload.precision
+                    with self.attempt(f"{model.name}: KL of {engine.name} {precision}"):
+                        kl = engine.kl(model, trial.setup, self.options.text)
+                        self.results.kl.setdefault(model.name, {}).setdefault(precision, {})[engine.name] = kl
+                        self.results.save(self.options.json)
+
+    def time(self) -> None:
+        self.results.claim(describe_machine(self.options.threads, self.options.cpu), self.options.json)
+        self.results.versions |= {engine.name: engine.version() for engine in self.engines}
+        plans = [
+            {engine: self.tuning.best_trials(engine, model, self.workloads(model)) for engine in self.engines}
+            for model in self.models
+        ]
+        for model, plan in zip(self.models, plans, strict=True):
+            self.time_model(model, plan)
+
+    def time_model(self, model: Model, plan: dict[Engine, list[Trial]]) -> None:
+        rounds = Rounds(self.workloads(model), drops_laggards=not self.options.every_round)
+        for number in range(1, self.options.rounds + 1):
+            for engine, trials in plan.items():
+                with self.attempt(f"{model.name}, round {number}: {engine.name}"):
+                    rounds.take_turn(engine, trials)
+            if self.options.probe and model is SMOLLM2_135M:
+                with self.attempt(f"{model.name}, round {number}: {PROBE}"):
+                    rounds.add_speeds(PROBE, run_probe(self.options.probe, self.options.threads))
+            timed = {name: row for name, row in rounds.rows.items() if row.speeds}
+            self.results.rows.setdefault(model.name, {}).update(timed)
+            self.results.save(self.options.json)
+
+    def report(self) -> None:
+        results, model = self.results, self.models[0]
+        if not results.rows and not results.kl:
+            raise Failure(f"there are no figures in {self.options.json}. Run the time step first.")
+        print(format_report(results))
+        if self.options.chart:
+            rows = results.rows.get(model.name, {})
+            if rows.keys().isdisjoint(MAIN_WORKLOADS):
+                raise Failure(f"there is nothing to draw: {model.name} has no 8-bit timings")
+            kl = results.kl.get(model.name, {}).get("q8", {})
+            write_text(self.options.chart, draw_chart(model.title, results.machine, rows, kl))
+
+
+def main() -> None:
+    options = parse_options()
+    comparison = Comparison(options)
+    for step in STEPS:
+        if step in options.steps:
+            getattr(comparison, step)()
+    if comparison.failures:
+        raise Failure(f"these failed: {'; '.join(comparison.failures)}")

@@ -1,0 +1,95 @@
+"""The command line of tools/compare."""
+
+import argparse
+import sys
+from collections.abc import Callable, Collection
+
+from benchmarks.arguments import add_shared, count, path, program
+from benchmarks.models import MODELS
+from benchmarks.results import OURS, PEERS
+from benchmarks.workloads import WORKLOADS
+
+STEPS = ("prepare", "tune", "kl", "time", "report")
+
+DESCRIPTION = """Compares attn-run with llama.cpp, OpenVINO GenAI and transformers.
+
+steps (all of them, if none is named):
+  prepare  download and convert the models that the work folder lacks
+  tune     find each peer's fastest settings on the first model, once
+  kl       measure the divergence from f32 on --text
+  time     time the engines in turn
+  report   print the saved figures, and draw --chart
+
+docs/benchmarking.md gives the set-up and the method."""
+
+
+def _some_of(names: Collection[str]) -> Callable[[str], list[str]]:
+    def parse(text: str) -> list[str]:
+        chosen = list(dict.fromkeys(text.split(",")))
+        if unknown := [name for name in chosen if name not in names]:
+            raise argparse.ArgumentTypeError(f"'{unknown[0]}' is not one of {', '.join(names)}")
+        return chosen
+
+    return parse
+
+
+def _make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=DESCRIPTION, formatter_class=argparse.RawTextHelpFormatter)
+    add = parser.add_argument
+    add("steps", nargs="*", metavar="STEP")
+    for option, names in (("--models", MODELS), ("--engines", (OURS, *PEERS)), ("--workloads", WORKLOADS)):
+        add(option, type=_some_of(names), default=list(names), metavar="A,B", help=", ".join(names))
+    add("--rounds", type=count, default=3, metavar="N", help="turns for each engine; the best counts (3)")
+    add("--repeats", type=count, default=1, metavar="N", help="multiplies the runs within a turn (1)")
+    add("--every-round", action="store_true", help="go on timing a slow peer that is far behind another")
+    add("--cpu", choices=["avx2"], help="hold attn-run to this; --llama-cpp must be built to match")
+    add("--text", type=path, metavar="FILE", help="the text for KL, such as WikiText-2's wiki.test.raw")
+    add("--json", type=path, metavar="FILE", help="where the figures are kept (results.json in --work)")
+    add("--chart", type=path, metavar="FILE.svg", help="draw the first of --models")
+    add_shared(parser, "build/compare")
+    add("--llama-cpp", type=path, metavar="FOLDER", help="holds llama.cpp's built programs")
+    add("--llama-converter", type=path, metavar="FILE", help="its convert_hf_to_gguf.py")
+    add(
+        "--python",
+        type=program,
+        default=sys.executable,
+        metavar="PROGRAM",
+        help="has transformers (this one)",
+    )
+    add("--openvino-python", type=program, metavar="PROGRAM", help="has openvino-genai and optimum-intel")
+    add("--probe", type=program, metavar="PROGRAM", help="a kernel benchmark to time beside SmolLM2-135M")
+    parser.set_defaults(engines=None)
+    return parser
+
+
+def _choose_engines(parser: argparse.ArgumentParser, options: argparse.Namespace) -> list[str]:
+    obstacles = {}
+    if not options.llama_cpp:
+        obstacles["llama.cpp"] = "needs --llama-cpp"
+    if not options.openvino_python:
+        obstacles["openvino"] = "needs --openvino-python"
+    if options.cpu:
+        obstacles |= dict.fromkeys(["openvino", "transformers"], f"cannot be held to {options.cpu}")
+    for name, obstacle in obstacles.items():
+        if options.engines and name in options.engines:
+            parser.error(f"{name} {obstacle}")
+        if not options.engines and options.steps != ["report"]:
+            print(f"leaving out {name}, which {obstacle}", file=sys.stderr)
+    return options.engines or [name for name in (OURS, *PEERS) if name not in obstacles]
+
+
+def parse_options() -> argparse.Namespace:
+    parser = _make_parser()
+    options = parser.parse_intermixed_args()
+    if unknown := [step for step in options.steps if step not in STEPS]:
+        parser.error(f"'{unknown[0]}' is not one of {', '.join(STEPS)}")
+    if "kl" in options.steps and not options.text:
+        parser.error("the kl step needs --text")
+    if options.text and not options.text.is_file():
+        parser.error(f"there is no file {options.text}")
+    options.steps = options.steps or [step for step in STEPS if step != "kl" or options.text]
+    options.engines = _choose_engines(parser, options)
+    suffix = f"-{options.cpu}" if options.cpu else ""
+    options.json = options.json or options.work / f"results{suffix}.json"
+    options.tuning = options.work / f"tuning{suffix}.json"
+    return options

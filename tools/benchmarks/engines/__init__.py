@@ -1,0 +1,1 @@
+"""How to prepare, time and score each engine."""

@@ -1,0 +1,44 @@
+"""The models that engines are compared on."""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    title: str
+    hub_id: str
+    context: int
+    stored_as: str = "bf16"
+    # With a config, the weights are random, and only the tokenizer comes from the Hub.
+    random_config: dict[str, Any] | None = None
+
+
+SMOLLM2_135M = Model("smollm2-135m", "SmolLM2-135M", "HuggingFaceTB/SmolLM2-135M-Instruct", context=8192)
+
+QWEN3_CONFIG = {
+    "model_type": "qwen3",
+    "vocab_size": 151936,
+    "hidden_size": 1024,
+    "intermediate_size": 3072,
+    "num_hidden_layers": 28,
+    "num_attention_heads": 16,
+    "num_key_value_heads": 8,
+    "head_dim": 128,
+    "max_position_embeddings": 40960,
+    "rope_parameters": {"rope_type": "default", "rope_theta": 1e6},
+    "tie_word_embeddings": True,
+    "bos_token_id": 1,
+    "eos_token_id": 2,
+}
+
+MODELS = {
+    model.name: model
+    for model in (
+        SMOLLM2_135M,
+        Model("smollm2-360m", "SmolLM2-360M", "HuggingFaceTB/SmolLM2-360M-Instruct", context=8192),
+        Model("gpt2", "GPT-2", "openai-community/gpt2", context=1024, stored_as="f32"),
+        Model("qwen3-shape", "Qwen3-0.6B's shape", SMOLLM2_135M.hub_id, 40960, random_config=QWEN3_CONFIG),
+    )
+}

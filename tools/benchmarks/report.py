@@ -1,0 +1,50 @@
+"""The results as tables."""
+
+from benchmarks.models import MODELS
+from benchmarks.results import OURS, PEERS, PROBE, Results, Row
+from benchmarks.table import format_figure, format_megabytes, format_table
+from benchmarks.workloads import WORKLOADS
+
+MEMORY_WORKLOADS = ("decode", "long-prefill", "batch")
+
+
+def _ratio(ours: float | None, theirs: float | None) -> str:
+    return f"{ours / theirs:.2f}x" if ours and theirs else ""
+
+
+def _speed_table(rows: dict[str, Row], engines: list[str]) -> str:
+    rivals = [name for name in ("llama.cpp", PROBE) if name in engines]
+    lines = []
+    for name, workload in WORKLOADS.items():
+        if row := rows.get(name):
+            speeds = [row.best(engine) for engine in engines]
+            if workload.counts == "process":
+                speeds = [speed and 1000 / speed for speed in speeds]
+            figures = [format_figure(speed) if speed else "" for speed in speeds]
+            ratios = [_ratio(row.best(OURS), speed) for speed in (row.best_peer(), *map(row.best, rivals))]
+            lines.append([row.title, *figures, *ratios])
+    return format_table(["tokens/s", *engines, *(f"vs {name}" for name in ("best peer", *rivals))], lines)
+
+
+def _cost_table(rows: dict[str, Row], kl: dict[str, dict[str, float]], engines: list[str]) -> str:
+    lines = []
+    for row in filter(None, map(rows.get, MEMORY_WORKLOADS)):
+        sizes = [format_megabytes(row.peak_bytes[name]) if name in row.peak_bytes else "" for name in engines]
+        lines.append([f"peak MB, {row.title}", *sizes])
+    for precision, found in sorted(kl.items(), reverse=True):
+        figures = [f"{found[name]:#.2g}" if name in found else "" for name in engines]
+        lines.append([f"KL, {precision.removeprefix('q')}-bit", *figures])
+    return format_table(["lower is better", *engines], lines) if lines else ""
+
+
+def format_report(results: Results) -> str:
+    parts = [results.machine, ", ".join(f"{name} {version}" for name, version in results.versions.items())]
+    for name, model in MODELS.items():
+        rows, kl = results.rows.get(name, {}), results.kl.get(name, {})
+        measured = set().union(*(row.speeds for row in rows.values()), *kl.values())
+        engines = [engine for engine in (OURS, *PEERS, PROBE) if engine in measured]
+        if engines:
+            speeds = _speed_table(rows, engines) if rows else ""
+            costs = _cost_table(rows, kl, [engine for engine in engines if engine != PROBE])
+            parts += [f"### {model.title}", speeds, costs]
+    return "\n\n".join(filter(None, parts))

@@ -1,0 +1,27 @@
+"""usage: save_source MODEL FOLDER. Saves the checkpoint that every engine starts from.
+
+A Hub model is saved again because llama.cpp's converter rejects the stale tensors in GPT-2's own file.
+"""
+
+import sys
+
+import torch
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+
+from benchmarks.models import MODELS
+
+
+def main(name: str, folder: str) -> None:
+    source = MODELS[name]
+    dtype = torch.bfloat16 if source.stored_as == "bf16" else torch.float32
+    if source.random_config:
+        torch.manual_seed(0)
+        model = AutoModelForCausalLM.from_config(AutoConfig.for_model(**source.random_config), dtype=dtype)
+    else:
+        model = AutoModelForCausalLM.from_pretrained(source.hub_id, dtype=dtype)
+    model.save_pretrained(folder)
+    AutoTokenizer.from_pretrained(source.hub_id).save_pretrained(folder)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

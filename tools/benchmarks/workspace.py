@@ -1,0 +1,46 @@
+"""The work folder, and the files in it that engines share."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmarks.files import making
+from benchmarks.models import Model
+from benchmarks.process import Finished, run, say
+
+# OpenVINO's tools report their use to Intel unless told not to.
+NO_TELEMETRY = {"OPENVINO_TELEMETRY_OPTOUT": "1", "NNCF_CI": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+
+
+@dataclass(frozen=True)
+class Workspace:
+    folder: Path
+    threads: int
+    python: Path  # has torch and transformers
+
+    def path(self, model: Model, *names: str) -> Path:
+        return self.folder.joinpath(model.name, *names)
+
+    def run_python(self, *arguments: object, python: Path | None = None) -> Finished:
+        tools = Path(__file__).resolve().parents[1]
+        environment = {**NO_TELEMETRY, "PYTHONPATH": str(tools), "OMP_NUM_THREADS": str(self.threads)}
+        return run([python or self.python, *arguments], environment)
+
+    def run_worker(self, worker: str, *arguments: object, python: Path | None = None) -> Finished:
+        return self.run_python("-m", f"benchmarks.workers.{worker}", *arguments, python=python)
+
+    def source(self, model: Model) -> Path:
+        """The checkpoint, saved on first use."""
+        folder = self.path(model, "source")
+        for target in making(folder):
+            say(f"{model.name}: saving the checkpoint")
+            self.run_worker("save_source", model.name, target)
+        return folder
+
+    def reference(self, model: Model, text: Path) -> Path:
+        """The checkpoint's f32 log-probabilities on the text, computed on first use."""
+        file = self.path(model, f"reference-{hashlib.sha256(text.read_bytes()).hexdigest()[:12]}.bin")
+        for target in making(file):
+            say(f"{model.name}: computing the f32 reference")
+            self.run_worker("save_reference", self.source(model), text, target)
+        return file
