@@ -41,8 +41,7 @@ ItemReader::ItemReader(const Input& input, const Workload& workload)
       shard_(input.shard),
       limit_(input.limit),
       to_skip_(shard_.index) {
-  const Item* first = peek();
-  workload.check_settings(first != nullptr ? first->source.get() : nullptr);
+  peek();
 }
 
 const Item* ItemReader::peek() {
@@ -71,6 +70,7 @@ bool ItemReader::read_source() {
   std::optional<InputRow> row = reached_limit() ? std::nullopt : rows_.next();
   if (!row) return false;
   if (row->error.empty() && rows_.format() == RowFormat::csv) workload_.read_cells(row->fields);
+  if (row->number == 1) workload_.check_settings(*row);
   last_number_ = row->number;
   const std::shared_ptr<Source> source = make_source(std::move(*row));
   if (workload_.wants_names()) {

@@ -31,7 +31,8 @@ void set_prompt(Request& request, const Json& fields) {
   const int given = (text ? 1 : 0) + (ids ? 1 : 0) + (messages ? 1 : 0);
   if (given == 0) {
     fail(
-        "the request has no prompt, prompt_ids or messages. To build one from other fields, give a template: "
+        "the request has no prompt, prompt_ids or messages, or that cell is empty. To build one from other "
+        "fields, give a template: "
         "--prompt '{{{{ field }}}}'.");
   }
   if (given > 1) fail("the request has more than one of prompt, prompt_ids and messages. Keep one.");
@@ -106,10 +107,10 @@ class RequestWorkload final : public Workload {
         options_(std::move(options)),
         meta_(options_.keep, !options_.prompt_template) {
     if (options_.prompt_template) template_.emplace(*options_.prompt_template, jinja::Dialect::row);
-    // From here on, a seed in a request is the row's own.
     run_seed_ = options_.defaults.seed.value_or(0);
     settings_ = describe(options_.defaults);
-    options_.defaults.seed.reset();
+    options_.defaults.seed.reset();  // From here on, a seed in a request is the row's own.
+    check_fields_named();
   }
 
   RowOptions row_options() const override {
@@ -135,18 +136,16 @@ class RequestWorkload final : public Workload {
     return all;
   }
 
-  void check_settings(const Source* first) const override {
-    check_fields_named();
+  void check_settings(const InputRow& first) const override {
     Request probe = options_.defaults;
-    probe.prompt = {.content = std::vector<TokenId>{0}};
-    if (template_) {
-      probe.prompt = options_.defaults.prompt;
-      probe.prompt.content = std::string("a");
-    } else if (first == nullptr || is_openai(first->row) || first->row.fields.contains("temperature")) {
-      probe.temperature = 1;  // The rows may bring their own.
+    probe.prompt.content = std::string("a");
+    if (!template_) {
+      // Rows bring their own form of prompt, and perhaps their own temperature.
+      probe.prompt = {.content = std::vector<TokenId>{0}};
+      if (is_openai(first) || first.fields.contains("temperature")) probe.temperature = 1;
     }
     if (planner_.plan(std::move(probe))->has_idle_filter())
-      spdlog::warn("top-k, top-p and min-p do nothing while the temperature is 0");
+      spdlog::warn("--top-k, --top-p and --min-p do nothing for greedy rows. Set --temperature above 0.");
   }
 
   void read_cells(Json& fields) const override {
@@ -181,14 +180,14 @@ class RequestWorkload final : public Workload {
   std::unique_ptr<Task> start(const Item& item) override {
     const Source& source = *item.source;
     if (is_openai(source.row)) return start_openai(source);
-    if (item.source != planned_.source) planned_ = plan(item.source);
+    const Planned& planned = plan_once(item.source);
     auto task =
-        std::make_unique<Answers>(model_, options_.make_witness, [extras = planned_.extras](auto answers) {
+        std::make_unique<Answers>(model_, options_.make_witness, [extras = planned.extras](auto answers) {
           Json members = answers.front()->to_json();
           members.update(extras);
           return members;
         });
-    task->add(planned_.plan, planned_.plan->request.seed.value_or(seed(source.row)), item.sample,
+    task->add(planned.plan, planned.plan->request.seed.value_or(seed(source.row)), item.sample,
               source.results > 1 ? FileNames::of_sample(source.name, item.sample) : source.name);
     return task;
   }
@@ -206,6 +205,7 @@ class RequestWorkload final : public Workload {
     std::shared_ptr<const Source> source;
     std::shared_ptr<const Plan> plan;
     Json extras;  // members of each result
+    std::optional<Error> error;
   };
 
   bool is_openai(const InputRow& row) const { return !template_ && openai::is_line(row.fields); }
@@ -233,6 +233,16 @@ class RequestWorkload final : public Workload {
     set_prompt(request, fields);
     for (const auto& [name, value] : fields.items()) set_field(request, name, value);
     return request;
+  }
+
+  const Planned& plan_once(const std::shared_ptr<const Source>& source) {
+    try {
+      if (source != planned_.source) planned_ = plan(source);
+    } catch (const Error& error) {
+      planned_ = {.source = source, .error = error};
+    }
+    if (planned_.error) throw Error(*planned_.error);
+    return planned_;
   }
 
   Planned plan(const std::shared_ptr<const Source>& source) {

@@ -124,7 +124,8 @@ int RowsOptions::run(const Engine& engine, batch::Workload& workload, const Json
   options.input.path = input_.value_or("-");
   inputs.push_back(options.input.path);
   inputs.insert(inputs.end(), model.files.begin(), model.files.end());
-  check_outputs({&options.output, 1}, inputs);
+  // With `>> input`, each result would be read as another request.
+  check_outputs(std::array{options.output == "-" ? "/dev/stdout" : options.output}, inputs);
   options.settings = engine_settings(engine);
   options.settings.update(settings);
   if (!dry_run_) options.model_hash = model.stored_hash ? *model.stored_hash : content_hash(model);

@@ -6,7 +6,7 @@ using namespace attn_run::test;
 
 TEST_CASE("each command's help ends with two examples") {
   for (const std::string command :
-       {"generate", "score", "heads", "patch", "attend", "info", "tokenize", "bench"}) {
+       {"generate", "batch", "score", "heads", "patch", "attend", "info", "tokenize", "bench"}) {
     const std::string help = run({command, "--help"}).text();
     const std::string examples = help.substr(help.rfind("Examples:\n"));
     CHECK(std::ranges::count(examples, '\n') == 3);

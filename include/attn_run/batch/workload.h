@@ -65,8 +65,8 @@ class Workload {
   // Every option that changes results, under its flag; null where it is not set.
   virtual Json settings() const = 0;
 
-  // An Error if the settings can suit no row. `first` is the first one, if it has come.
-  virtual void check_settings(const Source* /*first*/) const {}
+  // An Error if the settings are wrong, as far as the input's first row can tell.
+  virtual void check_settings(const InputRow& /*first*/) const {}
 
   // A table has only text: gives its cells the types that they would have in JSON.
   virtual void read_cells(Json& fields) const = 0;
