@@ -107,13 +107,12 @@ def compare(job: Dump | None, options: argparse.Namespace) -> None:
             ids = ",".join(map(str, json.loads(measure(tokenize)[2])["token_ids"][: job.tokens]))
             arguments = ["-m", job.model, "--prompt-ids", ids, "-n", "0", *job.options]
             arguments += ["--dump-attention", f"{folder}/ours.json"]
-        ours, memory, _ = measure([options.program, *arguments])
+        ours, memory, _ = min(measure([options.program, *arguments]) for _ in range(options.repeats))
         print(f"attn-run      {ours:6.2f} s {memory:6.0f} MB")
         if job is None or job.has_peer:
-            theirs, memory, output = measure(
-                [sys.executable, *sys.argv, "--peer", ids, f"{folder}/peer.json"]
-            )
-            theirs = theirs if job else float(output)
+            peer = [sys.executable, *sys.argv, "--peer", ids, f"{folder}/peer.json"]
+            runs = (measure(peer) for _ in range(options.repeats))
+            theirs, memory = min((whole if job else float(sweep), peak) for whole, peak, sweep in runs)
             print(f"transformers  {theirs:6.2f} s {memory:6.0f} MB   {theirs / ours:.1f} times as long")
 
 
@@ -123,6 +122,7 @@ def main() -> None:
     parser.add_argument("--text", help="a long text, whose start is the prompt of a dump")
     parser.add_argument("--program", default=str(ROOT / "build/release/attn-run"))
     parser.add_argument("--heads-per-layer", type=int, default=12, help="time a slice of transformers' sweep")
+    parser.add_argument("--repeats", type=int, default=3, help="runs of each engine; the fastest counts")
     parser.add_argument("--peer", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()
     job = DUMPS.get(options.job)

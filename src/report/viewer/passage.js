@@ -68,6 +68,7 @@ export function shadePassage() {
     const level = levelOf(Number(weight), peak);
     token.classList.toggle("masked", weight === null && position !== state.token);
     token.style.setProperty("--shade", level > 0 ? fillOf(level) : "");
+    token.style.setProperty("--level", String(level));
     token.style.color = level > 0 ? inkOn(level) : "";
     if (position === state.token) token.setAttribute("aria-current", "true");
     else token.removeAttribute("aria-current");

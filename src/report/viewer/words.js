@@ -76,8 +76,8 @@ export function hiddenWeightText(head) {
   // The rows of a greatest-of-heads matrix do not sum to 1, so there a share would mislead.
   if (head.number === "max") return `First token hidden: its mean weight is ${shortText(head.scores.sink)}`;
   const percent = (/** @type {number} */ share) => `${(100 * share).toFixed(1)}%`;
-  const others = heads.length > 1 ? `, ${percent(overall)} over all heads` : "";
-  return `First token hidden: ${percent(head.scores.sink)} of the weight${others}`;
+  const others = heads.length > 1 ? ` (all heads: ${percent(overall)})` : "";
+  return `Hiding ${percent(head.scores.sink)} of the weight${others}`;
 }
 
 /** Empty if the page holds every weight. */
