@@ -4,6 +4,7 @@ project(attn-run VERSION 0.1.0 LANGUAGES CXX
 
 option(ATTN_RUN_TESTS "Build the tests" ON)
 option(ATTN_RUN_WERROR "Treat compiler warnings as errors" $ENV{ATTN_RUN_WERROR})
+set(ATTN_RUN_SANITIZE "" CACHE STRING "What to pass to -fsanitize, such as address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)

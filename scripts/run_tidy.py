@@ -2,11 +2,13 @@
 
 usage: run_tidy.py BUILD_FOLDER FILE...
 
-Headers are checked through the sources that include them.
+Headers are checked through the sources that include them. Where the build compiles a folder as one unit, that
+unit is checked whole.
 """
 
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -30,6 +32,11 @@ def read_flags(build_folder: Path) -> dict[Path, list[str]]:
     return flags
 
 
+def sources_of(unit: Path) -> set[Path]:
+    included = re.findall(r'^#include "(/.*\.cpp)"', unit.read_text(), re.MULTILINE) if unit.exists() else []
+    return {unit, *(Path(name).resolve() for name in included)}
+
+
 def passes(source: Path, flags: list[str]) -> bool:
     command = [CLANG_TIDY, "--quiet", str(source), "--", *flags]
     result = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
@@ -40,10 +47,10 @@ def passes(source: Path, flags: list[str]) -> bool:
 
 def main() -> None:
     flags = read_flags(Path(sys.argv[1]))
-    files = [Path(name).resolve() for name in sys.argv[2:]]
-    sources = [file for file in files if file.suffix == ".cpp" and file in flags]
+    files = {Path(name).resolve() for name in sys.argv[2:]}
+    units = [unit for unit in flags if sources_of(unit) & files]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(pool.map(lambda source: passes(source, flags[source]), sources))
+        results = list(pool.map(lambda unit: passes(unit, flags[unit]), units))
     sys.exit(0 if all(results) else 1)
 
 

@@ -12,9 +12,11 @@ test_packages=('catch2|libcatch2-dev')
 emulation_packages=(g++-aarch64-linux-gnu qemu-user)
 browser_packages=(chromium chromium-driver fonts-dejavu-core)
 python_packages=(python3 python3-venv)
+fuzz_packages=(clang-22 libclang-rt-22-dev libomp-22-dev)
 lint_packages=(clang-format clang-tidy-22 eslint git node-typescript shellcheck)
 
 root=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
+preset=release # that configure and build use
 build_dir=$root/build/release
 venv=$root/build/venv
 
@@ -62,13 +64,13 @@ install_packages() {
 
 # Takes options for CMake.
 configure() {
-  cmake --preset release "$@" >/dev/null ||
+  cmake --preset "$preset" "$@" >/dev/null ||
     fail "CMake failed. The build needs these packages, by their Debian names: ${build_packages[*]%%|*}"
 }
 
 # Silent when all is up to date.
 build() {
-  cmake --build --preset release "$@" |
+  cmake --build --preset "$preset" "$@" |
     sed --unbuffered '/Re-checking globbed directories/d; /^ninja: no work to do/d' || fail "the build failed"
 }
 

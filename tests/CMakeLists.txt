@@ -48,3 +48,4 @@ add_dependencies(test_e2e attn-run)
 set_source_files_properties(support/program.cpp PROPERTIES COMPILE_DEFINITIONS
                             ATTN_RUN_PROGRAM="${PROJECT_BINARY_DIR}/attn-run")
 add_subdirectory(same_bits)
+add_subdirectory(fuzz)

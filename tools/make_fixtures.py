@@ -22,10 +22,10 @@ from typing import Any
 import torch
 import transformers
 from safetensors.torch import save_file
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from torch import Tensor, nn
 from transformers import AutoConfig, AutoModelForCausalLM
 
+from byte_bpe import train_byte_bpe
 from torch_transformer import Config, TorchTransformer
 
 Json = dict[str, Any]
@@ -161,16 +161,7 @@ def write_json(path: Path, value: Json) -> None:
 
 
 def write_tokenizer(folder: Path, *, chat: bool) -> None:
-    tokenizer = Tokenizer(models.BPE())
-    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    tokenizer.decoder = decoders.ByteLevel()
-    trainer = trainers.BpeTrainer(
-        vocab_size=TOKENS,
-        special_tokens=SPECIAL_TOKENS,
-        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
-        show_progress=False,
-    )
-    tokenizer.train_from_iterator([TRAINING_TEXT], trainer)
+    tokenizer = train_byte_bpe([TRAINING_TEXT], TOKENS, SPECIAL_TOKENS)
     tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
 
     settings = {

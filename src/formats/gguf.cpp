@@ -14,7 +14,7 @@ namespace {
 
 constexpr std::string_view magic = "GGUF";
 constexpr uint64_t max_records = 1 << 16;  // of keys, and of tensors
-constexpr uint32_t max_dimensions = 4;
+constexpr uint32_t max_gguf_dimensions = 4;
 
 // In the order of their numbers in the file.
 enum class ValueType : uint32_t { u8, i8, u16, i16, u32, i32, f32, flag, text, array, u64, i64, f64 };
@@ -126,7 +126,7 @@ Record read_record(Cursor& cursor) {
   GgufTensor& tensor = record.tensor;
   const std::string name = shown_name(record.name);
   const auto dimensions = cursor.read<uint32_t>();
-  if (dimensions > max_dimensions) fail_damaged("tensor {} has {} dimensions", name, dimensions);
+  if (dimensions > max_gguf_dimensions) fail_damaged("tensor {} has {} dimensions", name, dimensions);
   uint64_t weights = 1;
   for (uint32_t i = 0; i < dimensions; ++i) {
     const auto extent = cursor.read<uint64_t>();

@@ -96,7 +96,7 @@ std::string_view trim(std::string_view text) {
   return quoted ? text.substr(1, text.size() - 2) : text;
 }
 
-bool is_blank(const std::string& cell) { return cell.find_first_not_of(blank_characters) == cell.npos; }
+bool is_blank_cell(const std::string& cell) { return cell.find_first_not_of(blank_characters) == cell.npos; }
 
 // Only separators, or the fence of a table that was copied out of Markdown.
 bool is_filler(std::string_view line) {
@@ -123,7 +123,7 @@ std::string folded(const std::string& name) {
 class Header {
  public:
   static bool fits(const Cells& cells, const RowOptions& options) {
-    if (options.needed.empty()) return !std::ranges::all_of(cells, is_blank);
+    if (options.needed.empty()) return !std::ranges::all_of(cells, is_blank_cell);
     std::unordered_set<std::string> names;
     for (const std::string& cell : cells) names.insert(folded(cell));
     return std::ranges::any_of(options.needed, [&](const Cells& set) {
@@ -146,7 +146,7 @@ class Header {
   }
 
   Json fields(Cells& cells) const {
-    while (cells.size() > columns_.size() && is_blank(cells.back())) cells.pop_back();
+    while (cells.size() > columns_.size() && is_blank_cell(cells.back())) cells.pop_back();
     if (cells.size() > columns_.size()) {
       fail(
           "the row has {} cells, but the header names {}. Put quotes around a cell that holds the separator.",
@@ -238,7 +238,7 @@ class TableParser final : public RowParser {
     if (result == CellSplitter::Result::text_after_quote) {
       if (line != first_line_) fail_unclosed();
       end_row([&](std::string_view text) { return read_without_quoting(text); });
-    } else if (!is_filler(row_.text()) && !std::ranges::all_of(splitter.cells, is_blank)) {
+    } else if (!is_filler(row_.text()) && !std::ranges::all_of(splitter.cells, is_blank_cell)) {
       end_row([&](std::string_view) { return header_->fields(splitter.cells); });
     }
     return true;
@@ -268,7 +268,7 @@ class TableParser final : public RowParser {
     for (CellSplitter& splitter : splitters_) {
       if (splitter.add_line(text) != CellSplitter::Result::whole) continue;
       const Cells& cells = splitter.cells;
-      if (cells.size() > widest_.size() && !std::ranges::all_of(cells, is_blank)) widest_ = cells;
+      if (cells.size() > widest_.size() && !std::ranges::all_of(cells, is_blank_cell)) widest_ = cells;
       if (Header::fits(cells, options_) && (!best || cells.size() > best->cells.size())) best = &splitter;
     }
     if (best && !is_filler(text)) {

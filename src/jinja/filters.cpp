@@ -51,7 +51,7 @@ Value reverse(Call& call) {
                    call.workspace);
 }
 
-Value join(Call& call) {
+Value join_items(Call& call) {
   const Text separator = to_text(call.argument(0, "d", Text{}), call.workspace);
   const Value path = call.argument(1, "attribute", None{});
   const auto parts = items_of(call);
@@ -222,7 +222,7 @@ constexpr NamedFunction filters[] = {
     {"first", item_at<0>},
     {"last", item_at<-1>},
     {"reverse", reverse},
-    {"join", join},
+    {"join", join_items},
     {"map", map},
     {"select", select<true, false>},
     {"reject", select<false, false>},

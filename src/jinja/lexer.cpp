@@ -10,7 +10,6 @@ namespace attn_run::jinja {
 namespace {
 
 using Kind = Token::Kind;
-constexpr size_t nowhere = std::string_view::npos;
 
 bool is_digit(char byte) { return byte >= '0' && byte <= '9'; }
 
@@ -64,7 +63,7 @@ class Lexer {
 
   size_t next_tag() const {
     size_t at = rest_.find('{');
-    while (at != nowhere && rest_.substr(at + 1, 1).find_first_of("{%#") != 0) at = rest_.find('{', at + 1);
+    while (at != std::string_view::npos && rest_.substr(at + 1, 1).find_first_of("{%#") != 0) at = rest_.find('{', at + 1);
     return std::min(at, rest_.size());
   }
 
@@ -109,13 +108,13 @@ class Lexer {
   void comment() {
     take(opening_sign(rest_) ? 3 : 2);
     const size_t end = rest_.find("#}");
-    if (end == nowhere) fail_at(line_, "this comment has no closing '#}'.");
+    if (end == std::string_view::npos) fail_at(line_, "this comment has no closing '#}'.");
     close(end + 2, true);
   }
 
   void raw_block(size_t tag_length) {
     close(tag_length, false);
-    for (size_t at = rest_.find("{%"); at != nowhere; at = rest_.find("{%", at + 1)) {
+    for (size_t at = rest_.find("{%"); at != std::string_view::npos; at = rest_.find("{%", at + 1)) {
       if (const size_t length = lone_tag_length(rest_.substr(at), "endraw")) {
         text_before(at);
         return close(length, true);
@@ -195,7 +194,7 @@ class Lexer {
     if (letter == 'U') return coded_character(take(8), 16);
     if (letter == '\n') return "";
     const size_t known = std::string_view("abfnrtv\\'\"").find(letter);
-    return known == nowhere ? std::string{'\\', letter} : std::string(1, "\a\b\f\n\r\t\v\\'\""[known]);
+    return known == std::string_view::npos ? std::string{'\\', letter} : std::string(1, "\a\b\f\n\r\t\v\\'\""[known]);
   }
 
   std::string coded_character(std::string_view digits, int base) const {

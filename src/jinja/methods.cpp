@@ -8,8 +8,6 @@
 namespace attn_run::jinja {
 namespace {
 
-constexpr size_t nowhere = std::string_view::npos;
-
 template <bool left, bool right>
 Value strip(Call& call) {
   Text text = call.self.text();
@@ -17,7 +15,7 @@ Value strip(Call& call) {
   const auto is_unwanted = [&](std::string_view character) {
     call.workspace.step();
     if (characters.is<None>()) return is_space(character);
-    return search(characters.text().bytes, character, 0, call.workspace) != nowhere;
+    return search(characters.text().bytes, character, 0, call.workspace) != std::string_view::npos;
   };
   if (left) text.bytes = strip_left(text.bytes, is_unwanted);
   if (right) text.bytes = strip_right(text.bytes, is_unwanted);
@@ -43,7 +41,7 @@ Values split_at(const Text& text, std::string_view separator, int64_t limit, Wor
   size_t begin = 0;
   while (std::ssize(parts) != limit) {
     const size_t end = search(text.bytes, separator, begin, workspace);
-    if (end == nowhere) break;
+    if (end == std::string_view::npos) break;
     parts.push_back(text.slice(begin, end - begin));
     begin = end + separator.size();
   }
@@ -96,7 +94,7 @@ Value replace(Call& call) {
 Value find_substring(Call& call) {
   const std::string_view text = call.self.text().bytes;
   const size_t at = search(text, call.argument(0, "sub").text().bytes, 0, call.workspace);
-  return at == nowhere ? -1 : static_cast<int64_t>(count_characters(text.substr(0, at)));
+  return at == std::string_view::npos ? -1 : static_cast<int64_t>(count_characters(text.substr(0, at)));
 }
 
 enum class Case { lower, upper, sentence, title };
@@ -124,11 +122,11 @@ Value format(Call& call) {
   Writer out(call.workspace);
   int64_t next = 0;
   Text rest = call.self.text();
-  for (size_t at; (at = rest.bytes.find_first_of("{}")) != nowhere;) {
+  for (size_t at; (at = rest.bytes.find_first_of("{}")) != std::string_view::npos;) {
     const bool is_doubled = rest.bytes.substr(at + 1).starts_with(rest.bytes[at]);
     out.add(rest.slice(0, at + is_doubled));
     const size_t end = is_doubled ? at + 1 : rest.bytes.find('}', at + 1);
-    if (end == nowhere) fail("this format has an unmatched brace.");
+    if (end == std::string_view::npos) fail("this format has an unmatched brace.");
     if (!is_doubled) {
       const Text field = rest.slice(at + 1, end - at - 1);
       const Value index = field.bytes.empty() ? next++ : parse_number(field.bytes);

@@ -10,6 +10,7 @@ function(attn_run_kernel_target name highway_target)
   # Without -fno-tree-pre, GCC 12 keeps the tile's sums on the stack.
   target_compile_options(attn_run_${id} PRIVATE -fno-strict-aliasing
                          $<$<CXX_COMPILER_ID:GNU>:-fno-tree-pre>)
+  set_target_properties(attn_run_${id} PROPERTIES UNITY_BUILD OFF)
   target_sources(attn_run_kernels PRIVATE $<TARGET_OBJECTS:attn_run_${id}>)
 endfunction()
 

@@ -2,53 +2,16 @@
 
 #include <mutex>
 #include <nlohmann/json.hpp>
-#include <unordered_map>
 
 #include "attn_run/base/error.h"
 #include "attn_run/base/hash.h"
-#include "vocabulary.h"
+#include "tables.h"
 
 namespace attn_run {
 namespace {
 
 using schema::NextTokens;
-
-// Results by the hash of their cause. When it is full it starts again, which costs time and changes nothing.
-template <class T>
-class Cache {
- public:
-  // `make` runs unlocked. It gives the value and about how many bytes that takes.
-  template <class Make>
-  std::shared_ptr<const T> find_or(uint64_t key, Make make) {
-    std::unique_lock lock(mutex_);
-    if (const auto found = values_.find(key); found != values_.end()) return found->second;
-    lock.unlock();
-    auto [value, bytes] = make();
-    lock.lock();
-    if (bytes_ > max_bytes) {
-      values_.clear();
-      bytes_ = 0;
-    }
-    bytes_ += bytes + bytes_per_entry;
-    return values_[key] = std::make_shared<const T>(std::move(value));
-  }
-
- private:
-  static constexpr size_t max_bytes = size_t{8} << 20;
-  static constexpr size_t bytes_per_entry = 200;
-
-  std::mutex mutex_;
-  std::unordered_map<uint64_t, std::shared_ptr<const T>> values_;
-  size_t bytes_ = 0;
-};
-
-// What all schemas of one model share.
-struct Tables {
-  Tables(const Tokenizer& tokenizer, size_t logit_count) : vocabulary(tokenizer, logit_count) {}
-
-  const schema::Vocabulary vocabulary;
-  Cache<NextTokens> states;
-};
+using schema::Tables;
 
 size_t size_in_bytes(const schema::Grammar& grammar) {
   size_t bytes = 0;
@@ -77,7 +40,7 @@ struct SchemaCompiler::State {
   size_t logit_count;
   std::once_flag tables_made;
   std::shared_ptr<Tables> tables;
-  Cache<Schema> schemas;
+  schema::Cache<Schema> schemas;
 };
 
 SchemaCompiler::SchemaCompiler(Tokenizer tokenizer, size_t logit_count)

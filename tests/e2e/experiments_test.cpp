@@ -7,9 +7,9 @@ using namespace attn_run::test;
 
 namespace {
 
-const Arguments model{"-m", fixture("llama")};
-const Arguments heads = Arguments{"heads"} + model;
-const Arguments patch = Arguments{"patch"} + model;
+const Arguments with_llama{"-m", fixture("llama")};
+const Arguments heads = Arguments{"heads"} + with_llama;
+const Arguments patch = Arguments{"patch"} + with_llama;
 
 // The fixtures' tokenizer has a token for each byte, and none for a pair of capitals.
 const std::string pair_row = R"({"clean":"XAYZQ","corrupt":"XBYZQ","answer":"A","wrong":"B"})"
@@ -36,10 +36,10 @@ TEST_CASE("--ablate reaches every command that runs a model") {
       {"patch", "--json"}};
   for (const Arguments& command : commands) {
     CAPTURE(command);
-    const auto result = [&](const Arguments& more) { return run(command + model + more, pair_row).text(); };
+    const auto result = [&](const Arguments& more) { return run(command + with_llama + more, pair_row).text(); };
     CHECK(result({"--ablate", "0.1,1.2-3"}) != result({}));
     CHECK(result({"--ablate", "0.1,1.2-3"}) == result({"--ablate", "1.3,1.2", "--ablate", "0.1", "-t", "3"}));
-    check_refused(run(command + model + Arguments{"--ablate", "3.0"}, pair_row), 2,
+    check_refused(run(command + with_llama + Arguments{"--ablate", "3.0"}, pair_row), 2,
                   "--ablate: there is no head 3.0");
   }
 }
@@ -52,7 +52,7 @@ TEST_CASE("heads lists every head, with null for a score that the text does not 
   CHECK(head["head"] == 4);
   CHECK(head["induction"].is_null());
 
-  const Json rows = run(model + Arguments{"--prompt-ids", "5,6,7", "-n", "0", "--dump-attention", "-"})
+  const Json rows = run(with_llama + Arguments{"--prompt-ids", "5,6,7", "-n", "0", "--dump-attention", "-"})
                         .json()["attention"][1][4];
   CHECK(head["previous"].get<double>() == Approx((rows[1][0].get<double>() + rows[2][1].get<double>()) / 2));
   CHECK_THAT(run(heads + Arguments{"--prompt-ids", "5,6,7"}).text(), mentions("No token occurs twice"));

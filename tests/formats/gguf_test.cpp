@@ -12,7 +12,7 @@ using namespace attn_run;
 
 namespace {
 
-std::filesystem::path sample() { return test::fixture("encodings.gguf"); }
+std::filesystem::path sample_gguf() { return test::fixture("encodings.gguf"); }
 
 template <class T>
 std::string stored(T value) {
@@ -33,7 +33,7 @@ std::string record(uint64_t rows, uint64_t columns, uint32_t type, uint64_t offs
   return text("w") + stored(2U) + stored(columns) + stored(rows) + stored(type) + stored(offset);
 }
 
-Gguf open_content(const std::string& content) {
+Gguf open_gguf_bytes(const std::string& content) {
   const test::TempFolder folder;
   return open_gguf(folder.write("m.gguf", content));
 }
@@ -47,7 +47,7 @@ std::vector<float> decoded(const GgufTensor& tensor, Range rows) {
 }  // namespace
 
 TEST_CASE("every GGUF encoding decodes to the same bits as in the gguf package") {
-  const Gguf file = open_gguf(sample());
+  const Gguf file = open_gguf(sample_gguf());
   for (const std::string name : {"F32", "F16", "BF16", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "IQ4_NL",
                                  "Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "IQ4_XS"}) {
     const GgufTensor& tensor = file.tensors.at(name);
@@ -64,7 +64,7 @@ TEST_CASE("every GGUF encoding decodes to the same bits as in the gguf package")
 }
 
 TEST_CASE("GGUF metadata is read whatever its width, and refused if of another kind") {
-  const Gguf file = open_gguf(sample());
+  const Gguf file = open_gguf(sample_gguf());
   const std::map<std::string, int64_t> integers{{"u8", 200},       {"i8", -100},        {"u16", 60000},
                                                 {"i16", -30000},   {"u32", 4000000000}, {"i32", -2000000000},
                                                 {"u64", 1L << 40}, {"i64", -(1L << 40)}};
@@ -110,19 +110,19 @@ TEST_CASE("a GGUF file that we cannot use is refused with its cause") {
       {header(2, 0) + record(1, 1, 0) + record(1, 1, 0) + data, "starts at offset 0, not 32"},
       {header(2, 0) + record(1, 1, 0) + record(1, 1, 0, 32) + data, "tensor w appears twice"}};
   for (const auto& [content, cause] : cases) {
-    CHECK_THROWS_WITH(open_content(content), mentions("m.gguf") && mentions(cause));
+    CHECK_THROWS_WITH(open_gguf_bytes(content), mentions("m.gguf") && mentions(cause));
   }
-  CHECK(open_content(header(0, 0)).tensors.empty());
+  CHECK(open_gguf_bytes(header(0, 0)).tensors.empty());
 }
 
 TEST_CASE("a GGUF header with a changed byte is refused or stays in bounds") {
-  const std::string original = read_bytes(sample());
+  const std::string original = read_bytes(sample_gguf());
   std::mt19937 random(1);
   for (int trial = 0; trial < 500; ++trial) {
     std::string content = original;
     content[random() % 2000] = static_cast<char>(random());
     try {
-      const Gguf file = open_content(content);
+      const Gguf file = open_gguf_bytes(content);
       for (const auto& [name, tensor] : file.tensors) {
         REQUIRE(std::to_address(tensor.bytes.end()) <= std::to_address(file.file.bytes().end()));
         decoded(tensor, {0, tensor.rows()});

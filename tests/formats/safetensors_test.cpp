@@ -24,7 +24,7 @@ Safetensors open_content(const std::string& content) {
 
 std::string_view text_of(Bytes bytes) { return {reinterpret_cast<const char*>(bytes.data()), bytes.size()}; }
 
-const std::string sample =
+const std::string two_tensors =
     file_with(R"({"__metadata__":{"format":"pt"},"mask":{"dtype":"BOOL","shape":[3],"data_offsets":[10,13]},)"
               R"("w":{"dtype":"F32","shape":[1,2],"data_offsets":[0,8],"note":[{"shape":-1}]},)"
               R"("scalar":{"dtype":"BF16","shape":[],"data_offsets":[8,10]},)"
@@ -34,7 +34,7 @@ const std::string sample =
 }  // namespace
 
 TEST_CASE("safetensors are read in any order and alignment, with scalars, empty and unknown types") {
-  const Safetensors file = open_content(sample);
+  const Safetensors file = open_content(two_tensors);
   CHECK(file.metadata == Metadata{{"format", "pt"}});
   REQUIRE(file.tensors.size() == 4);
   const Tensor& weights = file.tensors.at("w");
@@ -50,12 +50,12 @@ TEST_CASE("safetensors are read in any order and alignment, with scalars, empty 
 }
 
 TEST_CASE("a safetensors file of the wrong length is refused with both sizes") {
-  CHECK_THROWS_WITH(open_content(sample.substr(0, sample.size() - 1)),
+  CHECK_THROWS_WITH(open_content(two_tensors.substr(0, two_tensors.size() - 1)),
                     mentions(fmt::format("model.safetensors is cut short: tensor mask ends at byte {}, but "
                                          "the file has {}. Download it again.",
-                                         sample.size(), sample.size() - 1)));
-  CHECK_THROWS_WITH(open_content(sample.substr(0, 20)), mentions("cut short: its header ends"));
-  CHECK_THROWS_WITH(open_content(sample + "x"), mentions("its tensors end at byte"));
+                                         two_tensors.size(), two_tensors.size() - 1)));
+  CHECK_THROWS_WITH(open_content(two_tensors.substr(0, 20)), mentions("cut short: its header ends"));
+  CHECK_THROWS_WITH(open_content(two_tensors + "x"), mentions("its tensors end at byte"));
   CHECK_THROWS_WITH(open_content("\1\0\0\x10\0\0\0\0{}"s), mentions("limit of 256 MiB"));
 }
 
@@ -100,7 +100,7 @@ TEST_CASE("a safetensors file with a changed byte is refused or stays in bounds"
   std::mt19937 random(1);
   const std::string_view alphabet = "0189[]{},:\"-\xFF";
   for (int trial = 0; trial < 500; ++trial) {
-    std::string content = sample;
+    std::string content = two_tensors;
     content[random() % content.size()] = alphabet[random() % alphabet.size()];
     try {
       const Safetensors file = open_content(content);

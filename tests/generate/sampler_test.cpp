@@ -13,12 +13,12 @@ using namespace attn_run;
 namespace {
 
 // Tokens far apart, so that they fall in different blocks of the sampler. The others are all but impossible.
-constexpr std::array<TokenId, 5> tokens{1400, 3, 700, 511, 512};
+constexpr std::array<TokenId, 5> likely_tokens{1400, 3, 700, 511, 512};
 constexpr std::array<double, 5> chances{0.4, 0.25, 0.2, 0.1, 0.05};
 
 std::vector<float> logits() {
   std::vector<float> values(1472, -200);
-  for (size_t i = 0; i < tokens.size(); ++i) values[tokens[i]] = static_cast<float>(std::log(chances[i]) + 2);
+  for (size_t i = 0; i < likely_tokens.size(); ++i) values[likely_tokens[i]] = static_cast<float>(std::log(chances[i]) + 2);
   return values;
 }
 
@@ -34,11 +34,11 @@ void check_draws(const Sampling& sampling, std::array<double, 5> weights) {
   std::map<TokenId, double> counts;
   for (size_t position = 0; position < draws; ++position) ++counts[pick(sampler, position)];
   const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
-  for (size_t i = 0; i < tokens.size(); ++i) {
+  for (size_t i = 0; i < likely_tokens.size(); ++i) {
     const double chance = weights[i] / total;
-    CHECK(std::abs(counts[tokens[i]] - draws * chance) <= 4 * std::sqrt(draws * chance * (1 - chance)));
+    CHECK(std::abs(counts[likely_tokens[i]] - draws * chance) <= 4 * std::sqrt(draws * chance * (1 - chance)));
   }
-  CHECK(counts.size() == tokens.size());
+  CHECK(counts.size() == likely_tokens.size());
 }
 
 }  // namespace

@@ -44,6 +44,8 @@ add_custom_command(
   COMMENT "Compiling the CUDA kernels"
   COMMAND_EXPAND_LISTS VERBATIM)
 
+set_target_properties(attn_run_attention PROPERTIES UNITY_BUILD OFF)  # The image is C, and is compiled alone.
+
 add_library(attn_run_cuda_headers INTERFACE)
 target_include_directories(attn_run_cuda_headers SYSTEM INTERFACE ${CUDAToolkit_INCLUDE_DIRS})
 

@@ -6,4 +6,5 @@ add_custom_command(
   COMMENT "Embedding the viewer")
 add_library(attn_run_viewer_page OBJECT page.cpp)
 target_include_directories(attn_run_viewer_page PRIVATE .)
+set_target_properties(attn_run_viewer_page PROPERTIES UNITY_BUILD OFF)
 target_sources(attn_run_report PRIVATE $<TARGET_OBJECTS:attn_run_viewer_page>)
