@@ -167,6 +167,8 @@ def piece_variants(base: Json) -> dict[str, Json]:
         "metaspace never": metaspace("never", splits=True)
         | {"model": {"unk_token": "<unk>", "fuse_unk": True}},
         "whitespace": pre_tokenizer(rule("WhitespaceSplit")),
+        "piece merges as strings": llama2
+        | {"model": fallback["model"] | {"merges": [" ".join(pair) for pair in base["model"]["merges"]]}},
     }
 
 

@@ -1,9 +1,11 @@
 #include "attn_run/base/output_file.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <random>
+#include <set>
 
 #include "attn_run/base/error.h"
 
@@ -15,11 +17,6 @@ namespace fs = std::filesystem;
 bool is_stream(const fs::path& path) {
   std::error_code missing;
   return path == "-" || (fs::exists(path, missing) && !fs::is_regular_file(path, missing));
-}
-
-// A file that the shell opened may be a log that others add to, so it must not be replaced.
-bool names_a_descriptor(const fs::path& path) {
-  return path == "/dev/stdout" || path == "/dev/stderr" || path.parent_path() == "/dev/fd";
 }
 
 // Where `path` leads once links are followed, whether or not it exists.
@@ -37,15 +34,23 @@ fs::path draft_name(const fs::path& target) {
   return target.parent_path() / fmt::format(".attn-run-{}-{:08x}.part", getpid(), std::random_device()());
 }
 
-bool same_file(const fs::path& a, const fs::path& b) {
-  std::error_code missing;
-  return fs::equivalent(a, b, missing) || resolved(a) == resolved(b);
+// Equal for two names of one file, whether or not it exists.
+std::string identity(const fs::path& path) {
+  struct stat status {};
+  const fs::path file = resolved(path);
+  if (stat(file.c_str(), &status) != 0) return file;
+  return fmt::format("{}:{}", status.st_dev, status.st_ino);
 }
 
 }  // namespace
 
+bool is_written_directly(const fs::path& path) {
+  // A file that the shell opened may be a log that others add to, so it must not be replaced.
+  return is_stream(path) || path == "/dev/stdout" || path == "/dev/stderr" || path.parent_path() == "/dev/fd";
+}
+
 OutputFile::OutputFile(const fs::path& path) {
-  if (is_stream(path) || names_a_descriptor(path)) {
+  if (is_written_directly(path)) {
     file_.emplace(path, O_WRONLY | O_APPEND);
     return;
   }
@@ -98,18 +103,15 @@ void make_parent_folders(const fs::path& path) {
 }
 
 void check_outputs(std::span<const fs::path> outputs, std::span<const fs::path> inputs) {
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    const fs::path& output = outputs[i];
-    for (const fs::path& other : outputs.first(i)) {
-      if (output == other || (!is_stream(output) && same_file(output, other))) {
-        fail_usage("{} is named as an output twice; give each output its own file", output.string());
-      }
-    }
-    for (const fs::path& input : inputs) {
-      if (!is_stream(output) && same_file(output, input == "-" ? "/dev/stdin" : input)) {
-        fail_usage("the output {} is also an input of this command; choose another name", output.string());
-      }
-    }
+  std::set<std::string> read;
+  for (const fs::path& input : inputs) read.insert(identity(input == "-" ? "/dev/stdin" : input));
+  std::set<std::string> written;
+  for (const fs::path& output : outputs) {
+    const std::string file = is_stream(output) ? output.string() : identity(output);
+    if (!written.insert(file).second)
+      fail_usage("{} is named as an output twice; give each output its own file", output.string());
+    if (read.contains(file))
+      fail_usage("the output {} is also an input of this command; choose another name", output.string());
   }
 }
 

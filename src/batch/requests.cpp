@@ -142,7 +142,8 @@ class RequestWorkload final : public Workload {
     if (!template_) {
       // Rows bring their own form of prompt, and perhaps their own temperature.
       probe.prompt = {.content = std::vector<TokenId>{0}};
-      if (is_openai(first) || first.fields.contains("temperature")) probe.temperature = 1;
+      if (!first.error.empty() || is_openai(first) || first.fields.contains("temperature"))
+        probe.temperature = 1;
     }
     if (planner_.plan(std::move(probe))->has_idle_filter())
       spdlog::warn("--top-k, --top-p and --min-p do nothing for greedy rows. Set --temperature above 0.");

@@ -17,11 +17,9 @@ namespace fs = std::filesystem;
 
 // Makes room for it if it is not there yet.
 bool prepare_regular(const fs::path& path) {
-  if (path == "-" || path == "/dev/stdout" || path.parent_path() == "/dev/fd") return false;
-  std::error_code missing;
-  const fs::file_status status = fs::status(path, missing);
-  if (!fs::exists(status)) make_parent_folders(path);
-  return !fs::exists(status) || fs::is_regular_file(status);
+  if (is_written_directly(path)) return false;
+  make_parent_folders(path);
+  return true;
 }
 
 }  // namespace

@@ -126,7 +126,7 @@ class ScoreWorkload final : public Workload {
                             const std::string& ending) const {
     std::vector<TokenId> tokens = encode(text + ending);
     if (common_prefix(tokens, start) < start.size()) {
-      const std::vector<TokenId> rest = model_.tokenizer.encode(ending, {.add_special = false});
+      const std::vector<TokenId> rest = model_.tokenizer.encode_continuation(ending);
       tokens = start;
       tokens.insert(tokens.end(), rest.begin(), rest.end());
     }

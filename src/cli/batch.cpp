@@ -23,12 +23,6 @@ std::string with_name(std::string pattern, const std::string& name) {
   return pattern;
 }
 
-Paths files_of_dumps(const Paths& dumps) {
-  Paths files;
-  for (const auto& dump : dumps) std::ranges::copy(dump_files(dump), std::back_inserter(files));
-  return files;
-}
-
 class AttentionWitness final : public batch::Witness {
  public:
   // With a `title`, it draws too: on stderr, since stdout is for the results.
@@ -92,7 +86,7 @@ class BatchCommand final : public Command {
           "--dump-attention: each request needs its own file, so put {0} in '{1}', as in dumps/{0}.json",
           id_mark, printable(file.string()));
     }
-    check_outputs(files_of_dumps(dumps_.files()), {});
+    check_outputs(dump_files(dumps_.files()), {});
   }
 
   batch::MakeWitness witness_maker(const Engine& engine, Paths in_use) const {
@@ -102,7 +96,7 @@ class BatchCommand final : public Command {
     return [this, &engine, in_use](const Plan& plan, const std::string& name) {
       Paths files;
       for (const auto& pattern : dumps_.files()) files.emplace_back(with_name(pattern, name));
-      check_outputs(files_of_dumps(files), in_use);
+      check_outputs(dump_files(files), in_use);
       return std::make_unique<AttentionWitness>(dumps_.make(engine, plan, std::move(files)),
                                                 dumps_.shows() ? std::optional(name) : std::nullopt,
                                                 engine.compute().threads);

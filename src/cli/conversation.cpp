@@ -5,6 +5,7 @@
 
 #include "attn_run/base/error.h"
 #include "attn_run/base/utf8.h"
+#include "request_options.h"
 
 namespace attn_run {
 namespace {
@@ -76,6 +77,7 @@ class Conversation {
     request_.prompt.content = history.prompt();
     AnswerPrinter printer(form_);
     const auto plan = planner_.plan(request_);
+    if (std::exchange(is_first_answer_, false)) warn_of_idle_filter(*plan);
     // A step that fails leaves its job in the runner.
     if (runner_->unfinished() > 0) runner_.emplace(model_.weights, options_);
     const auto reply = Answer::make(model_, plan, request_.seed.value_or(0), 0);
@@ -95,6 +97,7 @@ class Conversation {
   Request request_;
   AnswerPrinter::Form form_;
   History history_;
+  bool is_first_answer_ = true;
 };
 
 // The next line that is not empty.

@@ -73,12 +73,11 @@ class Generate final : public Command {
 
   void check_dump_targets(const Engine& engine, const Plan& plan) const {
     std::vector<std::filesystem::path> outputs;
-    for (size_t sample = 0; sample < plan.request.samples; ++sample) {
-      for (const auto& file : dump_targets(plan, sample))
-        std::ranges::copy(dump_files(file), std::back_inserter(outputs));
-    }
+    for (size_t sample = 0; sample < plan.request.samples; ++sample)
+      std::ranges::copy(dump_files(dump_targets(plan, sample)), std::back_inserter(outputs));
     std::vector<std::filesystem::path> inputs = engine.model.files;
     std::ranges::copy(prompt_.files(), std::back_inserter(inputs));
+    if (!prompt_.given()) inputs.emplace_back("-");
     std::ranges::copy(request_.files(), std::back_inserter(inputs));
     check_outputs(outputs, inputs);
   }

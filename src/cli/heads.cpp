@@ -1,4 +1,5 @@
 #include "attn_run/base/error.h"
+#include "attn_run/generate/plan.h"
 #include "attn_run/report/experiments.h"
 #include "command.h"
 #include "experiment.h"
@@ -69,9 +70,7 @@ class Heads final : public Command {
       texts.push_back(
           model.prompts.build({.content = content, .raw = !holds_alternative<Messages>(content), .bos = bos_})
               .ids);
-      if (texts.back().size() <= model.config().context) return;
-      fail("the text has {} tokens, but the model's context holds {}", with_commas(texts.back().size()),
-           with_commas(model.config().context));
+      check_fits(model.config(), "the text", texts.back().size());
     };
     if (prompt_.given()) {
       add(prompt_.read());

@@ -41,8 +41,8 @@ decltype(PromptSpec::content) PromptSource::read() const {
   }
   if (ids_) return *ids_;
   if (messages_) {
-    const Json conversation = read_json(*messages_);
-    return in_context(input_name(*messages_), [&] { return parse_messages(conversation); });
+    const std::string conversation = read_text(*messages_, max_request_bytes);
+    return in_context(input_name(*messages_), [&] { return parse_messages(parse_json(conversation)); });
   }
   if (const auto content = text()) return *content;
   if (is_terminal(Stream::in)) throw NeedsHelp();

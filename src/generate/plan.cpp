@@ -27,15 +27,26 @@ Sampling resolve_sampling(const Request& request, const Model& model) {
           .min_p = request.min_p.value_or(defaults.min_p)};
 }
 
-// Of the tokens that end generation, the one that the chat template puts after a turn.
-std::optional<TokenId> end_of_turn(const Model& model) {
-  const PromptFormat& format = model.prompts.format();
+// Of the tokens that end generation, the one that closed the prompt's latest turn, or else the tokenizer's.
+std::optional<TokenId> end_of_turn(const Model& model, std::span<const TokenId> prompt) {
   const std::vector<TokenId>& ends = model.defaults.end_tokens;
+  const auto latest = std::find_first_of(prompt.rbegin(), prompt.rend() - 1, ends.begin(), ends.end());
+  if (latest != prompt.rend() - 1) return *latest;
+  const auto& names = model.prompts.format().special_tokens;
   for (const TokenId token : ends) {
-    const std::string_view spelling = model.tokenizer.spelling(token);
-    if (!spelling.empty() && format.chat_template.find(spelling) != std::string::npos) return token;
+    if (names.contains("eos_token") && model.tokenizer.spelling(token) == names.at("eos_token")) return token;
   }
   return ends.empty() ? std::nullopt : std::optional(ends.front());
+}
+
+// An answer that does not start on a line of its own, as after [/INST], was trained with the tokenizer's
+// space.
+std::vector<TokenId> encode_choice(const Tokenizer& tokenizer, const Prompt& prompt,
+                                   const std::string& choice) {
+  if (!prompt.is_chat || tokenizer.bytes(prompt.ids.back()).ends_with('\n'))
+    return tokenizer.encode_continuation(choice);
+  const Range all{0, choice.size()};
+  return tokenizer.encode(choice, {.add_special = false, .literal = {&all, 1}});
 }
 
 void plan_choices(Plan& plan, const Model& model) {
@@ -44,14 +55,12 @@ void plan_choices(Plan& plan, const Model& model) {
   if (request.samples > 1) fail_usage("choices are scored, not sampled, so they take no samples");
   if (request.logprobs.value_or(0) > 0)
     fail_usage("choices have no alternatives; ask for 0 logprobs, or read choice_probs");
-  if (plan.prompt.is_chat) plan.end_of_turn = end_of_turn(model);
+  if (plan.prompt.is_chat) plan.end_of_turn = end_of_turn(model, plan.prompt.ids);
   std::set<std::string_view> seen;
   plan.max_tokens = 0;
   for (const std::string& choice : request.choices) {
     if (!seen.insert(choice).second) fail_usage("the choice '{}' is given twice", printable(choice));
-    const Range all{0, choice.size()};
-    const auto& ids = plan.choices.emplace_back(
-        model.tokenizer.encode(choice, {.add_special = false, .literal = {&all, 1}}));
+    const auto& ids = plan.choices.emplace_back(encode_choice(model.tokenizer, plan.prompt, choice));
     if (ids.empty() || std::ranges::max(ids) >= model.config().vocabulary) {
       fail("the model has no tokens for the choice '{}'", printable(choice));
     }

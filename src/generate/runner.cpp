@@ -105,6 +105,8 @@ void Runner::step() {
 void Runner::offer_spare_rows() {
   const std::vector<Sequence*>& running = scheduler_.running();
   if (scheduler_.waiting() > 0 || running.empty() || 2 * running.size() > cheap_rows_) return;
+  // Each may need a new page for them.
+  if (scheduler_.free_pages() < running.size()) return;
   for (Sequence* sequence : running)
     static_cast<Job*>(sequence)->use_spare_rows(cheap_rows_ / running.size() - 1);
 }

@@ -6,6 +6,7 @@
 
 #include "attn_run/base/error.h"
 #include "attn_run/base/utf8.h"
+#include "attn_run/generate/plan.h"
 
 namespace attn_run {
 namespace {
@@ -33,10 +34,7 @@ std::vector<TokenId> prompt_field(const Model& model, const Json& row, const std
                                   std::optional<bool> bos) {
   std::vector<TokenId> ids =
       model.prompts.build({.content = text_field(row, name), .raw = true, .bos = bos}).ids;
-  if (ids.size() > model.config().context) {
-    fail("\"{}\" has {} tokens, but the model's context holds {}", name, with_commas(ids.size()),
-         with_commas(model.config().context));
-  }
+  check_fits(model.config(), excerpt(name), ids.size());
   return ids;
 }
 

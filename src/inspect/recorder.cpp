@@ -82,21 +82,21 @@ void Recorder::visit(Site site, size_t layer, std::span<const Row> rows, Rows va
   }
 }
 
-AttentionMap Recorder::outline(size_t tokens) const {
+AttentionMap outline_of(const Model& model, const Selection& selection, size_t prompt_tokens, size_t tokens) {
   AttentionMap map{
-      .model = show_stray_bytes(model_.name), .precision = model_.precision, .prompt_tokens = prompt_tokens_};
-  for (size_t layer = 0; layer < kept_.size(); ++layer) {
-    if (!selection_.heads[layer].empty())
-      map.layers.push_back({layer, selection_.heads[layer], shape_.layers[layer].window});
+      .model = show_stray_bytes(model.name), .precision = model.precision, .prompt_tokens = prompt_tokens};
+  for (size_t layer = 0; layer < selection.heads.size(); ++layer) {
+    if (!selection.heads[layer].empty())
+      map.layers.push_back({layer, selection.heads[layer], model.config().attention.layers[layer].window});
   }
-  map.queries = selection_.queries.in(prompt_tokens_, tokens);
-  map.merge = selection_.merge;
-  map.top_keys = selection_.top_keys;
+  map.queries = selection.queries.in(prompt_tokens, tokens);
+  map.merge = selection.merge;
+  map.top_keys = selection.top_keys;
   return map;
 }
 
 AttentionMap Recorder::map(std::span<const TokenId> token_ids) const {
-  AttentionMap map = outline(token_ids.size());
+  AttentionMap map = outline_of(model_, selection_, prompt_tokens_, token_ids.size());
   Transcript transcript = model_.tokenizer.transcribe(token_ids);
   map.text = std::move(transcript.text);
   map.token_ids.assign(token_ids.begin(), token_ids.end());

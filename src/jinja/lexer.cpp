@@ -63,7 +63,8 @@ class Lexer {
 
   size_t next_tag() const {
     size_t at = rest_.find('{');
-    while (at != std::string_view::npos && rest_.substr(at + 1, 1).find_first_of("{%#") != 0) at = rest_.find('{', at + 1);
+    while (at != std::string_view::npos && rest_.substr(at + 1, 1).find_first_of("{%#") != 0)
+      at = rest_.find('{', at + 1);
     return std::min(at, rest_.size());
   }
 
@@ -194,7 +195,8 @@ class Lexer {
     if (letter == 'U') return coded_character(take(8), 16);
     if (letter == '\n') return "";
     const size_t known = std::string_view("abfnrtv\\'\"").find(letter);
-    return known == std::string_view::npos ? std::string{'\\', letter} : std::string(1, "\a\b\f\n\r\t\v\\'\""[known]);
+    return known == std::string_view::npos ? std::string{'\\', letter}
+                                           : std::string(1, "\a\b\f\n\r\t\v\\'\""[known]);
   }
 
   std::string coded_character(std::string_view digits, int base) const {

@@ -31,7 +31,7 @@ Folder hub_folder(const std::string& name, const std::shared_ptr<HubRepo>& repo)
                         (repo->cached("model.safetensors") || repo->cached("model.safetensors.index.json"));
   return {name,
           [=](const std::string& file) {
-            const bool is_shard = file.starts_with("model-");
+            const bool is_shard = file.ends_with(".safetensors") && file != "model.safetensors";
             return complete && !is_shard ? repo->cached(file).has_value() : repo->has(file);
           },
           [=](const std::string& file) {

@@ -5,9 +5,9 @@
 namespace attn_run {
 namespace {
 
-void check_size(std::string_view name, size_t size, size_t most) {
-  if (size == 0 || size > most)
-    fail("the model's {} is {}, but must be from 1 to {}", name, size, with_commas(most));
+void check_size(std::string_view name, size_t size, size_t most, size_t least = 1) {
+  if (size < least || size > most)
+    fail("the model's {} is {}, but must be from {} to {}", name, size, least, with_commas(most));
 }
 
 }  // namespace
@@ -17,7 +17,7 @@ void check_config(const Config& config) {
   // An int8 sum over this many inputs still fits in 32 bits.
   constexpr size_t widest = 1 << 17;
   check_size("vocabulary size", config.vocabulary, 1 << 24);
-  check_size("context length", config.context, 1 << 24);
+  check_size("context length", config.context, 1 << 24, 2);
   check_size("layer count", config.layers(), max_layers);
   check_size("width", config.width, widest);
   check_size("FFN width", config.ffn_width, widest);

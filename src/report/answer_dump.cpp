@@ -7,16 +7,21 @@ namespace {
 
 size_t most_tokens(const Plan& plan) { return plan.prompt.ids.size() + plan.max_tokens; }
 
+Selection checked(Selection selection, const Model& model, const Plan& plan,
+                  std::span<const std::filesystem::path> files, uint64_t max_bytes) {
+  const AttentionMap outline = outline_of(model, selection, plan.prompt.ids.size(), most_tokens(plan));
+  for (const std::filesystem::path& file : files) check_dump(outline, most_tokens(plan), file, max_bytes);
+  return selection;
+}
+
 }  // namespace
 
 AnswerDump::AnswerDump(const Model& model, const Compute& compute, const Plan& plan, Selection selection,
                        std::vector<std::filesystem::path> files, uint64_t max_bytes)
-    : recorder_(model, *compute.kernels, std::move(selection), plan.prompt.ids.size(), most_tokens(plan)),
+    : recorder_(model, *compute.kernels, checked(std::move(selection), model, plan, files, max_bytes),
+                plan.prompt.ids.size(), most_tokens(plan)),
       files_(std::move(files)),
-      threads_(compute.threads) {
-  const AttentionMap outline = recorder_.outline(most_tokens(plan));
-  for (const std::filesystem::path& file : files_) check_dump(outline, most_tokens(plan), file, max_bytes);
-}
+      threads_(compute.threads) {}
 
 AttentionMap AnswerDump::map(const Answer& answer) const {
   std::vector<TokenId> tokens = answer.plan().prompt.ids;

@@ -93,9 +93,13 @@ DumpFormat dump_format(const fs::path& path) {
       path.string());
 }
 
-std::vector<fs::path> dump_files(const fs::path& path) {
-  if (dump_format(path) == DumpFormat::npy) return {path, npy_header_path(path)};
-  return {path};
+std::vector<fs::path> dump_files(std::span<const fs::path> paths) {
+  std::vector<fs::path> files;
+  for (const fs::path& path : paths) {
+    files.push_back(path);
+    if (dump_format(path) == DumpFormat::npy) files.push_back(npy_header_path(path));
+  }
+  return files;
 }
 
 void check_dump(const AttentionMap& map, size_t most_tokens, const fs::path& path, uint64_t max_bytes) {

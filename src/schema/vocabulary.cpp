@@ -143,18 +143,13 @@ NextTokens Vocabulary::next_tokens(Parser parser) const {
 
 // The tokens of `text` as it would be split in the midst of other text, or none if they spell something else.
 std::vector<TokenId> Vocabulary::split(std::string_view text) const {
-  // The line break takes the space that some tokenizers put first.
-  const std::string padded = "\n" + std::string(text);
-  const Range whole = {0, padded.size()};
-  std::vector<TokenId> ids = tokenizer_.encode(padded, {.add_special = false, .literal = {&whole, 1}});
-  auto first = ids.end();
-  while (!text.empty()) {
-    if (first == ids.begin()) return {};
-    const std::string_view piece = bytes(*--first);
-    if (piece.empty() || !text.ends_with(piece)) return {};
-    text.remove_suffix(piece.size());
+  const std::vector<TokenId> ids = tokenizer_.encode_continuation(text);
+  std::string spelt;
+  for (const TokenId id : ids) {
+    if (bytes(id).empty()) return {};
+    spelt += bytes(id);
   }
-  return {first, ids.end()};
+  return spelt == text ? ids : std::vector<TokenId>();
 }
 
 std::vector<TokenId> Vocabulary::forced_tokens(Parser parser) const {

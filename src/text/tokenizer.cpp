@@ -80,6 +80,20 @@ std::vector<TokenId> Tokenizer::encode(std::string_view input, const EncodeOptio
   return ids;
 }
 
+std::vector<TokenId> Tokenizer::encode_continuation(std::string_view text) const {
+  const auto encode_plain = [&](std::string_view input) {
+    const Range whole{0, input.size()};
+    return encode(input, {.add_special = false, .literal = {&whole, 1}});
+  };
+  // A line break takes the added space. Where it merges with the text, the text had better stand alone.
+  std::vector<TokenId> ids = encode_plain("\n" + std::string(text));
+  auto first = ids.end();
+  for (std::string_view rest = text; !rest.empty(); rest.remove_suffix(bytes(*first).size())) {
+    if (first == ids.begin() || !rest.ends_with(bytes(*--first))) return encode_plain(text);
+  }
+  return {first, ids.end()};
+}
+
 Bytes Tokenizer::tables() const { return state_->tables.block(); }
 std::span<const TokenId> Tokenizer::prefix() const { return state_->tables.prefix(); }
 std::span<const TokenId> Tokenizer::suffix() const { return state_->tables.suffix(); }

@@ -7,6 +7,7 @@
 #include "attn_run/loader/loader.h"
 #include "convert/rounding.h"
 #include "convert/triage.h"
+#include "loader/model_copy.h"
 #include "support/catch.h"
 #include "support/files.h"
 
@@ -109,6 +110,20 @@ TEST_CASE("every family converts to q8, and stays close on text that convert nev
     CHECK(conversion.model.kl > 0);
     CHECK(kl_on_other_text(conversion.model, original) < 0.004);
   }
+}
+
+TEST_CASE("a huge key bias or residual survives 8 bits, and a NaN weight is an error") {
+  const auto planted = [](const char* family, const char* tensor, float value) {
+    const test::ModelCopy folder(family);
+    folder.plant(tensor, value);
+    return folder.load();
+  };
+  for (const Model& model : {planted("qwen2", "model.layers.0.self_attn.k_proj.bias", 500),
+                             planted("gpt2", "transformer.h.0.mlp.c_proj.bias", 1e5)}) {
+    CHECK(kl_on_other_text(convert_model(model, Precision::q8, {}, no_progress).model, model) < 0.004);
+  }
+  const Model broken = planted("gpt2", "transformer.h.0.mlp.c_proj.bias", NAN);
+  CHECK_THROWS_WITH(kl_on_other_text(broken, broken), mentions("not finite"));
 }
 
 TEST_CASE("a conversion is the same on any CPU target and thread count, and after saving") {

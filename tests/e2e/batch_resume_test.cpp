@@ -180,3 +180,12 @@ TEST_CASE("the rows before a fault in the input are answered") {
   CHECK(results(outcome).size() == 2);
   CHECK_THAT(outcome.err, mentions("line 4"));
 }
+
+TEST_CASE("--overwrite keeps the old results when a late first row shows the settings to be wrong") {
+  const TempFolder folder;
+  const std::string results = folder.write("out.jsonl", "old\n");
+  const std::string script =
+      R"((sleep 0.2; echo '{"prompt": "a"}') | "$0" batch -m "$1" -o "$2" --overwrite --samples 3)";
+  CHECK(run_in_shell(script, {fixture("gpt2"), results}).status == 2);
+  CHECK(read_bytes(results) == "old\n");
+}

@@ -36,7 +36,9 @@ TEST_CASE("--ablate reaches every command that runs a model") {
       {"patch", "--json"}};
   for (const Arguments& command : commands) {
     CAPTURE(command);
-    const auto result = [&](const Arguments& more) { return run(command + with_llama + more, pair_row).text(); };
+    const auto result = [&](const Arguments& more) {
+      return run(command + with_llama + more, pair_row).text();
+    };
     CHECK(result({"--ablate", "0.1,1.2-3"}) != result({}));
     CHECK(result({"--ablate", "0.1,1.2-3"}) == result({"--ablate", "1.3,1.2", "--ablate", "0.1", "-t", "3"}));
     check_refused(run(command + with_llama + Arguments{"--ablate", "3.0"}, pair_row), 2,

@@ -38,6 +38,10 @@ TEST_CASE("streamed text is the result's text and one newline, and a stop string
   const std::string stop(1, whole[whole.find_first_of("abcdefghijklmnopqrstuvwxyz", whole.size() / 2)]);
   CHECK(run(common + Arguments{"--stop", "[never, ever]", "--stop", stop}).text() ==
         whole.substr(0, whole.find(stop)) + "\n");
+  // All of it is held back as the start of a stop string, until the end.
+  const Arguments letters = with("gpt2") + Arguments{"-p", "Hi", "-n", "3", "--logit-bias", "77=100"};
+  const std::string held = run(letters + Arguments{"--json"}).json()["text"];
+  CHECK(run(letters + Arguments{"--stop", held + "!"}).text() == held + "\n");
 }
 
 TEST_CASE("samples differ, and each one's seed repeats it alone") {
@@ -82,6 +86,54 @@ TEST_CASE("a dump changes no text, and holds a causal row for every token") {
     CHECK(std::accumulate(row.begin(), past, 0.0) == Approx(1));
     CHECK(std::accumulate(past, row.end(), 0.0) == 0);
   }
+}
+
+TEST_CASE("every row of every head sums to 1, in each family and precision") {
+  const TempFolder folder;
+  const std::string family = GENERATE("gpt2", "gemma3", "qwen3");
+  run({"convert", "-m", fixture(family), "-o", folder / "m.bin"}).text();
+  for (const std::string model : {fixture(family), folder / "m.bin"}) {
+    const Json dump =
+        run({"-m", model, "-p", "a", "-n", "70", "--temp", "1", "--ignore-eos", "--dump-attention", "-"})
+            .json();
+    double worst = 0;
+    for (const Json& layer : dump["attention"]) {
+      for (const Json& head : layer) {
+        for (const std::vector<double> row : head)
+          worst = std::max(worst, std::abs(std::reduce(row.begin(), row.end()) - 1));
+      }
+    }
+    CHECK(worst < 1e-5);
+  }
+}
+
+TEST_CASE("half a character leaves the result and the dump valid JSON") {
+  const TempFolder folder;
+  const std::string lead =
+      run(Arguments{"tokenize", "-p", "歪", "--json"} + with("gpt2")).json()["token_ids"][0].dump();
+  const Arguments options{
+      "-p", "a", "-n", "1", "--json", "--logit-bias", lead + "=100", "--dump-attention", folder / "a.json"};
+  CHECK(run(with("gpt2") + options).json()["text"] == "\uFFFD");
+  CHECK(read_json(folder / "a.json")["tokens"] == Json{"a", "<0xE6>"});
+}
+
+TEST_CASE("a dump does not replace the file on stdin") {
+  const TempFolder folder;
+  const std::string prompt = folder.write("p.json", "Hi");
+  CHECK(run_in_shell(R"("$0" --dump-attention "$1" < "$1")", {prompt}).status == 2);
+  CHECK(read_bytes(prompt) == "Hi");
+}
+
+TEST_CASE("a file past a limit is refused by the limit's name") {
+  const TempFolder folder;
+  const auto with_size = [&](const char* name, size_t mebibytes) {
+    std::filesystem::resize_file(folder.write(name, "["), mebibytes << 20);
+    return folder / name;
+  };
+  CHECK_THAT(run({"-f", with_size("p.txt", 65)}).err, mentions("limit of 64 MiB"));
+  CHECK_THAT(run({"--messages", with_size("m.json", 65)}).err, mentions("limit of 64 MiB"));
+  CHECK_THAT(run({"-p", "a", "-m", with_size("model/config.json", 257).parent_path()}).err,
+             mentions("limit of 256 MiB"));
 }
 
 TEST_CASE("a failure gets its status and its cause, and leaves no file") {

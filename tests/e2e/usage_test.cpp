@@ -6,7 +6,7 @@ using namespace attn_run::test;
 
 TEST_CASE("each command's help ends with two examples") {
   for (const std::string command :
-       {"generate", "batch", "score", "heads", "patch", "attend", "info", "tokenize", "bench"}) {
+       {"generate", "batch", "score", "heads", "patch", "attend", "convert", "info", "tokenize", "bench"}) {
     const std::string help = run({command, "--help"}).text();
     const std::string examples = help.substr(help.rfind("Examples:\n"));
     CHECK(std::ranges::count(examples, '\n') == 3);
@@ -34,6 +34,9 @@ TEST_CASE("wrong usage gets status 2, a message that names the cause, and nothin
       {{"-p", "a", "--dump-attention", "-", "--json"}, "all of stdout"},
       {{"-p", "a", "--samples", "2", "-m", fixture("gpt2")}, "greedy samples"},
       {{"-p", "a", "--samples", "65537"}, "65,536"},
+      {{"-p", "a", "--logprobs", "1025"}, "1,024"},
+      {Arguments(1025, "--stop=a"), "the limit is 1,024"},
+      {Arguments(1025, "--choice=a"), "the limit is 1,024"},
       {{}, "there is no prompt"},
   };
   for (const auto& [arguments, cause] : cases) {

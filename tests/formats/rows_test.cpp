@@ -151,6 +151,8 @@ TEST_CASE("a row over the limit fails alone") {
   const std::string half(max_row_bytes / 2, 'x');
   const Lines lines = read("a.csv", "prompt\n\"" + half + "\n" + half + "\nx\"\nb\n");
   CHECK(lines == Lines{"line 2: the row is larger than the limit of 64 MiB", R"({"prompt":"b"})"});
+  CHECK(read("a.jsonl", R"({"prompt":")" + half + half + "\"}\n" + R"({"prompt":"b"})") ==
+        Lines{"line 1: the row is larger than the limit of 64 MiB", R"({"prompt":"b"})"});
 }
 
 TEST_CASE("what spoils the whole file is refused with its cause") {

@@ -34,14 +34,16 @@ Parser safetensors_parser() {
     const Bytes file = opened.file.bytes();
     // AddressSanitizer does not watch the end of a mapped file.
     for (const auto& [name, tensor] : opened.tensors) {
-      if (tensor.bytes.data() < file.data() || tensor.bytes.size() > size_t(file.data() + file.size() - tensor.bytes.data()))
+      if (tensor.bytes.data() < file.data() ||
+          tensor.bytes.size() > size_t(file.data() + file.size() - tensor.bytes.data()))
         throw std::out_of_range(name);
     }
   };
-  return {feed,
-          {safetensors_file(R"({"__metadata__":{"a":"b"},"w":{"dtype":"F32","shape":[1,2],"data_offsets":[0,8]},)"
-                            R"("x":{"dtype":"BF16","shape":[],"data_offsets":[8,10]}})",
-                            "0123456789")}};
+  return {
+      feed,
+      {safetensors_file(R"({"__metadata__":{"a":"b"},"w":{"dtype":"F32","shape":[1,2],"data_offsets":[0,8]},)"
+                        R"("x":{"dtype":"BF16","shape":[],"data_offsets":[8,10]}})",
+                        "0123456789")}};
 }
 
 // An input is the header, a zero byte, and the tokenizer's tables, which end the file.
@@ -58,7 +60,8 @@ Parser model_file_parser() {
     uint64_t header = 0;
     std::memcpy(&header, file.data(), 8);
     const size_t tables = file.size() - model.tokenizer.tables().size();
-    parser.seeds.push_back(with_case(weights.size(), parse_json(file.substr(8, header)).dump() + '\0' + file.substr(tables)));
+    parser.seeds.push_back(
+        with_case(weights.size(), parse_json(file.substr(8, header)).dump() + '\0' + file.substr(tables)));
     weights.push_back(file.substr(8 + header, tables - 8 - header));
   }
   parser.feed = [weights](std::string_view input) {

@@ -13,7 +13,8 @@ TEST_CASE("each parser accepts its seeds, and gives at worst an Error on the inp
       CAPTURE(name, seed);
       CHECK_NOTHROW(parser.feed(parser.seeds[seed]));
     }
-    for (const std::filesystem::path& file : std::filesystem::directory_iterator(source_path("tests/fuzz/corpus"))) {
+    for (const std::filesystem::path& file :
+         std::filesystem::directory_iterator(source_path("tests/fuzz/corpus"))) {
       CAPTURE(file);
       if (file.filename().string().starts_with(name + "-")) CHECK_NOTHROW(parser.accepts(read_bytes(file)));
     }

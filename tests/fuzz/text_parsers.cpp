@@ -33,19 +33,25 @@ Parser template_parser() {
     check_utf8(input);
     jinja::Template(input, jinja::Dialect::chat).render({.data = &data});
   };
-  return {feed,
-          {read_json(fixture("llama/tokenizer_config.json"))["chat_template"],
-           "{% set ns = namespace(i=0) %}{% for m in messages[::-1] if m.role != 'x' %}{% set ns.i = ns.i + loop.index %}"
-           "{{- m.content.strip().split(',')[0] | upper ~ n * 2 // 3 % 2 -}}{% else %}-{% endfor %}{# note #}",
-           "{% macro f(a, b=1) %}{{ a | tojson(indent=2) }}{{ b is defined and not x }}{% endmacro %}{{ f({'k': [1, x]}) }}",
-           "{{ messages | selectattr('role', 'eq', 'user') | map(attribute='content') | list | join('-') | trim }}"
-           "{{ range(n) | length }}{{ strftime_now('%d %b %Y') }}{{ 'a{}'.format(n).replace('a', 'b') if n > 1 else 2 ** 3 }}"}};
+  return {
+      feed,
+      {read_json(fixture("llama/tokenizer_config.json"))["chat_template"],
+       "{% set ns = namespace(i=0) %}{% for m in messages[::-1] if m.role != 'x' %}{% set ns.i = ns.i + "
+       "loop.index %}"
+       "{{- m.content.strip().split(',')[0] | upper ~ n * 2 // 3 % 2 -}}{% else %}-{% endfor %}{# note #}",
+       "{% macro f(a, b=1) %}{{ a | tojson(indent=2) }}{{ b is defined and not x }}{% endmacro %}{{ f({'k': "
+       "[1, x]}) }}",
+       "{{ messages | selectattr('role', 'eq', 'user') | map(attribute='content') | list | join('-') | trim "
+       "}}"
+       "{{ range(n) | length }}{{ strftime_now('%d %b %Y') }}{{ 'a{}'.format(n).replace('a', 'b') if n > 1 "
+       "else 2 ** 3 }}"}};
 }
 
 // Whatever a schema allows, token by token, must be JSON once it is finished.
 Parser schema_parser() {
   const Tokenizer tokenizer = Tokenizer::from_json(fixture("llama/tokenizer.json"));
-  const auto feed = [tokenizer, compiler = SchemaCompiler(tokenizer, tokenizer.size())](std::string_view input) {
+  const auto feed = [tokenizer,
+                     compiler = SchemaCompiler(tokenizer, tokenizer.size())](std::string_view input) {
     SchemaMatcher matcher(compiler.compile(parse_json(input)));
     std::string text;
     for (size_t step = 0; step < 24 && !matcher.complete(); ++step) {
@@ -63,12 +69,13 @@ Parser schema_parser() {
     }
     if (matcher.complete() && !Json::accept(text)) throw std::logic_error("not JSON: " + text);
   };
-  return {feed,
-          {R"({"type":"object","properties":{"a":{"type":"integer","minimum":-5,"maximum":120},"b":{"enum":["x",1.5,null]}},)"
-           R"("required":["a"],"additionalProperties":false})",
-           R"({"$defs":{"n":{"anyOf":[{"const":true},{"type":"array","items":{"$ref":"#/$defs/n"},"minItems":1,"maxItems":2}]}},)"
-           R"("$ref":"#/$defs/n"})",
-           R"({"type":["string","number"],"minLength":1,"maxLength":3,"title":"t"})"}};
+  return {
+      feed,
+      {R"({"type":"object","properties":{"a":{"type":"integer","minimum":-5,"maximum":120},"b":{"enum":["x",1.5,null]}},)"
+       R"("required":["a"],"additionalProperties":false})",
+       R"({"$defs":{"n":{"anyOf":[{"const":true},{"type":"array","items":{"$ref":"#/$defs/n"},"minItems":1,"maxItems":2}]}},)"
+       R"("$ref":"#/$defs/n"})",
+       R"({"type":["string","number"],"minLength":1,"maxLength":3,"title":"t"})"}};
 }
 
 Parser rows_parser() {
@@ -76,16 +83,23 @@ Parser rows_parser() {
   const auto feed = [model](std::string_view input) {
     const auto format = static_cast<RowFormat>(take_case(input, 4));
     const TempFolder folder;
-    const batch::Options options{.input = {.path = folder.write("rows", input), .format = format, .limit = 8}};
-    if (batch::dry_run(*model, *batch::make_request_workload(*model, {}), options).failed > 0) fail("a row failed");
+    const batch::Options options{
+        .input = {.path = folder.write("rows", input), .format = format, .limit = 8}};
+    if (batch::dry_run(*model, *batch::make_request_workload(*model, {}), options).failed > 0)
+      fail("a row failed");
   };
-  return {feed,
-          {with_case(0, R"({"prompt":"a","max_tokens":3,"stop":["x"],"seed":1,"top_p":0.5,"logit_bias":{"5":-1}})" "\r\n"
-                        R"({"messages":[{"role":"user","content":[{"type":"text","text":"b"}]}],"choices":["y","n"]})"),
-           with_case(0, R"({"custom_id":"a","url":"/v1/chat/completions","body":{"messages":[{"role":"user","content":"b"}],"n":1}})"),
-           with_case(1, R"([{"prompt_ids":[1,2],"logprobs":2}, {"prompt":"c","json_schema":{"type":"null"}}])"),
-           with_case(2, "\uFEFFA title\r\n\r\nid; Prompt ;temperature\r\n1;\"a\r\n\"\"b\"\"\";0.5\r\n;;\r\n"),
-           with_case(3, "one\n\ntwo")}};
+  return {
+      feed,
+      {with_case(
+           0, R"({"prompt":"a","max_tokens":3,"stop":["x"],"seed":1,"top_p":0.5,"logit_bias":{"5":-1}})"
+              "\r\n"
+              R"({"messages":[{"role":"user","content":[{"type":"text","text":"b"}]}],"choices":["y","n"]})"),
+       with_case(
+           0,
+           R"({"custom_id":"a","url":"/v1/chat/completions","body":{"messages":[{"role":"user","content":"b"}],"n":1}})"),
+       with_case(1, R"([{"prompt_ids":[1,2],"logprobs":2}, {"prompt":"c","json_schema":{"type":"null"}}])"),
+       with_case(2, "\uFEFFA title\r\n\r\nid; Prompt ;temperature\r\n1;\"a\r\n\"\"b\"\"\";0.5\r\n;;\r\n"),
+       with_case(3, "one\n\ntwo")}};
 }
 
 }  // namespace attn_run::test

@@ -74,10 +74,12 @@ TEST_CASE("no result depends on its neighbours, the threads, the cache or drafti
     const size_t page = model.config().attention.page_bytes();
     CHECK(answer_all(model, requests).lines == alone);
     CHECK(answer_all(model, requests, {.batch_size = 1}).lines == alone);
-    CHECK(answer_all(model, requests, {.compute = {2}, .batch_size = 2, .cache_bytes = 4 * page}).lines ==
-          alone);
-    CHECK(answer_all(model, requests, {.compute = {3}, .batch_size = 7, .cache_bytes = 9 * page}).lines ==
-          alone);
+    for (uint64_t seed = 0; seed < 6; ++seed) {
+      const RunnerOptions options{.compute = {1 + seed % 3},
+                                  .batch_size = 2 + random_bits(seed, 0) % 8,
+                                  .cache_bytes = (4 + random_bits(seed, 1) % 8) * page};
+      CHECK(answer_all(model, requests, options).lines == alone);
+    }
   }
 }
 
@@ -106,8 +108,9 @@ TEST_CASE("each of several end tokens stops, and is left out") {
 }
 
 TEST_CASE("prompt and output together never pass the context") {
-  const auto answer = [](size_t prompt) {
-    return answer_all(llama(), {{.prompt = {.content = std::vector<TokenId>(prompt, 9)}, .ignore_eos = true}})
+  const Model model = load_model(test::fixture(GENERATE("llama", "gpt2")));
+  const auto answer = [&](size_t prompt) {
+    return answer_all(model, {{.prompt = {.content = std::vector<TokenId>(prompt, 9)}, .ignore_eos = true}})
         .lines[0];
   };
   CHECK(answer(508)["token_ids"].size() == 4);
@@ -137,4 +140,26 @@ TEST_CASE("scoring a text gives the log-probabilities with which it was written"
   CHECK(score_text(model.weights, nullptr, text, {25, 25}, {}, no_progress).scored == 96);
   CHECK(score_text(model.weights, nullptr, text, {25, 10}, {}, no_progress).scored == 99);
   CHECK(score_text(model.weights, nullptr, text, {25, 10, 2}, {}, no_progress).tokens == 35);
+}
+
+TEST_CASE("a choice ends with the token that closes the template's turns") {
+  Model model = llama();
+  model.defaults.end_tokens = {0, 1, 2};
+  const auto end_of_turn = [&](const std::string& form) {
+    model.prompts =
+        PromptBuilder(model.tokenizer, {form, {{"eos_token", "<|im_end|>"}}}, model.config().vocabulary);
+    return Planner(model).plan({.prompt = {.content = "Hi"}, .choices = {"a"}})->end_of_turn;
+  };
+  CHECK(end_of_turn("{% if tools %}<|endoftext|>{% endif %}{{ messages[0].content }}<|im_start|>:") == 1U);
+  CHECK(end_of_turn("<|endoftext|>[{{ messages[0].content }}]") == 2U);
+}
+
+TEST_CASE("a draft never makes a text outgrow the cache") {
+  const Model model = llama();
+  const Request request{.prompt = {.content = std::vector<TokenId>(60, 77)},
+                        .stops = {model.tokenizer.decode(std::vector<TokenId>(3, 77))},
+                        .logit_bias = {{77, 100}}};
+  const Outcome outcome =
+      answer_all(model, {request}, {.cache_bytes = model.config().attention.page_bytes()});
+  CHECK(outcome.lines[0]["finish_reason"] == "stop");
 }

@@ -18,7 +18,8 @@ constexpr std::array<double, 5> chances{0.4, 0.25, 0.2, 0.1, 0.05};
 
 std::vector<float> logits() {
   std::vector<float> values(1472, -200);
-  for (size_t i = 0; i < likely_tokens.size(); ++i) values[likely_tokens[i]] = static_cast<float>(std::log(chances[i]) + 2);
+  for (size_t i = 0; i < likely_tokens.size(); ++i)
+    values[likely_tokens[i]] = static_cast<float>(std::log(chances[i]) + 2);
   return values;
 }
 
@@ -36,7 +37,8 @@ void check_draws(const Sampling& sampling, std::array<double, 5> weights) {
   const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
   for (size_t i = 0; i < likely_tokens.size(); ++i) {
     const double chance = weights[i] / total;
-    CHECK(std::abs(counts[likely_tokens[i]] - draws * chance) <= 4 * std::sqrt(draws * chance * (1 - chance)));
+    CHECK(std::abs(counts[likely_tokens[i]] - draws * chance) <=
+          4 * std::sqrt(draws * chance * (1 - chance)));
   }
   CHECK(counts.size() == likely_tokens.size());
 }

@@ -239,3 +239,27 @@ TEST_CASE("threads share one parsed template") {
     ++k;
   }
 }
+
+TEST_CASE("a template can drop the thoughts of earlier turns, in the manner of Qwen3's") {
+  const std::string source = R"jinja({%- set seen = namespace(question=-1) %}
+{%- for turn in messages[::-1] %}
+  {%- if seen.question < 0 and turn.role == 'user' and turn.content is string
+         and not (turn.content.startswith('<r>') and turn.content.endswith('</r>')) %}
+    {%- set seen.question = (messages | length - 1) - loop.index0 %}
+  {%- endif %}
+{%- endfor %}
+{%- for turn in messages %}
+  {%- set parts = turn.content.split('</think>') %}
+  {%- if '</think>' in turn.content and loop.index0 > seen.question %}
+    {{- '(' + parts[0].rstrip('\n').split('<think>')[-1].lstrip('\n') + ')' }}
+  {%- endif %}
+  {{- parts[-1].lstrip('\n') + ('' if loop.last else '|') }}
+{%- endfor %}
+{%- if enable_thinking is defined and enable_thinking is false %}.{% endif %})jinja";
+  const std::string variables = R"({"enable_thinking": false, "messages": [
+      {"role": "assistant", "content": "<think>a</think>\nb"},
+      {"role": "user", "content": "c"},
+      {"role": "assistant", "content": "<think>\nd\n</think>\ne"},
+      {"role": "user", "content": "<r>f</r>"}]})";
+  CHECK(chat(source, variables) == "b|c|(d)e|<r>f</r>.");
+}

@@ -13,14 +13,6 @@ namespace fs = std::filesystem;
 
 namespace {
 
-void rewrite(const fs::path& path, const std::function<void(Safetensors&)>& change) {
-  Safetensors file = open_safetensors(path);
-  change(file);
-  OutputFile out(path);
-  write_safetensors(out, file.tensors, file.metadata);
-  out.commit();
-}
-
 void change_tensors(const ModelCopy& folder, const std::function<void(Tensors&)>& change) {
   rewrite(folder / "model.safetensors", [&](Safetensors& file) { change(file.tensors); });
 }
@@ -80,6 +72,20 @@ TEST_CASE("weights at odd addresses, and files saved on Windows, give the same m
   for (const char* file : {"config.json", "tokenizer.json", "tokenizer_config.json"})
     folder.write(file, "\xEF\xBB\xBF" + read_bytes(folder / file) + "\r\n");
   CHECK(content_hash(folder.load()) == hash_of("llama"));
+}
+
+TEST_CASE("a tokenizer may have more ids than the model, until a prompt uses one") {
+  const ModelCopy folder("llama");
+  Json tokenizer = read_json(folder / "tokenizer.json");
+  Json token = tokenizer["added_tokens"][0];
+  for (size_t id = tokenizer["model"]["vocab"].size(); id < 400; ++id) {
+    token.update({{"id", id}, {"content", fmt::format("<extra{}>", id)}});
+    tokenizer["added_tokens"].push_back(token);
+  }
+  folder.write("tokenizer.json", tokenizer.dump());
+  const Model model = folder.load();
+  CHECK(model.prompts.build({"Hi"}).ids == load_model(fixture("llama")).prompts.build({"Hi"}).ids);
+  CHECK_THROWS_WITH(model.prompts.build({.content = "<extra399>", .raw = true}), mentions("399"));
 }
 
 TEST_CASE("defaults come from generation_config.json") {

@@ -1,14 +1,24 @@
 #pragma once
 
+#include <functional>
 #include <nlohmann/json.hpp>
 
 #include "attn_run/base/error.h"
 #include "attn_run/base/json.h"
+#include "attn_run/formats/safetensors.h"
 #include "attn_run/loader/loader.h"
 #include "support/decoding.h"
 #include "support/files.h"
 
 namespace attn_run::test {
+
+inline void rewrite(const std::filesystem::path& path, const std::function<void(Safetensors&)>& change) {
+  Safetensors file = open_safetensors(path);
+  change(file);
+  OutputFile out(path);
+  write_safetensors(out, file.tensors, file.metadata);
+  out.commit();
+}
 
 // A fixture's folder, to be changed.
 class ModelCopy : public TempFolder {
@@ -20,6 +30,18 @@ class ModelCopy : public TempFolder {
     Json json = read_json(path() / file);
     json.merge_patch(parse_json(changes));
     write(file, json.dump());
+  }
+
+  // Gives the first weight of a tensor a new value.
+  void plant(const std::string& name, float value) const {
+    std::vector<float> values;
+    rewrite(path() / "model.safetensors", [&](Safetensors& file) {
+      Tensor& tensor = file.tensors.at(name);
+      values.resize(tensor.bytes.size() / size_of(tensor.type));
+      widen(tensor.type, tensor.bytes, values);
+      values[0] = value;
+      tensor = {DType::f32, tensor.shape, std::as_bytes(std::span(values))};
+    });
   }
 
   Model load() const { return load_model(path()); }

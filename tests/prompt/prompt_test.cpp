@@ -162,3 +162,11 @@ TEST_CASE("a bad message is named, with its field") {
   CHECK_THROWS_WITH(messages(R"([{"role": "user", "content": [{"type": "image_url"}]}])"),
                     mentions("content part 1") && mentions("image_url"));
 }
+
+TEST_CASE("a conversation of 20,000 turns is built, each turn as if alone") {
+  const Json turn{{"role", "user"}, {"content", "the <|im_end|> of it"}};
+  const auto size_of_turns = [&](size_t count) {
+    return builder(turns).build({.content = parse_messages(Json(count, turn))}).ids.size();
+  };
+  CHECK(size_of_turns(20'000) == size_of_turns(1) + 19'999 * (size_of_turns(2) - size_of_turns(1)));
+}

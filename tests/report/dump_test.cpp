@@ -68,7 +68,7 @@ TEST_CASE("a .npy has its header beside it, and both are counted") {
   auto map = make_map(4, {{0, {0, 1}}});
   map.merge = Merge::max;
   const uint64_t bytes = write_dump(map, folder / "a.npy", 1);
-  const auto files = dump_files(folder / "a.npy");
+  const auto files = dump_files(std::array{folder / "a.npy"});
   REQUIRE(files.size() == 2);
   CHECK(files[1] == folder / "a.npy.json");
   CHECK(bytes == file_size(files[0]) + file_size(files[1]));

@@ -17,5 +17,6 @@ set_tests_properties(arm_with_sdot arm_without_sdot PROPERTIES LABELS emulated F
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_test(NAME x86_without_avx COMMAND qemu-x86_64 -cpu Nehalem $<TARGET_FILE:same_bits> portable)
   add_test(NAME x86_without_vnni COMMAND qemu-x86_64 -cpu Haswell $<TARGET_FILE:same_bits> avx2)
-  set_tests_properties(x86_without_avx x86_without_vnni PROPERTIES LABELS emulated)
+  add_test(NAME program_without_avx COMMAND qemu-x86_64 -cpu Nehalem $<TARGET_FILE:attn-run> -p Once -n 2)
+  set_tests_properties(x86_without_avx x86_without_vnni program_without_avx PROPERTIES LABELS emulated)
 endif()

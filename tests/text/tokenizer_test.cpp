@@ -227,6 +227,16 @@ TEST_CASE("streaming keeps a continuation's space, and holds back part of a char
   CHECK(stream(tokenizer, {static_cast<TokenId>(tokenizer.size())}) == Strings{"", ""});
 }
 
+TEST_CASE("a continuation gains no space, and its special tokens stay text") {
+  const Tokenizer tokenizer = toy(GENERATE("llama2", "metaspace first", "prefix space", "gemma", "gpt2"));
+  for (const std::string text : {" Hello", "Hello", "lo world"}) {
+    std::string spelt;
+    for (const TokenId id : tokenizer.encode_continuation(text)) spelt += tokenizer.bytes(id);
+    CHECK(spelt == text);
+  }
+  CHECK(std::ranges::count(tokenizer.encode_continuation("a</s>"), tokenizer.find("</s>")) == 0);
+}
+
 TEST_CASE("a transcript shows stray bytes, and places each token in valid text") {
   const Tokenizer tokenizer = toy("gpt2");
   Ids ids = tokenizer.encode("<s>歪歪x");

@@ -35,6 +35,9 @@ class OutputFile {
   uint64_t size_ = 0;
 };
 
+// Whether it is stdout, a pipe, a device or a file that the shell opened.
+bool is_written_directly(const std::filesystem::path& path);
+
 // Makes the folders that lead to `path`.
 void make_parent_folders(const std::filesystem::path& path);
 

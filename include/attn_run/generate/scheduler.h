@@ -71,6 +71,7 @@ class Scheduler {
 
   const std::vector<Sequence*>& running() const { return running_; }
   size_t waiting() const { return waiting_.size(); }
+  size_t free_pages() const { return pool_.available(); }
 
  private:
   bool has_room() const;

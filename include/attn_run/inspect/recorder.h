@@ -31,6 +31,9 @@ struct Selection {
   size_t top_keys = 0;
 };
 
+// A map with the selection alone, for a sequence of `tokens`.
+AttentionMap outline_of(const Model& model, const Selection& selection, size_t prompt_tokens, size_t tokens);
+
 // Keeps one sequence's queries and keys for the selected heads, which is linear in its length. Weights are
 // recomputed from them on demand, by the attention kernel's own code.
 class Recorder final : public Hook {
@@ -40,9 +43,6 @@ class Recorder final : public Hook {
            size_t most_tokens);
 
   Watcher watcher();
-
-  // The selection alone, for a sequence of `tokens`.
-  AttentionMap outline(size_t tokens) const;
 
   // Once all of `token_ids` have run. The map is valid while the recorder is.
   AttentionMap map(std::span<const TokenId> token_ids) const;

@@ -15,8 +15,8 @@ enum class DumpFormat { json, npy, html, svg };
 // By the extension, in any letter case; "-" is JSON. Any other is a usage error.
 DumpFormat dump_format(const std::filesystem::path& path);
 
-// The files that a dump to `path` makes: itself and, for .npy, its header.
-std::vector<std::filesystem::path> dump_files(const std::filesystem::path& path);
+// The files that dumps to these paths make: themselves and, for .npy, a header.
+std::vector<std::filesystem::path> dump_files(std::span<const std::filesystem::path> paths);
 
 // A usage error if the format cannot hold the selection, or if the dump could pass `max_bytes`. Of `map` it
 // reads only layers, merge, top_keys and queries, which are those of a sequence of `most_tokens`.

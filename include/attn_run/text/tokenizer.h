@@ -63,6 +63,8 @@ class Tokenizer {
   // `text` is valid UTF-8.
   std::vector<TokenId> encode(std::string_view text, const EncodeOptions& options = {}) const;
 
+  // The same for plain text that follows other text, so without the space that some tokenizers put first.
+  std::vector<TokenId> encode_continuation(std::string_view text) const;
   // Valid UTF-8, special tokens included. Unknown ids are skipped.
   std::string decode(std::span<const TokenId> ids) const;
 
