@@ -10,7 +10,12 @@ target_compile_definitions(attn-run PRIVATE ATTN_RUN_VERSION="${PROJECT_VERSION}
 # Nothing here is hot, and this halves the time to compile it.
 target_compile_options(attn-run PRIVATE -O1)
 
+# The default model. The program looks for it beside itself, then in the data folder.
+set(bundled_model ${PROJECT_SOURCE_DIR}/models/tiny.bin)
+configure_file(${bundled_model} ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} COPYONLY)
+
 install(TARGETS attn-run)
+install(FILES ${bundled_model} DESTINATION ${CMAKE_INSTALL_DATADIR}/attn-run)
 
 if(NOT CMAKE_CROSSCOMPILING)
   add_custom_command(TARGET attn-run POST_BUILD COMMAND attn-run manual > attn-run.1
