@@ -32,6 +32,8 @@ MappedFile::MappedFile(const std::filesystem::path& path) {
   if (size == 0) return;
   void* address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.number(), 0);
   if (address == MAP_FAILED) fail_system("cannot map", file.name());
+  // Asks that the file be cached in large pieces, which every later run then maps with few faults.
+  madvise(address, size, MADV_HUGEPAGE);
   memory_ = {static_cast<std::byte*>(address), Unmap{size}};
 }
 

@@ -62,7 +62,8 @@ void Generation::read_row(size_t position, std::span<float> logits, const Kernel
   if (ended_ && !was_forced) return;
   check_logits(kernels, logits, position);
   if (was_forced) {
-    if (plan_->request.logprobs) record_logprobs(logits, tokens[position + 1], kernels);
+    if (plan_->request.logprobs)
+      record_logprobs(logits, result_.token_ids[position + 1 - plan_->prompt.ids.size()], kernels);
     return;
   }
   const std::vector<float> untouched(logits.begin(), plan_->request.logprobs ? logits.end() : logits.begin());

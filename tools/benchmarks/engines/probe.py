@@ -17,7 +17,7 @@ LABELS = {
 
 def run_probe(program: Path, threads: int) -> dict[str, float]:
     """Speeds by workload."""
-    printed = dict(re.findall(r"(\S+) ([\d.]+)", run([program], {"OMP_NUM_THREADS": str(threads)}).stdout))
+    printed = dict(re.findall(r"(\S+) ([\d.]+)\s", run([program], {"OMP_NUM_THREADS": str(threads)}).stdout))
     if missing := [label for label in LABELS.values() if label not in printed]:
         raise Failure(f"{program} printed no figure for {', '.join(missing)}")
     return {workload: float(printed[label]) for workload, label in LABELS.items()}
