@@ -35,19 +35,23 @@ class CpuAttention final : public Attention {
     }
   }
 
-  // A tile is a few (row, head) pairs that read the same keys. Tiles are dealt to the workers in turn, which
-  // evens out their lengths.
+  // A tile is a few (row, head) pairs that read the same keys. With enough rows, a worker starts on those
+  // that are in its cache, its own. Otherwise tiles are dealt in turn.
   void attend(Worker& worker, size_t layer, std::span<const Row> rows, ConstRows q, Rows z) override {
     const size_t group = shape_.heads / shape_.kv_heads;
     const size_t tile_size = std::clamp<size_t>(rows.size() * shape_.heads / worker.count(), 1, tile_rows);
     float* scratch = &scratch_.as<float>()[worker.index() * scratch_floats_];
     worker.share_out([&](size_t owner, auto claim) {
-      size_t tile = claim() * worker.count() + owner;
+      const bool by_rows = rows.size() >= tile_rows * worker.count();
+      const Range part = by_rows ? even_part(rows.size(), owner, worker.count()) : Range{0, rows.size()};
+      const auto next_tile = [&] { return by_rows ? claim() : claim() * worker.count() + owner; };
+      const auto run_from = [&](size_t row) { return sequence_run(rows.first(part.end), row); };
+      size_t tile = next_tile();
       size_t first_tile = 0;  // of this run of rows
-      for (Range run = sequence_run(rows, 0); run.size() > 0; run = sequence_run(rows, run.end)) {
+      for (Range run = run_from(part.begin); run.size() > 0; run = run_from(run.end)) {
         const size_t head_tiles = divide_up(run.size() * group, tile_size);
         const size_t end_tile = first_tile + shape_.kv_heads * head_tiles;
-        for (; tile < end_tile; tile = claim() * worker.count() + owner) {
+        for (; tile < end_tile; tile = next_tile()) {
           const size_t first = run.begin * group + (tile - first_tile) % head_tiles * tile_size;
           attend_tile(layer, (tile - first_tile) / head_tiles,
                       {first, std::min(first + tile_size, run.end * group)}, rows, q, z, scratch);

@@ -112,27 +112,22 @@ class Scores {
   size_t first_key() const { return pages.begin * page_size; }
   Rows rows() const { return rows_; }
 
-  // Calls take(offset, line) with each page of row r's unnormalized weights, and returns their total.
-  template <class Take>
-  HWY_INLINE float exponentiate(size_t r, Take take) const {
+  // Turns row r into unnormalized weights, and returns their total.
+  float exponentiate(size_t r) const {
+    constexpr Accuracy accuracy = int8 ? Accuracy::rough : Accuracy::fine;
     const Floats top = all(tops_[r]);
     const Floats slope = all(slopes_[r]);
-    const std::span<const float> row = rows_[r];
+    const std::span<float> row = rows_[r];
     Sum total;
     for (size_t offset = 0; offset < row.size(); offset += page_size) {
       Line line = Line::from(&row[offset]);
       ATTN_RUN_UNROLL for (size_t v = 0; v < Line::size; ++v) {
-        line.vectors[v] = exp2 < int8 ? Accuracy::rough : Accuracy::fine > ((line.vectors[v] - top) * slope);
+        line.vectors[v] = exp2<accuracy>((line.vectors[v] - top) * slope);
         total.add(v, line.vectors[v]);
       }
-      take(offset, line);
+      line.save(&row[offset]);
     }
     return total.total();
-  }
-
-  float exponentiate_in_place(size_t r) const {
-    return exponentiate(
-        r, [row = rows_[r]](size_t offset, const Line& line) ATTN_RUN_LAMBDA { line.save(&row[offset]); });
   }
 
  private:
@@ -176,23 +171,25 @@ struct WeightBytes {
   Matrix<std::byte> codes;  // [queries][keys]
   Rows scales;              // [queries][pages]
 
-  HWY_INLINE float fill(const HeadCache& cache, const Scores<true>& scores, size_t r) const {
-    std::byte* row = codes[r].data();
-    float* row_scales = scales[r].data();
-    return scores.exponentiate(r, [=, first = scores.pages.begin](size_t offset, Line line) ATTN_RUN_LAMBDA {
-      const float* value_scales = Page(cache, first + offset / page_size).value_scales;
-      Floats peaks = all(1e-30F);
-      ATTN_RUN_UNROLL for (size_t v = 0; v < Line::size; ++v) {
-        line.vectors[v] *= load(value_scales + v * lanes);
-        peaks = hn::Max(peaks, line.vectors[v]);
+  HWY_INLINE void fill(const HeadCache& cache, const Scores<true>& scores) const {
+    const Rows weights = scores.rows();
+    for (size_t page = 0; page < scores.pages.size(); ++page) {
+      const Line value_scales = Line::from(Page(cache, scores.pages.begin + page).value_scales);
+      for (size_t r = 0; r < weights.rows; ++r) {
+        Line line = Line::from(&weights[r][page * page_size]);
+        Floats peaks = all(1e-30F);
+        ATTN_RUN_UNROLL for (size_t v = 0; v < Line::size; ++v) {
+          line.vectors[v] *= value_scales.vectors[v];
+          peaks = hn::Max(peaks, line.vectors[v]);
+        }
+        const float peak = greatest_lane(peaks);
+        scales[r][page] = peak * (1.F / 127);
+        std::byte* out = &codes[r][page * page_size];
+        ATTN_RUN_UNROLL for (size_t v = 0; v < Line::size; ++v) {
+          store_low_bytes(bits_of(fused(line.vectors[v], all(127 / peak), all(rounder))), out + v * lanes);
+        }
       }
-      const float peak = greatest_lane(peaks);
-      row_scales[offset / page_size] = peak * (1.F / 127);
-      ATTN_RUN_UNROLL for (size_t v = 0; v < Line::size; ++v) {
-        store_low_bytes(bits_of(fused(line.vectors[v], all(127 / peak), all(rounder))),
-                        row + offset + v * lanes);
-      }
-    });
+    }
   }
 };
 
@@ -205,13 +202,8 @@ void attend_as(const HeadCache& cache, std::span<const Query> queries, float sca
   const WeightBytes bytes{{reinterpret_cast<std::byte*>(spare), rows, weights.columns},
                           {spare + rows * weights.stride / 4, rows, scores.pages.size()}};
   float totals[tile_rows];
-  for (size_t r = 0; r < rows; ++r) {
-    if constexpr (int8) {
-      totals[r] = bytes.fill(cache, scores, r);
-    } else {
-      totals[r] = scores.exponentiate_in_place(r);
-    }
-  }
+  for (size_t r = 0; r < rows; ++r) totals[r] = scores.exponentiate(r);
+  if constexpr (int8) bytes.fill(cache, scores);
 
   // Values are added in position order. A masked cell adds exactly 0, so a row's neighbours change nothing.
   for (size_t channel = 0; channel < cache.format.width; channel += panel_width) {
@@ -255,7 +247,7 @@ void attention_weights_as(const HeadCache& cache, std::span<const Query> queries
                           float* scratch) {
   const Scores<int8> scores(cache, queries, scale, scratch);
   for (size_t r = 0; r < queries.size(); ++r) {
-    const float share = 1 / scores.exponentiate_in_place(r);
+    const float share = 1 / scores.exponentiate(r);
     const Range keys = queries[r].keys;
     const float* weights = &scores.rows()[r][keys.begin - scores.first_key()];
     float* out = queries[r].out + keys.begin;

@@ -15,38 +15,51 @@ inline float quantize(const Linear& linear, const float* row, float* scratch, st
   return rotate_to_bytes(linear.inputs, balanced, input_offset, scratch, out);
 }
 
-// Writes one panel's outputs for `rows`, from their finished sums, [rows][64].
-template <class Scalar>
-HWY_INLINE void deliver(const Product& product, size_t panel, Range rows, const Scalar* sums) {
-  const Epilogue epilogue = product.epilogue;
-  const float* bias = product.linear->bias + panel * panel_width;
-  const size_t width = epilogue.gated ? panel_width / 2 : panel_width;
-  for (size_t row = rows.begin; row < rows.end; ++row, sums += panel_width) {
+// Calls write(y, out) for each of `rows`, with one panel's outputs from their finished sums, [rows][64].
+template <class Scalar, class Write>
+HWY_INLINE void for_each_output(const Product& product, size_t panel, Range rows, const Scalar* sums,
+                                Write write) {
+  constexpr bool quantized = std::is_same_v<Scalar, int32_t>;
+  const Line bias = Line::from(product.linear->bias + panel * panel_width);
+  const Line scales = quantized ? Line::from(product.linear->scales + panel * panel_width) : bias;
+  const float* input_scales = product.input_scales;
+  const size_t stride = product.output.stride;
+  float* out = &product.output[rows.begin][panel * (product.epilogue.gated ? panel_width / 2 : panel_width)];
+  for (size_t row = rows.begin; row < rows.end; ++row, sums += panel_width, out += stride) {
     Line y;
     ATTN_RUN_UNROLL for (size_t v = 0; v < Line::size; ++v) {
-      if constexpr (std::is_same_v<Scalar, float>) {
-        y.vectors[v] = load(sums + v * lanes) + load(bias + v * lanes);
+      if constexpr (quantized) {
+        const Floats sum = hn::ConvertTo(floats, load(sums + v * lanes)) * all(input_scales[row]);
+        y.vectors[v] = fused(sum, scales.vectors[v], bias.vectors[v]);
       } else {
-        const Floats sum = hn::ConvertTo(floats, load(sums + v * lanes)) * all(product.input_scales[row]);
-        y.vectors[v] = fused(sum, load(product.linear->scales + panel * panel_width + v * lanes),
-                             load(bias + v * lanes));
+        y.vectors[v] = load(sums + v * lanes) + bias.vectors[v];
       }
     }
-    float* out = &product.output[row][panel * width];
-    if (epilogue.gated) {
+    write(y, out);
+  }
+}
+
+template <class Scalar>
+HWY_NOINLINE void deliver(const Product& product, size_t panel, Range rows, const Scalar* sums) {
+  const Activation activation = product.epilogue.activation;
+  if (product.epilogue.gated) {
+    for_each_output(product, panel, rows, sums, [=](const Line& y, float* out) ATTN_RUN_LAMBDA {
       ATTN_RUN_UNROLL for (size_t v = 0; v < Line::size / 2; ++v) {
-        store(activate(epilogue.activation, y.vectors[v]) * y.vectors[v + Line::size / 2], out + v * lanes);
+        store(activate(activation, y.vectors[v]) * y.vectors[v + Line::size / 2], out + v * lanes);
       }
-    } else if (epilogue.activation != Activation::none) {
+    });
+  } else if (product.epilogue.add) {
+    for_each_output(product, panel, rows, sums, [](const Line& y, float* out) ATTN_RUN_LAMBDA {
       ATTN_RUN_UNROLL for (size_t v = 0; v < Line::size; ++v) {
-        store(activate(epilogue.activation, y.vectors[v]), out + v * lanes);
+        store(load(out + v * lanes) + y.vectors[v], out + v * lanes);
       }
-    } else if (epilogue.add) {
-      ATTN_RUN_UNROLL for (size_t v = 0; v < Line::size; ++v)
-          store(load(out + v * lanes) + y.vectors[v], out + v * lanes);
-    } else {
-      y.save(out);
-    }
+    });
+  } else {
+    for_each_output(product, panel, rows, sums, [=](const Line& y, float* out) ATTN_RUN_LAMBDA {
+      ATTN_RUN_UNROLL for (size_t v = 0; v < Line::size; ++v) {
+        store(activate(activation, y.vectors[v]), out + v * lanes);
+      }
+    });
   }
 }
 

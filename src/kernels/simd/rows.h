@@ -15,6 +15,13 @@ inline float sum(std::span<const float> values) {
 
 inline float maximum(std::span<const float> values) {
   Floats top = all(-infinity);
+  // A line is first reduced on its own, so that the loop does not wait on `top`.
+  for (; values.size() >= panel_width; values = values.subspan(panel_width)) {
+    Line line = Line::from(values.data());
+    ATTN_RUN_UNROLL for (size_t v = 1; v < Line::size; ++v) line.vectors[0] =
+        hn::Max(line.vectors[0], line.vectors[v]);
+    top = hn::Max(top, line.vectors[0]);
+  }
   for_each_vector(values, -infinity, [&](size_t /*part*/, size_t /*index*/, Floats x) ATTN_RUN_LAMBDA {
     top = hn::Max(top, x);
   });
