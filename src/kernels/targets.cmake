@@ -10,6 +10,11 @@ function(attn_run_kernel_target name highway_target)
   # Without -fno-tree-pre, GCC 12 keeps the tile's sums on the stack.
   target_compile_options(attn_run_${id} PRIVATE -fno-strict-aliasing
                          $<$<CXX_COMPILER_ID:GNU>:-fno-tree-pre>)
+  if(ATTN_RUN_SANITIZE)
+    # Any more checks keep the sums out of registers, and make a model a hundred times slower.
+    target_compile_options(attn_run_${id} PRIVATE -O2 -U_GLIBCXX_ASSERTIONS -fno-sanitize=undefined
+                           -fno-sanitize-address-use-after-scope $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=fuzzer-no-link>)
+  endif()
   set_target_properties(attn_run_${id} PROPERTIES UNITY_BUILD OFF)
   target_sources(attn_run_kernels PRIVATE $<TARGET_OBJECTS:attn_run_${id}>)
 endfunction()

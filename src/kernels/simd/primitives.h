@@ -38,6 +38,12 @@ inline constexpr size_t lanes = hn::MaxLanes(floats);
 
 // How many registers a tile may fill with sums.
 inline constexpr size_t sum_registers = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON ? 24 : 12;
+// Without a dot-product instruction, AVX2 needs more of its 16 for each step.
+#if HWY_TARGET == HWY_AVX2 && !defined(ATTN_RUN_DOT_INSTRUCTION)
+inline constexpr size_t dot_sum_registers = 8;
+#else
+inline constexpr size_t dot_sum_registers = sum_registers;
+#endif
 
 // a * b + c, rounded once.
 HWY_INLINE Floats fused(Floats a, Floats b, Floats c) {
@@ -98,12 +104,11 @@ HWY_INLINE Ints dot(Ints inputs, Ints weights, Ints sums) {
 #elif HWY_TARGET == HWY_AVX2 && defined(ATTN_RUN_DOT_INSTRUCTION)
   asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums.raw) : "x"(inputs.raw), "x"(weights.raw));
 #elif HWY_TARGET == HWY_AVX2
-  // The inputs' signs move to the weights; an offset would saturate the 16-bit pair sums.
-  if constexpr (signed_inputs) {
-    weights.raw = _mm256_sign_epi8(weights.raw, inputs.raw);
-    inputs.raw = _mm256_abs_epi8(inputs.raw);
-  }
-  sums += Ints{_mm256_madd_epi16(_mm256_maddubs_epi16(inputs.raw, weights.raw), _mm256_set1_epi16(1))};
+  // The weights' signs move to the inputs; an offset would saturate the 16-bit pair sums.
+  const __m256i pairs = signed_inputs ? _mm256_maddubs_epi16(_mm256_abs_epi8(weights.raw),
+                                                             _mm256_sign_epi8(inputs.raw, weights.raw))
+                                      : _mm256_maddubs_epi16(inputs.raw, weights.raw);
+  sums += Ints{_mm256_madd_epi16(pairs, _mm256_set1_epi16(1))};
 #elif HWY_TARGET == HWY_NEON && defined(ATTN_RUN_DOT_INSTRUCTION)
   asm(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
       : "+w"(sums.raw)

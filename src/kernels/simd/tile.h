@@ -12,6 +12,7 @@ struct FloatPanel {
   using Scalar = float;
   using Vector = Floats;
   static constexpr size_t column_bytes = sizeof(Stored);
+  static constexpr size_t most_sums = sum_registers;
 
   static HWY_INLINE Floats weights(const std::byte* at) {
     const hn::Rebind<Stored, decltype(floats)> stored;
@@ -30,6 +31,7 @@ struct BytePanel {
   using Scalar = int32_t;
   using Vector = Ints;
   static constexpr size_t column_bytes = 4;
+  static constexpr size_t most_sums = signed_inputs ? dot_sum_registers : sum_registers;
 
   static HWY_INLINE Ints weights(const std::byte* at) { return load(reinterpret_cast<const int32_t*>(at)); }
   static HWY_INLINE Ints multiply_add(Ints x, Ints w, Ints sums) { return dot<signed_inputs>(x, w, sums); }
@@ -57,7 +59,7 @@ template <size_t rows, class Panel, class Start, class Finish>
 HWY_INLINE void tile(const TileWork& work, Start start, Finish finish) {
   using Vector = typename Panel::Vector;
   constexpr size_t widest = rows < 3 ? 8 : 4;  // The weights need registers too.
-  constexpr size_t vectors = std::min({Line::size, std::bit_floor(sum_registers / rows), widest});
+  constexpr size_t vectors = std::min({Line::size, std::bit_floor(Panel::most_sums / rows), widest});
   constexpr size_t vector_bytes = lanes * Panel::column_bytes;
   const std::byte* ahead = work.ahead;
   const size_t ahead_step = vectors * vector_bytes * work.pace / 256;
