@@ -30,7 +30,8 @@ int main(int count, char** arguments) try {
   for (size_t head = 0; head < map.matrices(0); ++head) {
     map.compute(/*layer=*/0, head, {tokens.size() - 1, tokens.size()}, {row.data(), 1, row.size()});
     const auto heaviest = std::ranges::max_element(row);
-    std::cout << "head 0." << head << " puts " << *heaviest << " on '" << map.tokens[heaviest - row.begin()] << "'\n";
+    std::cout << "head 0." << head << " puts " << *heaviest << " on '" << map.tokens[heaviest - row.begin()]
+              << "'\n";
   }
 } catch (const Error& error) {
   std::cerr << error.what() << '\n';

@@ -17,7 +17,8 @@ PRIVATE_LIBRARY = re.compile(r"hwy/|\w+intrin\.h|arm_neon\.h|cuda|pcre2|curl/")
 
 def read_arrows() -> dict[str, list[str]]:
     calls = FOLDER_CALL.findall(Path("src/CMakeLists.txt").read_text())
-    return {folder: uses.split() for folder, uses in calls}
+    arrows = {folder: uses.split() for folder, uses in calls}
+    return arrows | {"cli": list(arrows)}
 
 
 def reach(folder: str, arrows: dict[str, list[str]]) -> set[str]:

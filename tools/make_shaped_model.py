@@ -21,7 +21,7 @@ from make_fixtures import Json, rope, shape, write_tokenizer
 TOKENIZER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TOKENIZER_SIZE = 49_152
 
-SHAPES = {
+SHAPES: dict[str, Json] = {
     "qwen3-0.6b": shape(
         "qwen3", layers=28, width=1024, heads=16, ffn=3072, num_key_value_heads=8, head_dim=128,
         vocab_size=151_936, max_position_embeddings=40_960, rope_parameters=rope(1e6),

@@ -110,7 +110,7 @@ def make_model() -> TorchTransformer:
     width, head_size = CONFIG.d_model, CONFIG.d_model // CONFIG.nhead
     token_channels = torch.arange(width) >= head_size
     model.embedding.weight.normal_(std=0.7 / math.sqrt(width)).mul_(token_channels)
-    model.embedding.weight.register_hook(token_channels.mul)
+    model.embedding.weight.register_hook(token_channels.mul)  # type: ignore[no-untyped-call]
 
     # Layer 0's queries and keys start as those channels, so that its heads begin by looking nearby.
     projections = model.get_parameter("encoder.layers.0.self_attn.in_proj_weight")

@@ -8,8 +8,8 @@
 
 namespace attn_run {
 
-std::unique_ptr<Answer> Answer::make(const Model& model, std::shared_ptr<const Plan> plan, uint64_t seed,
-                                     size_t sample, const Watcher& watcher) {
+std::unique_ptr<Answer> Answer::make(const Model& model, const std::shared_ptr<const Plan>& plan,
+                                     uint64_t seed, size_t sample, const Watcher& watcher) {
   const Origin origin{model, plan, plan->sample_seed(seed, sample), sample};
   if (plan->choices.empty()) return std::make_unique<Generation>(origin, watcher);
   return std::make_unique<Choice>(origin, watcher);

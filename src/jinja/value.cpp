@@ -73,7 +73,7 @@ const Value& Workspace::checked(const Value& value) const {
   if (is_strict_ && missing && !missing->name.empty()) {
     fail("the field '{}' is missing.", printable(missing->name));
   }
-  return value;
+  return value;  // NOLINT(bugprone-return-const-ref-from-parameter): callers use it at once.
 }
 
 Text Workspace::as_data(std::string_view bytes) { return {bytes, keep<std::string_view>({&bytes, 1})}; }

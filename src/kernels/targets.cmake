@@ -3,7 +3,7 @@
 function(attn_run_kernel_target name highway_target)
   string(REPLACE "-" "_" id ${name})
   add_library(attn_run_${id} OBJECT ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/simd/target.cpp)
-  target_include_directories(attn_run_${id} PRIVATE ${PROJECT_SOURCE_DIR}/include)
+  target_include_directories(attn_run_${id} PRIVATE ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
   target_include_directories(attn_run_${id} SYSTEM PRIVATE $<TARGET_PROPERTY:hwy::hwy,INTERFACE_INCLUDE_DIRECTORIES>)
   target_compile_definitions(attn_run_${id} PRIVATE ATTN_RUN_TARGET=${id} ATTN_RUN_TARGET_NAME="${name}"
                              HWY_COMPILE_ONLY_STATIC HWY_BASELINE_TARGETS=${highway_target} ${ARGN})

@@ -75,8 +75,7 @@ std::variant<Folder, fs::path> locate(const std::string& name, const LoadOptions
   const auto id = parse_hub_id(name);
   const bool has_tag = id && !id->file.empty() && !fs::path(id->file).has_extension();
   if (!id || has_tag || looks_like_a_path(name)) refuse_name(name);
-  const Folder folder =
-      hub_folder(id->repo, std::make_shared<HubRepo>(*id, options.refresh, options.progress));
+  Folder folder = hub_folder(id->repo, std::make_shared<HubRepo>(*id, options.refresh, options.progress));
   if (id->file.empty()) return folder;
   return folder.fetch(id->file);
 }

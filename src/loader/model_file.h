@@ -8,6 +8,6 @@ namespace attn_run {
 
 bool is_model_file(const Safetensors& file);
 
-Model read_model_file(Safetensors file);
+Model read_model_file(Safetensors opened);
 
 }  // namespace attn_run

@@ -24,7 +24,7 @@ class Settings {
   std::optional<T> find(std::string_view key) const;
 
   template <class T>
-  T get(std::string_view key, T fallback) const {
+  T get(std::string_view key, const T& fallback) const {
     return find<T>(key).value_or(fallback);
   }
 

@@ -175,7 +175,7 @@ bool Parser::close(uint8_t byte) {
     const Shape& shape = shape_of(cursor);
     const bool enough = cursor.position >= shape.least;
     cursor = {cursor.shape, 0, Phase::done};
-    return enough && byte == (shape.kind == Kind::array ? ']' : '}');
+    return enough && (shape.kind == Kind::array ? byte == ']' : byte == '}');
   });
 }
 

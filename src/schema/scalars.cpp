@@ -25,6 +25,7 @@ Phase start_character(uint8_t byte) {
     case 0xED: return after_ed;
     case 0xF0: return after_f0;
     case 0xF4: return after_f4;
+    default: break;
   }
   if (byte < 0x80) return only_if(byte >= ' ', text);
   if (byte < 0xE0) return only_if(byte >= 0xC2, tail_1);
@@ -35,9 +36,9 @@ bool advance_string(const Shape& shape, Cursor& cursor, uint8_t byte) {
   // An extra key has one spelling, so that a repeat shows in its bytes.
   if (shape.kind == Shape::Kind::extra_key && cursor.phase == escape && (byte == 'u' || byte == '/'))
     return false;
-  if (cursor.phase == text &&
-      (byte == '"' ? cursor.position < shape.least : cursor.position++ >= shape.most)) {
-    return false;
+  if (cursor.phase == text) {
+    if (byte == '"' ? cursor.position < shape.least : cursor.position >= shape.most) return false;
+    if (byte != '"') ++cursor.position;
   }
   cursor.phase = next_in_string(cursor.phase, byte);
   return cursor.phase != refused;
@@ -136,7 +137,7 @@ bool advance(const Shape& shape, Cursor& cursor, uint8_t byte) {
     case Shape::Kind::array:
     case Shape::Kind::object:
       cursor.phase = opened;
-      return byte == (shape.kind == Shape::Kind::array ? '[' : '{');
+      return shape.kind == Shape::Kind::array ? byte == '[' : byte == '{';
   }
   return false;
 }

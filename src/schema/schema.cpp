@@ -79,7 +79,7 @@ struct SchemaMatcher::State {
   std::vector<std::pair<TokenId, float>> kept;
 };
 
-SchemaMatcher::SchemaMatcher(std::shared_ptr<const Schema> schema)
+SchemaMatcher::SchemaMatcher(const std::shared_ptr<const Schema>& schema)
     : state_(std::make_unique<State>(State{schema, schema::Parser(schema->grammar)})) {}
 
 SchemaMatcher::SchemaMatcher(SchemaMatcher&&) noexcept = default;

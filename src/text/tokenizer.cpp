@@ -88,8 +88,9 @@ std::vector<TokenId> Tokenizer::encode_continuation(std::string_view text) const
   // A line break takes the added space. Where it merges with the text, the text had better stand alone.
   std::vector<TokenId> ids = encode_plain("\n" + std::string(text));
   auto first = ids.end();
-  for (std::string_view rest = text; !rest.empty(); rest.remove_suffix(bytes(*first).size())) {
-    if (first == ids.begin() || !rest.ends_with(bytes(*--first))) return encode_plain(text);
+  for (std::string_view rest = text; !rest.empty(); --first) {
+    if (first == ids.begin() || !rest.ends_with(bytes(first[-1]))) return encode_plain(text);
+    rest.remove_suffix(bytes(first[-1]).size());
   }
   return {first, ids.end()};
 }

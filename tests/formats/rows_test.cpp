@@ -61,8 +61,8 @@ struct Sample {
 };
 
 std::vector<Sample> spellings_of_two_rows() {
-  const std::string first = two_rows[0];
-  const std::string second = two_rows[1];
+  const std::string& first = two_rows[0];
+  const std::string& second = two_rows[1];
   const auto indented = [](const std::string& row) { return Json::parse(row).dump(2); };
   return {
       {"a.jsonl", RowFormat::jsonl, first + "\n" + second + "\n"},

@@ -158,7 +158,7 @@ struct Model {
   }
 
   TokenId choose(const std::vector<TokenId>& ids, test::Dice& dice, int step) const {
-    for (const TokenId closer : {'}', ']', '"'}) {
+    for (const TokenId closer : {U'}', U']', U'"'}) {
       if (dice.below(100) < step && std::ranges::binary_search(ids, closer)) return closer;
     }
     const size_t long_tokens = static_cast<size_t>(ids.end() - std::ranges::upper_bound(ids, end_token));
@@ -252,7 +252,7 @@ TEST_CASE_METHOD(Model, "alternatives stay open until a later property tells the
 }
 
 TEST_CASE_METHOD(Model, "nesting stops short of the limit, with room for what is required") {
-  const auto nested = [](size_t depth, std::string core) {
+  const auto nested = [](size_t depth, const std::string& core) {
     return std::string(depth, '[') + core + std::string(depth, ']');
   };
   check("true", {nested(255, "")}, {nested(256, "")});

@@ -26,8 +26,8 @@ struct Result {
 class Answer {
  public:
   // `seed` is the request's. The model, and the watcher's hook if it has one, must outlive the answer.
-  static std::unique_ptr<Answer> make(const Model& model, std::shared_ptr<const Plan> plan, uint64_t seed,
-                                      size_t sample, const Watcher& watcher = {});
+  static std::unique_ptr<Answer> make(const Model& model, const std::shared_ptr<const Plan>& plan,
+                                      uint64_t seed, size_t sample, const Watcher& watcher = {});
   virtual ~Answer() = default;
 
   // Gives the runner what there is to do, and returns whether all is done. Call it between steps.

@@ -55,12 +55,12 @@ struct RequestField {
 std::span<const RequestField> request_fields();
 
 // Sets `request` from one member of a JSON request, and returns whether `name` is a field. Null sets nothing.
-bool set_field(Request& request, std::string_view name, const Json& value);
+bool set_field(Request& request, std::string_view name, const Json& member);
 
 // The `index`th seed that follows from `seed`. It is below 2^53, so every JSON reader keeps it whole.
 uint64_t derive_seed(uint64_t seed, uint64_t index);
 
 // From a JSON list, or from text such as "1,2,3".
-std::vector<TokenId> parse_token_ids(const Json& value);
+std::vector<TokenId> parse_token_ids(const Json& list);
 
 }  // namespace attn_run

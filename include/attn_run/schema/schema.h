@@ -32,7 +32,7 @@ class SchemaCompiler {
 // Follows one sequence's output. Whatever it has allowed so far can be finished as a valid value.
 class SchemaMatcher {
  public:
-  explicit SchemaMatcher(std::shared_ptr<const Schema> schema);
+  explicit SchemaMatcher(const std::shared_ptr<const Schema>& schema);
   SchemaMatcher(SchemaMatcher&&) noexcept;
   SchemaMatcher& operator=(SchemaMatcher&&) noexcept;
   ~SchemaMatcher();

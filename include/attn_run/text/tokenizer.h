@@ -60,8 +60,8 @@ class Tokenizer {
   // The whole tokenizer as one flat block, the same bytes on every machine.
   Bytes tables() const;
 
-  // `text` is valid UTF-8.
-  std::vector<TokenId> encode(std::string_view text, const EncodeOptions& options = {}) const;
+  // `input` is valid UTF-8.
+  std::vector<TokenId> encode(std::string_view input, const EncodeOptions& options = {}) const;
 
   // The same for plain text that follows other text, so without the space that some tokenizers put first.
   std::vector<TokenId> encode_continuation(std::string_view text) const;

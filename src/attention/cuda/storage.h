@@ -51,7 +51,7 @@ class Upload {
       const size_t start = std::exchange(offset, offset + room(part));
       const size_t row_bytes = part.columns * sizeof(Element);
       for (size_t r = 0; r < part.rows; ++r)
-        std::memcpy(staged + start + r * row_bytes, part[r].data(), row_bytes);
+        std::memcpy(staged + start + r * row_bytes, static_cast<const void*>(part[r].data()), row_bytes);
       return reinterpret_cast<const Element*>(arrived + start);
     };
     const std::tuple<const T*...> addresses{stage(parts)...};

@@ -1,7 +1,7 @@
 // One target's table of kernels. ../targets.cmake compiles this file once for each target.
-#include "../targets.h"
 #include "attend.h"
 #include "multiply.h"
+#include "targets.h"
 
 namespace attn_run::ATTN_RUN_TARGET {
 

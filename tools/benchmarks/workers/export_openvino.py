@@ -13,7 +13,7 @@ from optimum.intel import OVModelForCausalLM, OVWeightQuantizationConfig
 
 from benchmarks.files import making
 
-COMPRESSION = {
+COMPRESSION: dict[str, dict[str, object]] = {
     "q8": {"bits": 8},
     # The usual groups of 128 do not divide SmolLM2's width, whose weights would then stay uncompressed.
     "q4": {"bits": 4, "group_size": 128, "group_size_fallback": "adjust"},
