@@ -2,6 +2,7 @@ find_package(Catch2 REQUIRED)
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(test_support STATIC ${support_sources})
+set_source_files_properties(support/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)  # libFuzzer has its own.
 target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(test_support PUBLIC attn_run_base Catch2::Catch2)
 target_compile_definitions(test_support PRIVATE ATTN_RUN_SOURCE_DIR="${PROJECT_SOURCE_DIR}")

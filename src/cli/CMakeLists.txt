@@ -8,7 +8,11 @@ target_compile_definitions(attn-run PRIVATE ATTN_RUN_VERSION="${PROJECT_VERSION}
                            ATTN_RUN_DESCRIPTION="${PROJECT_DESCRIPTION}"
                            ATTN_RUN_DATA_FROM_PROGRAM="${data_from_program}")
 # Nothing here is hot, and this halves the time to compile it.
-target_compile_options(attn-run PRIVATE $<IF:$<BOOL:${ATTN_RUN_SANITIZE}>,-O0,-O1>)
+if(ATTN_RUN_SANITIZE)
+  target_compile_options(attn-run PRIVATE -O0)
+else()
+  target_compile_options(attn-run PRIVATE -O1)
+endif()
 
 # The default model. The program looks for it beside itself, then in the data folder.
 set(bundled_model ${PROJECT_SOURCE_DIR}/models/tiny.bin)

@@ -12,7 +12,7 @@
 namespace attn_run {
 namespace {
 
-constexpr std::string_view magic = "GGUF";
+constexpr std::string_view gguf_magic = "GGUF";
 constexpr uint64_t max_records = 1 << 16;  // of keys, and of tensors
 constexpr uint32_t max_gguf_dimensions = 4;
 
@@ -196,7 +196,7 @@ void place_tensors(Gguf& gguf, std::vector<Record> records, size_t header_end) {
 
 void read_header(Gguf& gguf) {
   Cursor cursor(gguf.file.bytes());
-  cursor.take(magic.size());
+  cursor.take(gguf_magic.size());
   check_version(cursor.read<uint32_t>());
   const auto tensor_count = cursor.read<uint64_t>();
   const auto key_count = cursor.read<uint64_t>();
@@ -255,7 +255,7 @@ template std::optional<std::vector<bool>> Gguf::find_array(std::string_view) con
 template std::optional<std::vector<std::string_view>> Gguf::find_array(std::string_view) const;
 
 bool is_gguf(Bytes file) {
-  return file.size() >= magic.size() && std::memcmp(file.data(), magic.data(), magic.size()) == 0;
+  return file.size() >= gguf_magic.size() && std::memcmp(file.data(), gguf_magic.data(), gguf_magic.size()) == 0;
 }
 
 Gguf open_gguf(const std::filesystem::path& path) {
