@@ -21,7 +21,7 @@ struct Recipe {
 constexpr Recipe q8_recipe{PanelFormat::q8, 24, 0.003};
 constexpr Recipe q4_recipe{PanelFormat::q4, 108, 0.1};
 
-constexpr size_t text_length = Decoder::max_rows / 2;
+constexpr size_t text_length = 192;
 constexpr size_t triage_texts = 6;
 constexpr size_t held_out_texts = 12;
 
@@ -46,28 +46,36 @@ TensorStore quantize_parts(const Weights& exact, Parts parts, Texts texts, Panel
 Conversion quantize_model(const Model& original, const Recipe& recipe, const Compute& compute,
                           const Progress& progress) {
   const Weights& exact = original.weights;
-  const size_t length = std::min(text_length, exact.config.context);
-  if (length < 2) fail("a model with a context of one token cannot be calibrated");
-  const size_t count = recipe.calibration_texts + held_out_texts;
-  const std::vector<TokenId> tokens = sample_text(original, compute, count, length, progress);
-  const Texts texts{tokens.data(), count, length};
+  // Positions that are added to the residual must all be seen, or error feedback piles errors on the unseen
+  // ones. So for such a model, the sampled texts are joined into rows that fill its context.
+  const size_t sampled_length = std::min(text_length, exact.config.context);
+  const size_t length = exact.config.positions == Positions::rotary
+                            ? sampled_length
+                            : std::min(exact.config.context, recipe.calibration_texts * text_length);
+  const auto rows_for = [&](size_t texts) { return divide_up(texts * text_length, length); };
+  const Range calibration{0, rows_for(recipe.calibration_texts)};
+  const Range held_out{calibration.end, calibration.end + rows_for(held_out_texts)};
+  const std::vector<TokenId> tokens = sample_text(
+      original, compute, divide_up(held_out.end * length, sampled_length), sampled_length, progress);
+  const Texts texts{tokens.data(), held_out.end, length};
 
   const std::vector<std::vector<Part>> kinds = parts_by_kind(exact);
   std::vector<Part> all;
   for (const std::vector<Part>& kind : kinds) all.insert(all.end(), kind.begin(), kind.end());
-  const TensorStore quantized = quantize_parts(exact, all, texts.slice({0, recipe.calibration_texts}),
-                                               recipe.format, compute, progress);
+  const TensorStore quantized =
+      quantize_parts(exact, all, texts.slice(calibration), recipe.format, compute, progress);
   const auto compare = [&](Parts chosen, Range rows, const Progress& report) {
     return score_text(assemble(exact, quantized, chosen), &exact,
                       {texts[rows.begin].data(), rows.size() * length}, {length, length},
                       {.compute = compute}, report);
   };
 
-  const Range held_out{recipe.calibration_texts, count};
   std::vector<Part> chosen = all;
   TextScore score = compare(chosen, held_out, progress);
   if (score.kl > recipe.most_kl) {
-    const auto harm = [&](Parts parts) { return compare(parts, {0, triage_texts}, no_progress).kl; };
+    const auto harm = [&](Parts parts) {
+      return compare(parts, {0, rows_for(triage_texts)}, no_progress).kl;
+    };
     chosen = triage(kinds, recipe.most_kl, harm, progress);
     score = compare(chosen, held_out, progress);
   }

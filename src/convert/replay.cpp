@@ -6,7 +6,8 @@
 namespace attn_run {
 namespace {
 
-size_t texts_per_step(Texts texts) { return Decoder::max_rows / texts.columns; }
+// The most that one step can touch.
+size_t texts_per_step(Texts texts) { return divide_up(Decoder::max_rows, texts.columns) + 1; }
 size_t pages_per_text(Texts texts) { return divide_up(texts.columns, page_size); }
 
 }  // namespace
@@ -28,13 +29,12 @@ Replay::Replay(const Weights& weights, const Compute& compute, Texts texts)
 void Replay::run(size_t layer) {
   layer_ = layer;
   std::vector<Row> rows;
-  for (size_t text = 0; text < texts_.rows; ++text) {
-    const size_t slot = text % texts_per_step(texts_);
-    for (size_t position = 0; position < texts_.columns; ++position) {
-      rows.push_back({static_cast<uint32_t>(text), static_cast<uint32_t>(position), texts_[text][position],
-                      layer + 1 == layers_, &pages_[slot * pages_per_text(texts_)]});
-    }
-    if (slot + 1 < texts_per_step(texts_) && text + 1 < texts_.rows) continue;
+  for (size_t index = 0; index < residual_.rows; ++index) {
+    const size_t text = index / texts_.columns;
+    const size_t position = index % texts_.columns;
+    rows.push_back({static_cast<uint32_t>(text), static_cast<uint32_t>(position), texts_[text][position],
+                    layer + 1 == layers_, &pages_[text % texts_per_step(texts_) * pages_per_text(texts_)]});
+    if (rows.size() < Decoder::max_rows && index + 1 < residual_.rows) continue;
     // This layer's result shows at the start of the next.
     decoder_.run({rows, this, {layer, layer + 2}});
     rows.clear();

@@ -2,7 +2,7 @@
 
 import pytest
 
-from checkpoints import GPT2, SMOLLM2_135M
+from checkpoints import DISTILGPT2, GPT2, SMOLLM2_135M
 
 
 @pytest.fixture(scope="module")
@@ -32,3 +32,11 @@ def test_q8_stays_close_to_the_exact_model(attn_run, data, tmp_path, name):
     windows = ["--text-file", data / "wiki.test.raw", "--window", 512, "--max-windows", 8]
     result = attn_run.json("score", "-m", converted, *windows, "--reference", name)
     assert 0 < result["kl"] <= 0.003
+
+
+def test_q4_holds_to_the_end_of_a_table_of_positions(attn_run, data, tmp_path):
+    converted = tmp_path / "m.bin"
+    attn_run("convert", "-m", DISTILGPT2, "--precision", "q4", "--output", converted)
+    windows = ["--text-file", data / "wiki.test.raw", "--window", 1024, "--max-windows", 2]
+    result = attn_run.json("score", "-m", converted, *windows, "--reference", DISTILGPT2)
+    assert 0 < result["kl_second_half"] <= 0.07
