@@ -1,3 +1,4 @@
+#include <cctype>
 #include <nlohmann/json.hpp>
 
 #include "attn_run/base/error.h"
@@ -31,8 +32,18 @@ std::string joined_parts(const Json& parts) {
   return text;
 }
 
+// Templates compare roles to the letter, and many pass over one that they do not know.
+std::string usual_spelling(const std::string& role) {
+  std::string folded;
+  for (const unsigned char letter : role) {
+    if (letter != ' ') folded += static_cast<char>(std::tolower(letter));
+  }
+  if (folded.empty()) fail("\"role\" is empty. Use system, user or assistant.");
+  return folded == "system" || folded == "user" || folded == "assistant" || folded == "tool" ? folded : role;
+}
+
 void check_message(Json& message) {
-  if (string_field(message, "role").empty()) fail("\"role\" is empty. Use system, user or assistant.");
+  message["role"] = usual_spelling(string_field(message, "role"));
   const auto content = message.find("content");
   const bool has_content = content != message.end() && !content->is_null();
   if (has_content && content->is_array()) {

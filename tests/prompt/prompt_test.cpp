@@ -170,3 +170,10 @@ TEST_CASE("a conversation of 20,000 turns is built, each turn as if alone") {
   };
   CHECK(size_of_turns(20'000) == size_of_turns(1) + 19'999 * (size_of_turns(2) - size_of_turns(1)));
 }
+
+TEST_CASE("a usual role is known in any letter case, and another stays as it is") {
+  const Messages list =
+      messages(R"([{"role": " User", "content": "a"}, {"role": "Narrator", "content": "b"}])");
+  CHECK((*list)[0]["role"] == "user");
+  CHECK((*list)[1]["role"] == "Narrator");
+}
