@@ -76,7 +76,7 @@ HWY_INLINE void for_each_q4(const std::byte* panel, size_t inputs, Visit visit) 
   constexpr size_t part_bytes = divide_up(group_bytes, Line::size);
   for (size_t first = 0; first < inputs; first += q4_group, panel += group_bytes) {
     for (size_t v = 0; v < Line::size; ++v) {
-      prefetch(panel + 4096 + v * part_bytes, part_bytes);
+      prefetch(panel + 8192 + v * part_bytes, part_bytes);
       visit(first, v * lanes, Q4Vectors(panel, v * lanes));
     }
   }
