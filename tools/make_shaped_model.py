@@ -59,7 +59,7 @@ def random_weights(config: Json) -> dict[str, torch.Tensor]:
 def main() -> None:
     if len(sys.argv) != 3 or sys.argv[1] not in SHAPES:
         sys.exit(f"{__doc__}\nshapes: {', '.join(SHAPES)}")
-    config = SHAPES[sys.argv[1]] | {"dtype": "bfloat16", "bos_token_id": 1, "eos_token_id": 2}
+    config: Json = SHAPES[sys.argv[1]] | {"dtype": "bfloat16", "bos_token_id": 1, "eos_token_id": 2}
     folder = Path(sys.argv[2])
     folder.mkdir(parents=True)
     (folder / "config.json").write_text(json.dumps(config, indent=2) + "\n")

@@ -4,10 +4,11 @@
 
 namespace attn_run::batch {
 
-void Answers::add(std::shared_ptr<const Plan> plan, uint64_t seed, size_t sample, const std::string& name) {
+void Answers::add(const std::shared_ptr<const Plan>& plan, uint64_t seed, size_t sample,
+                  const std::string& name) {
   const Watcher watcher =
       make_witness_ ? witnesses_.emplace_back(make_witness_(*plan, name))->watcher() : Watcher();
-  answers_.push_back(Answer::make(model_, std::move(plan), seed, sample, watcher));
+  answers_.push_back(Answer::make(model_, plan, seed, sample, watcher));
 }
 
 bool Answers::advance(Runner& runner) {

@@ -16,7 +16,7 @@ class Answers final : public Task {
       : model_(model), make_witness_(make_witness), present_(std::move(present)) {}
 
   // `name` is for its files.
-  void add(std::shared_ptr<const Plan> plan, uint64_t seed, size_t sample, const std::string& name);
+  void add(const std::shared_ptr<const Plan>& plan, uint64_t seed, size_t sample, const std::string& name);
 
   bool advance(Runner& runner) override;
   Json result() const override;

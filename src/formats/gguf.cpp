@@ -255,7 +255,8 @@ template std::optional<std::vector<bool>> Gguf::find_array(std::string_view) con
 template std::optional<std::vector<std::string_view>> Gguf::find_array(std::string_view) const;
 
 bool is_gguf(Bytes file) {
-  return file.size() >= gguf_magic.size() && std::memcmp(file.data(), gguf_magic.data(), gguf_magic.size()) == 0;
+  return file.size() >= gguf_magic.size() &&
+         std::memcmp(file.data(), gguf_magic.data(), gguf_magic.size()) == 0;
 }
 
 Gguf open_gguf(const std::filesystem::path& path) {
