@@ -62,6 +62,13 @@ const Item* ItemReader::peek() {
   return next_ ? &*next_ : nullptr;
 }
 
+bool ItemReader::await(const std::function<bool(const Tally&)>& go_on, const Tally& tally) {
+  for (; peek() == nullptr && !ended(); wait()) {
+    if (!go_on(tally)) return false;
+  }
+  return true;
+}
+
 Item ItemReader::take() { return *std::exchange(next_, std::nullopt); }
 
 bool ItemReader::ended() const { return !next_ && !source_ && (rows_.ended() || reached_limit()); }

@@ -20,6 +20,9 @@ class ItemReader {
   bool ended() const;
   void wait() { rows_.wait(); }
 
+  // Waits for the next item or the input's end. False if `go_on` says to stop first.
+  bool await(const std::function<bool(const Tally&)>& go_on, const Tally& tally);
+
   // Whether it ended at the limit, not at the end of the input.
   bool reached_limit() const { return limit_ && last_number_ >= *limit_; }
 

@@ -41,9 +41,7 @@ bool ResultFile::resume(ItemReader& items, const Checks& checks, Tally& tally,
                         const std::function<bool(const Tally&)>& go_on) {
   if (!is_regular_) return true;
   while (const std::optional<Line> line = read_line()) {
-    for (; items.peek() == nullptr && !items.ended(); items.wait()) {
-      if (!go_on(tally)) return false;
-    }
+    if (!items.await(go_on, tally)) return false;
     if (items.ended() && items.reached_limit()) return true;
     if (items.ended()) refuse(tally.kept + 1, "has no request in the input, which ends before it");
     verify(*line, *items.peek(), checks, tally);

@@ -107,9 +107,7 @@ Tally run(const Model& model, Workload& workload, const Options& options,
   Window window(workload, checks, tally);
   Runner runner(model.weights, runner_options);
   // The first row may show the settings to be wrong, and until then the old results must stay.
-  for (; options.overwrite && items.peek() == nullptr && !items.ended(); items.wait()) {
-    if (!options.go_on(tally)) return tally;
-  }
+  if (options.overwrite && !items.await(options.go_on, tally)) return tally;
   ResultFile file(options.output, options.overwrite);
   if (!file.resume(items, checks, tally, options.go_on)) return tally;
 
