@@ -14,7 +14,6 @@ if(ATTN_RUN_WERROR)
   list(APPEND flags -Werror)
 endif()
 if(ATTN_RUN_SANITIZE)
-  # Checked code takes several times as long to optimize.
   set(CMAKE_CXX_FLAGS_RELEASE "-Og -g1 -D_GLIBCXX_ASSERTIONS")
   list(APPEND flags -fsanitize=${ATTN_RUN_SANITIZE} -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${ATTN_RUN_SANITIZE})

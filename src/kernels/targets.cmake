@@ -11,7 +11,7 @@ function(attn_run_kernel_target name highway_target)
   target_compile_options(attn_run_${id} PRIVATE -fno-strict-aliasing
                          $<$<CXX_COMPILER_ID:GNU>:-fno-tree-pre>)
   if(ATTN_RUN_SANITIZE)
-    # Any more checks keep the sums out of registers, and make a model a hundred times slower.
+    # With any more checks, the tests that run a model take minutes.
     target_compile_options(attn_run_${id} PRIVATE -O2 -U_GLIBCXX_ASSERTIONS -fno-sanitize=undefined
                            -fno-sanitize-address-use-after-scope $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=fuzzer-no-link>)
   endif()

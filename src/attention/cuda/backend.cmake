@@ -44,7 +44,8 @@ add_custom_command(
   COMMENT "Compiling the CUDA kernels"
   COMMAND_EXPAND_LISTS VERBATIM)
 
-set_target_properties(attn_run_attention PROPERTIES UNITY_BUILD OFF)  # The image is C, and is compiled alone.
+# Inside a larger unit, GCC warns that device.cpp's Driver has members of types from an anonymous namespace.
+set_target_properties(attn_run_attention PROPERTIES UNITY_BUILD OFF)
 
 add_library(attn_run_cuda_headers INTERFACE)
 target_include_directories(attn_run_cuda_headers SYSTEM INTERFACE ${CUDAToolkit_INCLUDE_DIRS})
