@@ -31,7 +31,7 @@ std::string_view Generation::settled_text() const {
 
 const Result& Generation::result() const {
   check();
-  if (matcher_ && !(result_.stopped && matcher_->complete())) {
+  if (matcher_ && !(result_.stopped ? matcher_->complete() : plan_->request.partial_json)) {
     fail(
         "the JSON was cut short after {} tokens. Raise the most tokens (-n), or bound the schema with "
         "maxLength and maxItems.",

@@ -63,6 +63,12 @@ Watcher Recorder::watcher() {
   return {this, layers};
 }
 
+size_t Recorder::most_bytes() const {
+  size_t bytes = 0;
+  for (const Kept& kept : kept_) bytes += kept.keys.as().size() + kept.queries.as().size();
+  return bytes;
+}
+
 bool Recorder::wants(Site site, size_t layer) const {
   return (site == Site::q || site == Site::k) && !selection_.heads[layer].empty();
 }

@@ -44,6 +44,9 @@ class Recorder final : public Hook {
 
   Watcher watcher();
 
+  // The memory that it takes once the sequence has its most tokens.
+  size_t most_bytes() const;
+
   // Once all of `token_ids` have run. The map is valid while the recorder is.
   AttentionMap map(std::span<const TokenId> token_ids) const;
 
