@@ -3,6 +3,7 @@
 #include <charconv>
 
 #include "attn_run/base/error.h"
+#include "attn_run/base/exact_json.h"
 #include "attn_run/base/hash.h"
 
 namespace attn_run::batch {
@@ -42,7 +43,7 @@ Checks::Checks(const Workload& workload, const Options& options)
 std::string Checks::line_start(const Item& item) const {
   const Source& source = *item.source;
   const uint64_t request = random_bits(random_bits(source.hash, workload_.seed(source.row)), item.sample);
-  std::string start = workload_.identify(source).dump();
+  std::string start = dump_json(workload_.identify(source));
   start.pop_back();
   fmt::format_to(std::back_inserter(start), R"(,"check":"{:012x}-{}-{:08x}{:08x}")",
                  request >> (64 - 4 * request_width), model_, sums_.plain, sums_.weighted);
@@ -52,7 +53,7 @@ std::string Checks::line_start(const Item& item) const {
 std::string Checks::difference(std::string_view line, const Item& item) const {
   Json found;
   try {
-    found = parse_json(line);
+    found = parse_exact_json(line);
   } catch (const Error&) {
   }
   if (!found.contains("id") || !found.contains("check") || !found["check"].is_string() ||

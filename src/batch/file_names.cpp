@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "attn_run/base/error.h"
+#include "attn_run/base/exact_json.h"
 #include "attn_run/base/hash.h"
 #include "attn_run/base/utf8.h"
 
@@ -38,7 +39,7 @@ std::string folded(const std::string& name) {
 }  // namespace
 
 std::string FileNames::claim(const Json& id, uint64_t number) {
-  const std::string text = id.is_string() ? id.get<std::string>() : id.dump();
+  const std::string text = id.is_string() ? id.get<std::string>() : dump_json(id);
   const std::string name = cleaned(text);
   const std::string key = folded(name);
   // The JSON of "a.npy" would be the header of the array of "a".

@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "attn_run/base/error.h"
+#include "attn_run/base/exact_json.h"
 #include "attn_run/base/hash.h"
 #include "attn_run/base/utf8.h"
 
@@ -101,7 +102,7 @@ std::shared_ptr<Source> ItemReader::make_source(InputRow row) const {
   source->hash = row.hash;
   if (row.error.empty()) {
     if (const auto id = row.fields.find("id"); id != row.fields.end() && !id->is_null()) source->id = *id;
-    const std::string text = row.fields.dump();
+    const std::string text = dump_json(row.fields);
     source->hash = hash_text(text);
     source->bytes = text.size();
     source->results = workload_.result_count(row);
@@ -144,7 +145,7 @@ std::string split_line(const Item& item) {
     line["error"] = show_stray_bytes(source.row.error);
     line["hash"] = source.hash;
   }
-  return line.dump() + '\n';
+  return dump_json(line) + '\n';
 }
 
 std::string at_line(const Item& item, std::string_view cause) {

@@ -5,6 +5,7 @@
 #include <deque>
 
 #include "attn_run/base/error.h"
+#include "attn_run/base/exact_json.h"
 #include "result_file.h"
 
 namespace attn_run::batch {
@@ -79,7 +80,7 @@ class Window {
   }
 
   void end(Slot& slot, const Json& members) {
-    std::string rest = members.dump(-1, ' ', false, Json::error_handler_t::replace);
+    std::string rest = dump_json(members);
     rest.front() = ',';
     slot.line = checks_.line_start(slot.item) + rest + '\n';
     slot.task.reset();

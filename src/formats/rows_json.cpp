@@ -1,5 +1,6 @@
 // Finds where each JSON value ends. The content, not the file's name, says how they are laid out.
 #include "attn_run/base/error.h"
+#include "attn_run/base/exact_json.h"
 #include "rows_parser.h"
 
 namespace attn_run {
@@ -8,7 +9,7 @@ namespace {
 bool is_blank(char byte) { return blank_characters.find(byte) != std::string_view::npos; }
 
 Json parse_object(std::string_view text) {
-  Json value = parse_json(text);
+  Json value = parse_exact_json(text);
   if (!value.is_object()) fail("found {}, but a row must be a JSON object", excerpt(value));
   return value;
 }

@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "attn_run/base/error.h"
+#include "attn_run/base/exact_json.h"
 #include "attn_run/base/hash.h"
 #include "attn_run/base/utf8.h"
 
@@ -147,7 +148,7 @@ std::span<const RequestField> request_fields() { return fields; }
 bool set_field(Request& request, std::string_view name, const Json& member) {
   const auto* field = std::ranges::find(fields, name, &RequestField::name);
   if (field == fields.end()) return false;
-  if (!member.is_null()) in_context(name, [&] { field->set(request, member); });
+  if (!member.is_null()) in_context(name, [&] { field->set(request, with_rounded_numbers(member)); });
   return true;
 }
 

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "attn_run/base/error.h"
+#include "attn_run/base/exact_json.h"
 #include "operators.h"
 #include "print.h"
 
@@ -242,6 +243,7 @@ class Evaluator {
   Value convert(const Json& json, bool is_data) {
     const Workspace::Level level(workspace_);
     if (json.is_string()) return convert_string(json.get_ref<const std::string&>(), is_data);
+    if (const auto digits = long_number(json)) return Text{*digits};
     if (json.is_boolean()) return json.get<bool>();
     if (json.is_number_unsigned() &&
         json.get<int64_t>() < 0) {  // too large for our integers: keep its digits
