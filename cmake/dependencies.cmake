@@ -15,3 +15,8 @@ find_library(csv_library csv REQUIRED)
 find_path(csv_headers csv.h REQUIRED)
 add_library(libcsv UNKNOWN IMPORTED)
 set_target_properties(libcsv PROPERTIES IMPORTED_LOCATION ${csv_library} INTERFACE_INCLUDE_DIRECTORIES ${csv_headers})
+
+find_library(edit_library edit REQUIRED)
+find_path(edit_headers histedit.h REQUIRED)
+add_library(libedit UNKNOWN IMPORTED)
+set_target_properties(libedit PROPERTIES IMPORTED_LOCATION ${edit_library} INTERFACE_INCLUDE_DIRECTORIES ${edit_headers})

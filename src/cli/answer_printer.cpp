@@ -28,6 +28,11 @@ void AnswerPrinter::finish(const Answer& answer) {
                asked ? "raise -n for more" : "the model's context is full");
 }
 
+std::string_view AnswerPrinter::break_off(const Answer& answer) {
+  if (printed_ > 0) print("\n");
+  return answer.settled_text().substr(0, std::exchange(printed_, 0));
+}
+
 void AnswerPrinter::report_stats() const {
   const auto report = [](std::string_view name, size_t tokens, double seconds) {
     stats().info("{}  {:.3f} s, {} tokens, {:.1f} tokens/s", name, seconds, with_commas(tokens),

@@ -16,6 +16,8 @@ class AnswerPrinter {
   void follow(const Answer& answer);
   // Once it is done. An Error if it failed.
   void finish(const Answer& answer);
+  // In place of that, if it is stopped. Returns the text that was printed.
+  std::string_view break_off(const Answer& answer);
 
   // Of all the answers so far.
   void report_stats() const;

@@ -1,132 +1,111 @@
 #include "conversation.h"
 
+#include <cstdio>
 #include <iostream>
-#include <nlohmann/json.hpp>
 
 #include "attn_run/base/error.h"
 #include "attn_run/base/utf8.h"
+#include "chat.h"
+#include "line_editor.h"
 #include "request_options.h"
 
 namespace attn_run {
 namespace {
 
-// The turns so far: messages for a chat model, and else one running text.
-class History {
- public:
-  explicit History(bool is_chat) : is_chat_(is_chat) {}
-  explicit History(const Messages& messages) : is_chat_(true), messages_(*messages) {}
+constexpr const char* conversation_help = R"(/clear     forget the conversation
+/exit      end it, as Ctrl-D does
+/help      show this
+Enter      send the turn. A paste is one turn, however many lines it has
+Alt-Enter  start another line of the same turn
+Up, Down   recall earlier turns; Ctrl-R searches them
+Ctrl-C     stop the answer, or discard what you have typed
+)";
 
-  void add(std::string_view role, const std::string& text) {
-    messages_.push_back({{"role", role}, {"content", text}});
-  }
+// Such as "/quit", which is more likely meant for us than for the model.
+bool looks_like_command(std::string_view text) {
+  return text.size() > 1 && text[0] == '/' &&
+         text.find_first_not_of("abcdefghijklmnopqrstuvwxyz?", 1) == std::string_view::npos;
+}
 
-  bool awaits_answer() const { return !messages_.empty() && messages_.back()["role"] == "user"; }
-
-  decltype(PromptSpec::content) prompt() const {
-    if (is_chat_) return parse_messages(messages_);
-    std::string text;
-    for (const Json& message : messages_) {
-      if (!text.empty() && message["role"] == "user") text += '\n';
-      text += message["content"].get_ref<const std::string&>();
-    }
-    return text;
-  }
-
- private:
-  bool is_chat_;
-  Json messages_ = Json::array();
-};
-
-// One runner serves every turn, so its cache spares the turns before.
-class Conversation {
- public:
-  Conversation(const Engine& engine, Request request, AnswerPrinter::Form form)
-      : model_(engine.model),
-        planner_(model_),
-        options_(engine.options),
-        runner_(std::in_place, model_.weights, options_),
-        request_(std::move(request)),
-        form_(form),
-        history_(blank()) {}
-
-  void open(const decltype(PromptSpec::content)& content) {
-    if (std::holds_alternative<std::vector<TokenId>>(content))
-      fail_usage("a conversation cannot start from ids");
-    if (const auto* text = std::get_if<std::string>(&content)) history_.add("user", *text);
-    if (const auto* messages = std::get_if<Messages>(&content)) history_ = History(*messages);
-    if (history_.awaits_answer()) history_.add("assistant", answer(history_));
-  }
-
-  // A turn that fails leaves no trace.
-  void say(const std::string& line) {
-    check_utf8(line);
-    History longer = history_;
-    longer.add("user", line);
-    longer.add("assistant", answer(longer));
-    history_ = std::move(longer);
-  }
-
-  void clear() { history_ = blank(); }
-
- private:
-  History blank() const {
-    return History(!model_.prompts.format().chat_template.empty() && !request_.prompt.raw);
-  }
-
-  std::string answer(const History& history) {
-    request_.prompt.content = history.prompt();
-    AnswerPrinter printer(form_);
-    const auto plan = planner_.plan(request_);
-    if (std::exchange(is_first_answer_, false)) warn_of_idle_filter(*plan);
-    // A step that fails leaves its job in the runner.
-    if (runner_->unfinished() > 0) runner_.emplace(model_.weights, options_);
-    const auto reply = Answer::make(model_, plan, request_.seed.value_or(0), 0);
-    while (!reply->advance(*runner_)) {
-      runner_->step();
-      printer.follow(*reply);
-    }
-    printer.finish(*reply);
-    printer.report_stats();
-    return reply->result().text;
-  }
-
-  const Model& model_;
-  Planner planner_;
-  RunnerOptions options_;
-  std::optional<Runner> runner_;
-  Request request_;
-  AnswerPrinter::Form form_;
-  History history_;
-  bool is_first_answer_ = true;
-};
-
-// The next line that is not empty.
-std::optional<std::string> read_line(bool invite) {
+std::optional<std::string> read_piped_line() {
   std::string line;
-  while (line.empty()) {
-    if (invite) std::cerr << "> ";
-    if (!std::getline(std::cin, line)) return std::nullopt;
-    if (line.ends_with('\r')) line.pop_back();
-  }
+  if (!std::getline(std::cin, line)) return std::nullopt;
+  if (line.ends_with('\r')) line.pop_back();
   return std::string(without_bom(line));
 }
+
+class Conversation {
+ public:
+  Conversation(const Engine& engine, const Request& request, AnswerPrinter::Form form)
+      : chat_(engine, request), form_(form) {
+    if (is_terminal(Stream::in)) editor_.emplace();
+  }
+
+  void hold() {
+    if (editor_) spdlog::info("type a message and press Enter. /help lists the keys, and /exit ends.");
+    if (auto turn = chat_.opening_turn()) answer(std::move(*turn));
+    while (const auto text = editor_ ? editor_->read() : read_piped_line()) {
+      try {
+        if (!text->empty() && !obey(*text)) return;
+      } catch (const Error& error) {
+        if (!editor_) throw;
+        spdlog::error("{}\nThat turn is left out of the conversation.", error.what());
+      }
+    }
+  }
+
+ private:
+  // Returns whether the conversation goes on.
+  bool obey(const std::string& text) {
+    const std::string command = text.substr(0, text.find_last_not_of(' ') + 1);
+    if (command == "/exit") return false;
+    if (command == "/clear") {
+      chat_.clear();
+      if (editor_) spdlog::info("the conversation starts over");
+    } else if (command == "/help") {
+      std::fputs(conversation_help, stderr);
+    } else if (editor_ && looks_like_command(command)) {
+      spdlog::warn("the commands are /clear, /exit and /help. To send {} itself, put a space first.",
+                   command);
+    } else {
+      answer(chat_.next_turn(text));
+    }
+    return true;
+  }
+
+  void answer(Chat::Turn turn) {
+    const Answer& reply = *turn.answer;
+    if (std::exchange(is_first_answer_, false)) warn_of_idle_filter(reply.plan());
+    if (turn.dropped > 0) {
+      spdlog::warn("the model's context is full: dropped the oldest {}",
+                   turn.dropped == 1 ? "turn" : fmt::format("{} turns", with_commas(turn.dropped)));
+    }
+    AnswerPrinter printer(form_);
+    const bool done = chat_.run(turn, [&] {
+      printer.follow(reply);
+      return !editor_ || !editor_->interrupted();
+    });
+    if (done) {
+      printer.finish(reply);
+      printer.report_stats();
+      return chat_.remember(std::move(turn), reply.result().text);
+    }
+    // The model remembers what the user has seen.
+    const std::string seen(printer.break_off(reply));
+    spdlog::info("stopped{}", seen.empty() ? "; that turn is left out of the conversation" : "");
+    if (!seen.empty()) chat_.remember(std::move(turn), seen);
+  }
+
+  Chat chat_;
+  AnswerPrinter::Form form_;
+  std::optional<LineEditor> editor_;  // if a person is typing
+  bool is_first_answer_ = true;
+};
 
 }  // namespace
 
 void converse(const Engine& engine, const Request& request, AnswerPrinter::Form form) {
-  Conversation conversation(engine, request, form);
-  const bool with_person = is_terminal(Stream::in);
-  if (with_person)
-    spdlog::info("type a line and press Enter. /clear forgets the conversation, and Ctrl-D ends it.");
-  conversation.open(request.prompt.content);
-  while (const auto line = read_line(with_person)) {
-    try {
-      *line == "/clear" ? conversation.clear() : conversation.say(*line);
-    } catch (const Error& error) {
-      if (!with_person) throw;
-      spdlog::error("{}\nTry again, or start over with /clear.", error.what());
-    }
-  }
+  Conversation(engine, request, form).hold();
 }
 
 }  // namespace attn_run

@@ -5,8 +5,8 @@
 
 namespace attn_run {
 
-// Answers each line of stdin in the light of those before it, until the input ends. The request's prompt, if
-// it has one, opens the conversation.
+// Answers each turn, typed at a terminal or piped in as a line, in the light of those before it. The
+// request's prompt, if it has one, opens the conversation.
 void converse(const Engine& engine, const Request& request, AnswerPrinter::Form form);
 
 }  // namespace attn_run

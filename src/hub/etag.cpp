@@ -8,14 +8,14 @@
 #include <vector>
 
 #include "attn_run/base/descriptor.h"
-#include "shared_library.h"
+#include "attn_run/base/shared_library.h"
 #include "text.h"
 
 namespace attn_run::hub {
 namespace {
 
 struct Crypto {
-  SharedLibrary library{ATTN_RUN_CRYPTO_SONAME};
+  SharedLibrary library{ATTN_RUN_CRYPTO_SONAME, "downloading"};
   decltype(&EVP_MD_CTX_new) create = library.find("EVP_MD_CTX_new");
   decltype(&EVP_MD_CTX_free) destroy = library.find("EVP_MD_CTX_free");
   decltype(&EVP_sha1) sha1 = library.find("EVP_sha1");

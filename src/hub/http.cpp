@@ -5,7 +5,7 @@
 #include <array>
 #include <exception>
 
-#include "shared_library.h"
+#include "attn_run/base/shared_library.h"
 #include "text.h"
 
 namespace attn_run::hub {
@@ -52,7 +52,7 @@ size_t on_body(char* data, size_t /*one*/, size_t size, Exchange* exchange) {
 }  // namespace
 
 struct HttpClient::Curl {
-  SharedLibrary library{ATTN_RUN_CURL_SONAME};
+  SharedLibrary library{ATTN_RUN_CURL_SONAME, "downloading"};
   decltype(&curl_easy_init) create = library.find("curl_easy_init");
   decltype(&curl_easy_cleanup) destroy = library.find("curl_easy_cleanup");
   decltype(&curl_easy_setopt) set_option = library.find("curl_easy_setopt");

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <dlfcn.h>
+
+#include "attn_run/base/error.h"
+
+namespace attn_run {
+
+// A library that is loaded when it is first needed, and then stays. A linked one would be loaded at every
+// start of the program; each user of this class says how long that takes.
+class SharedLibrary {
+ public:
+  // Converts to the function pointer that it initializes.
+  struct Symbol {
+    void* address;
+
+    template <class Function>
+    operator Function*() const {
+      return reinterpret_cast<Function*>(address);
+    }
+  };
+
+  // `purpose` is what needs it, for errors.
+  SharedLibrary(const char* soname, const char* purpose)
+      : purpose_(purpose), handle_(dlopen(soname, RTLD_NOW | RTLD_LOCAL)) {
+    if (handle_ == nullptr) fail("{} needs {}. Install it.\n{}", purpose, soname, dlerror());
+  }
+
+  Symbol find(const char* name) const {
+    void* address = dlsym(handle_, name);
+    if (address == nullptr) fail("{} needs a newer library: {}", purpose_, dlerror());
+    return {address};
+  }
+
+ private:
+  const char* purpose_;
+  void* handle_;
+};
+
+}  // namespace attn_run
