@@ -28,6 +28,16 @@ Kind kind_of(const Json& fields) {
   fail("expected the fields prompt and continuation, prompt and choices, or text");
 }
 
+std::vector<std::string> endings_of(Kind kind, const Json& fields) {
+  if (kind == Kind::continuation) return {text_field(fields, "continuation")};
+  const Json& list = fields["choices"];
+  if (!list.is_array()) fail(R"(choices: expected a list like [" yes", " no"], but found {})", excerpt(list));
+  if (list.empty()) fail("choices: the list is empty");
+  Request request;
+  set_field(request, "choices", list);
+  return request.choices;
+}
+
 class ScoreTask final : public Task {
  public:
   ScoreTask(Kind kind, Json meta) : kind_(kind), meta_(std::move(meta)) {}
@@ -49,8 +59,9 @@ class ScoreTask final : public Task {
     Json members;
     const Scoring& first = scorings_.front();
     if (kind_ == Kind::choices) {
-      for (const Scoring& scoring : scorings_) members["choice_logprobs"].push_back(scoring.logprob());
-      members["best"] = std::ranges::max_element(scorings_, {}, &Scoring::logprob) - scorings_.begin();
+      const std::vector<double> logprobs = choice_logprobs(scorings_);
+      members["choice_logprobs"] = logprobs;
+      members["best"] = std::ranges::max_element(logprobs) - logprobs.begin();
     } else {
       members = {{"logprob", first.logprob()}, {"logprobs", first.logprobs()}};
     }
@@ -99,43 +110,26 @@ class ScoreWorkload final : public Workload {
     auto task = std::make_unique<ScoreTask>(kind, meta_.of(fields, [&](const std::string& name) {
       return std::ranges::count(fields_of(kind), name) > 0;
     }));
-    const std::string& text = text_field(fields, fields_of(kind).front());
-    std::vector<TokenId> start = encode(text);
+    const PromptSpec spec{.content = text_field(fields, fields_of(kind).front()), .raw = true, .bos = bos_};
     if (kind == Kind::text) {
-      if (start.size() < 2)
+      std::vector<TokenId> tokens = model_.prompts.build(spec).ids;
+      if (tokens.size() < 2)
         fail("the text has one token, and scoring starts at the second. Add --bos, or more text.");
-      check_fits(model_.config(), "the text", start.size());
-      task->add(std::move(start), 1);
+      check_fits(model_.config(), "the text", tokens.size());
+      task->add(std::move(tokens), 1);
       return task;
     }
-    Request request;
-    if (kind == Kind::choices) set_field(request, "choices", fields["choices"]);
-    if (kind == Kind::continuation) request.choices = {text_field(fields, "continuation")};
-    if (request.choices.empty()) fail("choices: the list is empty");
-    for (const std::string& ending : request.choices) task->add(join(text, start, ending), start.size());
+    const Continuations split = model_.prompts.continue_with(spec, endings_of(kind, fields));
+    for (const std::vector<TokenId>& ending : split.endings) {
+      std::vector<TokenId> tokens = split.prompt.ids;
+      tokens.insert(tokens.end(), ending.begin(), ending.end());
+      check_fits(model_.config(), "the prompt with its continuation", tokens.size());
+      task->add(std::move(tokens), split.prompt.ids.size());
+    }
     return task;
   }
 
  private:
-  std::vector<TokenId> encode(const std::string& text) const {
-    return model_.prompts.build({.content = text, .raw = true, .bos = bos_}).ids;
-  }
-
-  // As the whole text would be split, unless a token would then span the seam.
-  std::vector<TokenId> join(const std::string& text, const std::vector<TokenId>& start,
-                            const std::string& ending) const {
-    std::vector<TokenId> tokens = encode(text + ending);
-    if (common_prefix(tokens, start) < start.size()) {
-      const std::vector<TokenId> rest = model_.tokenizer.encode_continuation(ending);
-      tokens = start;
-      tokens.insert(tokens.end(), rest.begin(), rest.end());
-    }
-    if (tokens.size() == start.size() || std::ranges::max(tokens) >= model_.config().vocabulary)
-      fail("the model has no tokens for the continuation {}", excerpt(ending));
-    check_fits(model_.config(), "the prompt with its continuation", tokens.size());
-    return tokens;
-  }
-
   const Model& model_;
   std::optional<bool> bos_;
   Meta meta_;

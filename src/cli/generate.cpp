@@ -12,6 +12,14 @@
 namespace attn_run {
 namespace {
 
+// As from -p "$UNSET". The template's own text would hide it, and the model would answer nothing in
+// particular.
+void refuse_empty_turn(const Plan& plan) {
+  const auto* text = std::get_if<std::string>(&plan.request.prompt.content);
+  if (plan.prompt.is_chat && text != nullptr && text->empty() && !plan.request.prompt.system)
+    fail_usage("the prompt is empty. Give some text, or use --raw --bos to start from nothing.");
+}
+
 class Generate final : public Command {
  public:
   void declare(Options& options) override {
@@ -31,7 +39,7 @@ class Generate final : public Command {
   int run() override {
     Request request = request_.request();
     check(request);
-    if (!interactive_ || prompt_.given()) request.prompt.content = prompt_.read();
+    if (!interactive_ || prompt_.given()) prompt_.read_into(request.prompt);
     if (request_.drew_seed() && !json_) spdlog::info("the seed is {}", request.seed.value_or(0));
     const Engine engine = model_.load();
     interactive_ ? converse(engine, request, form()) : write_samples(engine, std::move(request));
@@ -93,6 +101,7 @@ class Generate final : public Command {
   // Samples run together, and are printed in order.
   void write_samples(const Engine& engine, Request request) const {
     const auto plan = Planner(engine.model).plan(std::move(request));
+    refuse_empty_turn(*plan);
     warn_of_idle_filter(*plan);
     if (dumps_.wanted()) check_dump_targets(engine, *plan);
 

@@ -11,17 +11,34 @@ namespace {
 
 constexpr std::array<std::string_view, 4> text_fields{"prompt", "text", "prompt_ids", "messages"};
 
-// The first of a row's text_fields that is not empty.
-decltype(PromptSpec::content) row_content(const Json& row) {
+// A row's messages, with what goes with them. In a table, a cell holds a list as JSON.
+Json row_conversation(const Json& row) {
+  Json conversation;
+  for (const std::string_view key : conversation_keys) {
+    const auto field = row.find(key);
+    if (field == row.end() || *field == "") continue;
+    conversation[key] =
+        field->is_string() && key != "system" ? parse_json(field->get<std::string>()) : *field;
+  }
+  return conversation;
+}
+
+// From the first of a row's text_fields that is not empty.
+PromptSpec row_prompt(const Json& row) {
   for (const std::string_view name : text_fields) {
     const auto field = row.find(name);
     if (field == row.end() || field->is_null() || *field == "") continue;
-    return in_context(name, [&]() -> decltype(PromptSpec::content) {
-      if (name == "prompt_ids") return parse_token_ids(*field);
-      if (name == "messages")
-        return parse_messages(field->is_string() ? parse_json(field->get<std::string>()) : *field);
-      if (!field->is_string()) fail("expected text, but found {}", excerpt(*field));
-      return field->get<std::string>();
+    return in_context(name, [&] {
+      PromptSpec spec;
+      if (name == "messages") {
+        set_conversation(spec, row_conversation(row));
+      } else if (name == "prompt_ids") {
+        spec.content = parse_token_ids(*field);
+      } else {
+        if (!field->is_string()) fail("expected text, but found {}", excerpt(*field));
+        spec.content = field->get<std::string>();
+      }
+      return spec;
     });
   }
   fail("there is no text. A row needs one of {}.", fmt::join(text_fields, ", "));
@@ -66,18 +83,20 @@ class Heads final : public Command {
  private:
   std::vector<std::vector<TokenId>> read_texts(const Model& model) const {
     std::vector<std::vector<TokenId>> texts;
-    const auto add = [&](const decltype(PromptSpec::content)& content) {
-      texts.push_back(
-          model.prompts.build({.content = content, .raw = !holds_alternative<Messages>(content), .bos = bos_})
-              .ids);
+    const auto add = [&](PromptSpec spec) {
+      spec.raw = !holds_alternative<Messages>(spec.content);
+      spec.bos = bos_;
+      texts.push_back(model.prompts.build(spec).ids);
       check_fits(model.config(), "the text", texts.back().size());
     };
     if (prompt_.given()) {
-      add(prompt_.read());
+      PromptSpec spec;
+      prompt_.read_into(spec);
+      add(std::move(spec));
     } else {
       RowOptions options;
       for (const std::string_view name : text_fields) options.needed.push_back({std::string(name)});
-      files_.read_rows(options, [&](const Json& row) { add(row_content(row)); });
+      files_.read_rows(options, [&](const Json& row) { add(row_prompt(row)); });
     }
     return texts;
   }

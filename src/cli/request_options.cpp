@@ -6,6 +6,7 @@
 #include "attn_run/base/error.h"
 #include "attn_run/base/input_file.h"
 #include "attn_run/base/utf8.h"
+#include "attn_run/jinja/template.h"
 #include "command.h"
 #include "terminal.h"
 
@@ -26,29 +27,40 @@ void PromptSource::declare_ids(Options& options) {
 }
 
 void PromptSource::declare_messages(Options& options) {
-  options.text("--messages", "FILE", R"(A conversation, as a JSON list of {"role", "content"})", messages_);
+  options.text("--messages", "FILE",
+               R"(A JSON list of {"role", "content"}, or {"messages", "system", "tools"})", messages_);
+}
+
+std::string PromptSource::read_file(const std::string& path) const {
+  const std::string content = read_text(path, max_request_bytes);
+  return reading_ == Reading::exact ? content : jinja::with_plain_newlines(content);
 }
 
 std::optional<std::string> PromptSource::text() const {
   if (!file_) return text_;
-  const std::string content = read_text(*file_, max_request_bytes);
+  const std::string content = read_file(*file_);
+  if (reading_ == Reading::prompt && content.find_first_not_of(" \t\n") == std::string::npos)
+    fail("{} is empty, but should hold the prompt. Was it saved?", input_name(*file_));
   return text_ ? *text_ + "\n\n" + content : content;
 }
 
-decltype(PromptSpec::content) PromptSource::read() const {
+void PromptSource::read_into(PromptSpec& spec) const {
   if ((text_ || file_ ? 1 : 0) + (ids_ ? 1 : 0) + (messages_ ? 1 : 0) > 1) {
     fail_usage("there is more than one prompt. Give text (-p, -f), or --prompt-ids, or --messages.");
   }
-  if (ids_) return *ids_;
-  if (messages_) {
+  if (ids_) {
+    spec.content = *ids_;
+  } else if (messages_) {
     const std::string conversation = read_text(*messages_, max_request_bytes);
-    return in_context(input_name(*messages_), [&] { return parse_messages(parse_json(conversation)); });
+    in_context(input_name(*messages_), [&] { set_conversation(spec, parse_json(conversation)); });
+  } else if (const auto content = text()) {
+    spec.content = *content;
+  } else {
+    if (is_terminal(Stream::in)) throw NeedsHelp();
+    std::string piped = read_file("-");
+    if (piped.empty()) fail_usage("there is no prompt. Give one with -p TEXT, -f FILE or on stdin.");
+    spec.content = std::move(piped);
   }
-  if (const auto content = text()) return *content;
-  if (is_terminal(Stream::in)) throw NeedsHelp();
-  std::string piped = read_text("-", max_request_bytes);
-  if (piped.empty()) fail_usage("there is no prompt. Give one with -p TEXT, -f FILE or on stdin.");
-  return piped;
 }
 
 std::vector<std::filesystem::path> PromptSource::files() const {

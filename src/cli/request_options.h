@@ -10,6 +10,12 @@ namespace attn_run {
 // Where a prompt comes from.
 class PromptSource {
  public:
+  // How a file or stdin is read. A prompt has LF for every line ending, and loses the final one that editors
+  // and echo add, as a Jinja template does. A text to measure is taken exactly.
+  enum class Reading { prompt, exact };
+
+  explicit PromptSource(Reading reading = Reading::prompt) : reading_(reading) {}
+
   // -p and -f.
   void declare_text(Options& options, std::string_view help);
   void declare_ids(Options& options);
@@ -20,12 +26,16 @@ class PromptSource {
   // That of -p and -f, joined by a blank line.
   std::optional<std::string> text() const;
 
-  // From whichever option was given, or else from piped stdin.
-  decltype(PromptSpec::content) read() const;
+  // From whichever option was given, or else from piped stdin. Sets the content of `spec`, and whatever
+  // else a file of messages holds.
+  void read_into(PromptSpec& spec) const;
 
   std::vector<std::filesystem::path> files() const;
 
  private:
+  std::string read_file(const std::string& path) const;
+
+  Reading reading_;
   std::optional<std::string> text_;
   std::optional<std::string> file_;
   std::optional<std::vector<TokenId>> ids_;

@@ -26,7 +26,7 @@ class Tokenize final : public Command {
 
   int run() override {
     if (decode_ && prompt_.given()) fail_usage("--decode takes ids alone, and no text");
-    if (!decode_) spec_.content = prompt_.read();
+    if (!decode_) prompt_.read_into(spec_);
     const ModelText model = load_model_text(model_.name(), model_.load_options());
     decode_ ? decode(model.tokenizer, *decode_) : encode(model);
     return 0;
@@ -58,7 +58,7 @@ class Tokenize final : public Command {
   }
 
   ModelOptions model_;
-  PromptSource prompt_;
+  PromptSource prompt_{PromptSource::Reading::exact};
   PromptSpec spec_;
   std::optional<std::vector<TokenId>> decode_;
   bool json_ = false;

@@ -31,16 +31,17 @@ std::vector<TokenId> Choice::prompt_and(size_t choice) const {
 }
 
 void Choice::decide(Runner& runner) {
-  const auto best = std::ranges::max_element(scorings_, {}, &Scoring::logprob);
+  const std::vector<double> logprobs = choice_logprobs(scorings_);
+  const auto best = std::ranges::max_element(logprobs);
   double total = 0;
-  for (const Scoring& scoring : scorings_)
-    total += result_.choice_probs.emplace_back(math::exp(scoring.logprob() - best->logprob()));
+  for (const double logprob : logprobs)
+    total += result_.choice_probs.emplace_back(math::exp(logprob - *best));
   for (double& probability : result_.choice_probs) probability /= total;
 
-  const auto winner = static_cast<size_t>(best - scorings_.begin());
+  const auto winner = static_cast<size_t>(best - logprobs.begin());
   result_.text = plan_->request.choices[winner];
   result_.token_ids = plan_->choices[winner];
-  result_.logprobs = best->logprobs();
+  result_.logprobs = scorings_[winner].logprobs();
   result_.logprobs.resize(result_.token_ids.size());
   result_.stopped = true;
   if (watcher_.hook != nullptr) runner.add(watched_.emplace(prompt_and(winner), watcher_));

@@ -1,6 +1,7 @@
 #include "attn_run/generate/plan.h"
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 #include <set>
 
 #include "attn_run/base/error.h"
@@ -39,35 +40,41 @@ std::optional<TokenId> end_of_turn(const Model& model, std::span<const TokenId> 
   return ends.empty() ? std::nullopt : std::optional(ends.front());
 }
 
-// An answer that does not start on a line of its own, as after [/INST], was trained with the tokenizer's
-// space.
-std::vector<TokenId> encode_choice(const Tokenizer& tokenizer, const Prompt& prompt,
-                                   const std::string& choice) {
-  if (!prompt.is_chat || tokenizer.bytes(prompt.ids.back()).ends_with('\n'))
-    return tokenizer.encode_continuation(choice);
-  const Range all{0, choice.size()};
-  return tokenizer.encode(choice, {.add_special = false, .literal = {&all, 1}});
-}
-
 void plan_choices(Plan& plan, const Model& model) {
   const Request& request = plan.request;
   if (request.json_schema) fail_usage("choices and a JSON schema cannot be used together");
   if (request.samples > 1) fail_usage("choices are scored, not sampled, so they take no samples");
   if (request.logprobs.value_or(0) > 0)
     fail_usage("choices have no alternatives; ask for 0 logprobs, or read choice_probs");
-  if (plan.prompt.is_chat) plan.end_of_turn = end_of_turn(model, plan.prompt.ids);
+  if (request.choices.size() == 1) {
+    fail_usage(
+        "{} is the only choice, so it would always win. Give two or more, each as its own --choice or list "
+        "item: a comma does not separate them.",
+        excerpt(request.choices.front()));
+  }
   std::set<std::string_view> seen;
-  plan.max_tokens = 0;
   for (const std::string& choice : request.choices) {
     if (!seen.insert(choice).second) fail_usage("the choice '{}' is given twice", printable(choice));
-    const auto& ids = plan.choices.emplace_back(encode_choice(model.tokenizer, plan.prompt, choice));
-    if (ids.empty() || std::ranges::max(ids) >= model.config().vocabulary) {
-      fail("the model has no tokens for the choice '{}'", printable(choice));
-    }
-    plan.max_tokens = std::max(plan.max_tokens, ids.size());
   }
+  Continuations split = model.prompts.continue_with(request.prompt, request.choices);
+  plan.prompt = std::move(split.prompt);
+  plan.choices = std::move(split.endings);
+  if (plan.prompt.is_chat) plan.end_of_turn = end_of_turn(model, plan.prompt.ids);
+  for (const auto& ids : plan.choices) plan.max_tokens = std::max(plan.max_tokens, ids.size());
+  check_fits(model.config(), "the prompt", plan.prompt.ids.size());
   check_fits(model.config(), "the prompt with its longest choice",
              plan.prompt.ids.size() + plan.max_tokens + (plan.end_of_turn ? 1 : 0));
+}
+
+void plan_text(Plan& plan, const Model& model) {
+  plan.prompt = model.prompts.build(plan.request.prompt);
+  check_fits(model.config(), "the prompt", plan.prompt.ids.size());
+  const size_t room = model.config().context - plan.prompt.ids.size();
+  if (room == 0 && plan.request.max_tokens != 0U) {
+    fail("the prompt has {} tokens, which fill the model's context and leave no room for output. Shorten it.",
+         with_commas(plan.prompt.ids.size()));
+  }
+  plan.max_tokens = std::min(plan.request.max_tokens.value_or(room), room);
 }
 
 }  // namespace
@@ -79,12 +86,8 @@ bool Plan::has_idle_filter() const {
 std::shared_ptr<const Plan> Planner::plan(Request request) const {
   auto plan = std::make_shared<Plan>();
   plan->sampling = resolve_sampling(request, model_);
-  plan->prompt = model_.prompts.build(request.prompt);
-  check_fits(model_.config(), "the prompt", plan->prompt.ids.size());
-  const size_t room = model_.config().context - plan->prompt.ids.size();
-  plan->max_tokens = std::min(request.max_tokens.value_or(room), room);
   plan->request = std::move(request);
-  if (!plan->request.choices.empty()) plan_choices(*plan, model_);
+  plan->request.choices.empty() ? plan_text(*plan, model_) : plan_choices(*plan, model_);
   if (plan->request.samples > 1 && plan->sampling.temperature == 0) {
     fail_usage("{} greedy samples would all be the same; set a temperature above 0", plan->request.samples);
   }

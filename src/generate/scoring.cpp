@@ -11,6 +11,10 @@ namespace {
 
 double sum_of(std::span<const double> values) { return std::accumulate(values.begin(), values.end(), 0.0); }
 
+bool begins(const Scoring& start, const Scoring& whole) {
+  return std::ranges::mismatch(start.targets(), whole.targets()).in1 == start.targets().end();
+}
+
 // A job that leaves each step's logits where the decoder put them, for someone else to read.
 class Reference final : public Job {
  public:
@@ -101,6 +105,32 @@ void Scoring::read(size_t position, Rows logits, const Compute& compute) {
 double Scoring::logprob() const { return sum_of(logprobs_); }
 
 bool Scoring::greedy() const { return std::ranges::count(was_best_, 0) == 0; }
+
+std::vector<double> choice_logprobs(const std::deque<Scoring>& choices) {
+  // In this order, each choice comes just before all those that it begins.
+  std::vector<size_t> order(choices.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(
+      order, {}, [&](size_t index) -> const auto& { return choices[index].targets(); });
+
+  std::vector<double> logprobs(choices.size());
+  for (auto at = order.begin(); at != order.end(); ++at) {
+    const Scoring& choice = choices[*at];
+    const size_t length = choice.targets().size();
+    double goes_on = 0;                // the chance that a longer choice follows, given this one
+    const Scoring* counted = nullptr;  // the latest of those; it holds the ones that it begins in turn
+    for (auto next = at + 1; next != order.end() && begins(choice, choices[*next]); ++next) {
+      const Scoring& longer = choices[*next];
+      if (longer.targets().size() == length || (counted != nullptr && begins(*counted, longer))) continue;
+      goes_on += math::exp(sum_of(std::span(longer.logprobs()).subspan(length)));
+      counted = &longer;
+    }
+    logprobs[*at] = choice.logprob();
+    // The softmax is summed in f32, so it cannot tell a smaller remainder from none.
+    if (counted != nullptr) logprobs[*at] += math::log(std::max(1 - goes_on, 0x1p-24));
+  }
+  return logprobs;
+}
 
 TextScore score_text(const Weights& weights, const Weights* reference, std::span<const TokenId> text,
                      const Windows& windows, const RunnerOptions& options, const Progress& progress) {

@@ -1,6 +1,7 @@
 #include "attn_run/inspect/pairs.h"
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <nlohmann/json.hpp>
 
@@ -30,40 +31,40 @@ std::string text_field(const Json& row, const std::string& name) {
   return *field;
 }
 
-std::vector<TokenId> prompt_field(const Model& model, const Json& row, const std::string& name,
-                                  std::optional<bool> bos) {
-  std::vector<TokenId> ids =
-      model.prompts.build({.content = text_field(row, name), .raw = true, .bos = bos}).ids;
-  check_fits(model.config(), excerpt(name), ids.size());
-  return ids;
-}
-
-TokenId token_field(const Model& model, const Json& row, const std::string& name) {
-  const auto encode = [&](const std::string& text) {
-    return model.tokenizer.encode(text, {.add_special = false});
-  };
-  const std::string text = text_field(row, name);
-  std::vector<TokenId> ids = encode(text);
-  if (ids.size() > 1) {
-    // Some tokenizers put a space of their own before a text, which they would not after the prompt.
-    const std::string prompt = text_field(row, "clean");
-    const std::vector<TokenId> before = encode(prompt);
-    const std::vector<TokenId> whole = encode(prompt + text);
-    if (whole.size() == before.size() + 1 && std::equal(before.begin(), before.end(), whole.begin()))
-      ids = {whole.back()};
+// A prompt, with the one token of "answer" and that of "wrong".
+Continuations prompt_field(const Model& model, const Json& row, const std::string& name,
+                           std::optional<bool> bos) {
+  const std::array<std::string, 2> names{"answer", "wrong"};
+  const PromptSpec spec{.content = text_field(row, name), .raw = true, .bos = bos};
+  Continuations split =
+      model.prompts.continue_with(spec, std::array{text_field(row, names[0]), text_field(row, names[1])});
+  // White space that is a token of its own before both, as before digits, cannot tell them apart.
+  std::vector<TokenId>& answer = split.endings[0];
+  std::vector<TokenId>& wrong = split.endings[1];
+  while (answer.size() > 1 && wrong.size() > 1 && answer[0] == wrong[0] &&
+         is_white_space(model.tokenizer, answer[0])) {
+    split.prompt.ids.push_back(answer[0]);
+    for (std::vector<TokenId>& ids : split.endings) ids.erase(ids.begin());
   }
-  if (ids.size() != 1) {
-    fail("\"{}\" must be one token, but is {}: {}", name, ids.size(), show_tokens(model.tokenizer, ids));
+  for (size_t i = 0; i < names.size(); ++i) {
+    const std::vector<TokenId>& ids = split.endings[i];
+    if (ids.size() == 1) continue;
+    fail("\"{}\" must be one token, but is {}: {}", names[i], ids.size(), show_tokens(model.tokenizer, ids));
   }
-  if (ids[0] >= model.config().vocabulary) fail("\"{}\" is a token that the model cannot write", name);
-  return ids[0];
+  check_fits(model.config(), excerpt(name), split.prompt.ids.size());
+  return split;
 }
 
 }  // namespace
 
 PatchPair parse_pair(const Model& model, const Json& row, std::optional<bool> bos) {
-  PatchPair pair{prompt_field(model, row, "clean", bos), prompt_field(model, row, "corrupt", bos),
-                 token_field(model, row, "answer"), token_field(model, row, "wrong")};
+  const Continuations clean = prompt_field(model, row, "clean", bos);
+  const Continuations corrupt = prompt_field(model, row, "corrupt", bos);
+  if (clean.endings != corrupt.endings)
+    fail(
+        "the answers are other tokens after \"clean\" than after \"corrupt\". End both with the same "
+        "spaces.");
+  PatchPair pair{clean.prompt.ids, corrupt.prompt.ids, clean.endings[0][0], clean.endings[1][0]};
   if (pair.clean.size() != pair.corrupt.size()) {
     const auto shared =
         static_cast<size_t>(std::ranges::mismatch(pair.clean, pair.corrupt).in1 - pair.clean.begin());

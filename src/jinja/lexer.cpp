@@ -4,6 +4,7 @@
 
 #include "attn_run/base/error.h"
 #include "attn_run/base/utf8.h"
+#include "attn_run/jinja/template.h"
 #include "characters.h"
 
 namespace attn_run::jinja {
@@ -17,16 +18,6 @@ bool is_in_name(std::string_view character) {
   const int32_t code = code_point(character);
   const auto category = utf8proc_category(code);
   return code == '_' || (category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_ND);
-}
-
-// Every line ends in \n, but for the last, as Jinja has it by default.
-std::string with_plain_newlines(std::string_view source) {
-  std::string text;
-  for (size_t at = 0; at < source.size(); ++at) {
-    if (!source.substr(at).starts_with("\r\n")) text += source[at] == '\r' ? '\n' : source[at];
-  }
-  if (text.ends_with('\n')) text.pop_back();
-  return text;
 }
 
 class Lexer {
@@ -217,6 +208,15 @@ class Lexer {
 };
 
 }  // namespace
+
+std::string with_plain_newlines(std::string_view source) {
+  std::string text;
+  for (size_t at = 0; at < source.size(); ++at) {
+    if (!source.substr(at).starts_with("\r\n")) text += source[at] == '\r' ? '\n' : source[at];
+  }
+  if (text.ends_with('\n')) text.pop_back();
+  return text;
+}
 
 std::vector<Token> tokenize(std::string_view source, Dialect dialect) {
   if (dialect == Dialect::row) return Lexer(source, false).run();

@@ -2,43 +2,14 @@
 
 #include <algorithm>
 #include <charconv>
-#include <mutex>
 #include <nlohmann/json.hpp>
 
 #include "attn_run/base/error.h"
 #include "attn_run/base/utf8.h"
-#include "attn_run/jinja/template.h"
+#include "boundary.h"
+#include "chat.h"
 
 namespace attn_run {
-namespace {
-
-// Some templates spell a control token from the role, as '<|' + role + '|>'. Only these roles may do so.
-constexpr std::string_view standard_roles[] = {"system", "developer", "user", "assistant", "tool"};
-
-Json message(std::string_view role, const std::string& content) {
-  in_context(role == "user" ? "prompt" : role, [&] { check_utf8(content); });
-  Json object;
-  object["role"] = role;
-  object["content"] = content;
-  return object;
-}
-
-Json conversation(const PromptSpec& spec) {
-  Json messages = Json::array();
-  if (spec.system) messages.push_back(message("system", *spec.system));
-  if (const auto* text = std::get_if<std::string>(&spec.content)) {
-    messages.push_back(message("user", *text));
-    return messages;
-  }
-  const Json& given = *std::get<Messages>(spec.content);
-  if (spec.system && given.at(0).at("role") == "system") {
-    fail("the messages already start with a system message. Leave out that one or the other system text.");
-  }
-  messages.insert(messages.end(), given.begin(), given.end());
-  return messages;
-}
-
-}  // namespace
 
 std::chrono::year_month_day parse_date(std::string_view text) {
   const auto number = [&](size_t begin, size_t count) {
@@ -64,38 +35,54 @@ class PromptBuilder::State {
     if (!bos_ && !tokenizer_.prefix().empty()) bos_ = tokenizer_.prefix().front();
   }
 
-  Prompt build(const PromptSpec& spec) const {
-    const auto date = spec.date ? parse_date(*spec.date) : jinja::default_date;
-    Prompt prompt{.is_chat = is_chat(spec)};
-    if (prompt.is_chat) {
-      prompt.ids = encode_chat(spec, date);
-    } else if (const auto* text = std::get_if<std::string>(&spec.content)) {
-      prompt.ids = encode_raw(*text, spec);
-    } else {
-      prompt.ids = std::get<std::vector<TokenId>>(spec.content);
+  Prompt build(const PromptSpec& spec) const { return build(spec, text_of(spec)); }
+
+  Continuations continue_with(const PromptSpec& spec, std::span<const std::string> endings) const {
+    const std::optional<PromptText> text = text_of(spec);
+    const bool stands_apart = !text || (text->opens_turn && !text->text.ends_with(' '));
+    Continuations result =
+        stands_apart ? encode_apart(build(spec, text), endings) : encode_together(spec, *text, endings);
+    check_ids(result.prompt.ids);
+    for (size_t i = 0; i < endings.size(); ++i) {
+      const std::vector<TokenId>& ids = result.endings[i];
+      if (endings[i].empty() || ids.empty() || std::ranges::max(ids) >= vocabulary_)
+        fail("the model has no tokens for the continuation {}", excerpt(endings[i]));
     }
-    if (spec.bos == true) start_with_bos(prompt.ids);
-    check_ids(prompt.ids);
-    return prompt;
+    return result;
   }
 
   const PromptFormat& format() const { return format_; }
   std::optional<TokenId> bos() const { return bos_; }
 
  private:
-  // An Error if the parts of `spec` do not go together, or do not suit this model.
-  bool is_chat(const PromptSpec& spec) const {
+  bool uses_template(const PromptSpec& spec) const { return !spec.raw && !format_.chat_template.empty(); }
+
+  // What `spec` has that only a chat template can place, as the start of a sentence. Empty if nothing.
+  static std::string_view chat_part(const PromptSpec& spec) {
+    if (std::holds_alternative<Messages>(spec.content)) return "messages need";
+    if (spec.system) return "system text needs";
+    if (spec.tools) return "tools need";
+    return spec.documents ? "documents need" : "";
+  }
+
+  // Nothing for token ids. An Error if the parts of `spec` do not go together, or do not suit this model.
+  std::optional<PromptText> text_of(const PromptSpec& spec) const {
+    const auto date = spec.date ? parse_date(*spec.date) : jinja::default_date;
     const auto* messages = std::get_if<Messages>(&spec.content);
     if (std::holds_alternative<std::monostate>(spec.content) || (messages && !*messages)) {
       fail("there is no prompt. Give text, token ids or messages.");
     }
+    const std::string_view subject = chat_part(spec);
     if (std::holds_alternative<std::vector<TokenId>>(spec.content)) {
-      if (spec.system) fail_usage("system text cannot go with token ids, which are used as they are.");
-      return false;
+      if (subject.empty()) return std::nullopt;
+      fail_usage("{} the chat template, but token ids are used as they are.", subject);
     }
-    if (!spec.raw && !format_.chat_template.empty()) return true;
-    if (!messages && !spec.system) return false;
-    const std::string_view subject = messages ? "messages need" : "system text needs";
+    if (uses_template(spec)) return chat_.render(spec, date);
+    if (subject.empty()) {
+      const auto& text = std::get<std::string>(spec.content);
+      in_context("prompt", [&] { check_utf8(text); });
+      return PromptText{text, spec.literal};
+    }
     if (spec.raw)
       fail_usage("{} the chat template, which --raw turns off. Leave out one of the two.", subject);
     fail(
@@ -104,54 +91,57 @@ class PromptBuilder::State {
         subject);
   }
 
-  std::vector<TokenId> encode_raw(const std::string& text, const PromptSpec& spec) const {
-    in_context("prompt", [&] { check_utf8(text); });
-    auto ids = tokenizer_.encode(text, {.literal = spec.literal});
-    const auto added = tokenizer_.prefix();
-    if (added.empty()) return ids;
-    const bool text_has_its_own = ids.size() > added.size() && ids[added.size()] == added.front();
-    if (spec.bos == false || text_has_its_own) ids.erase(ids.begin());
+  Prompt build(const PromptSpec& spec, const std::optional<PromptText>& text) const {
+    Prompt prompt{
+        text ? encode(spec, text->text, text->literal) : std::get<std::vector<TokenId>>(spec.content),
+        text && text->opens_turn};
+    if (!text && spec.bos == true) start_with_bos(prompt.ids);
+    check_ids(prompt.ids);
+    return prompt;
+  }
+
+  // A template writes its own BOS. Raw text gets the tokenizer's, unless it starts with one.
+  std::vector<TokenId> encode(const PromptSpec& spec, std::string_view text,
+                              std::span<const Range> literal) const {
+    auto ids = tokenizer_.encode(text, {.add_special = !uses_template(spec), .literal = literal});
+    if (const auto added = tokenizer_.prefix(); !uses_template(spec) && !added.empty()) {
+      const bool text_has_its_own = ids.size() > added.size() && ids[added.size()] == added.front();
+      if (spec.bos == false || text_has_its_own) ids.erase(ids.begin());
+    }
+    if (spec.bos == true) start_with_bos(ids);
     return ids;
   }
 
-  std::vector<TokenId> encode_chat(const PromptSpec& spec, std::chrono::year_month_day date) const {
-    Json data;
-    data["messages"] = conversation(spec);
-    const Json settings = template_settings(spec);
-    const jinja::Template& parsed = chat_template();
-    jinja::Rendered rendered;
-    try {
-      rendered =
-          parsed.render({.data = &data, .settings = &settings, .plain_words = standard_roles, .date = date});
-    } catch (const Error& error) {
-      fail("chat {}", error.what());
+  Continuations encode_together(const PromptSpec& spec, const PromptText& prompt,
+                                std::span<const std::string> endings) const {
+    const auto encode_unfinished = [&](std::string_view text) {
+      std::vector<Range> literal = prompt.literal;
+      // In a chat, an ending is part of a message, so it stays text.
+      if (uses_template(spec) && text.size() > prompt.text.size())
+        literal.push_back({prompt.text.size(), text.size()});
+      std::vector<TokenId> ids = encode(spec, text, literal);
+      // The end token that some tokenizers add has no place in a text that goes on.
+      if (!uses_template(spec)) ids.resize(ids.size() - std::min(ids.size(), tokenizer_.suffix().size()));
+      return ids;
+    };
+    Continuations result =
+        split_at_boundary(tokenizer_, encode_unfinished, prompt.text + prompt.trimmed, endings);
+    result.prompt.is_chat = prompt.opens_turn;
+    return result;
+  }
+
+  // After token ids or the start of a turn, there is no text to join. An answer that does not start on a
+  // line of its own, as after [/INST], was trained with the space that the tokenizer puts before a text.
+  Continuations encode_apart(Prompt prompt, std::span<const std::string> endings) const {
+    const bool starts_text = prompt.is_chat && !tokenizer_.bytes(prompt.ids.back()).ends_with('\n');
+    Continuations result{std::move(prompt), {}};
+    for (const std::string& ending : endings) {
+      const Range all{0, ending.size()};
+      result.endings.push_back(starts_text
+                                   ? tokenizer_.encode(ending, {.add_special = false, .literal = {&all, 1}})
+                                   : tokenizer_.encode_continuation(ending));
     }
-    return tokenizer_.encode(rendered.text, {.add_special = false, .literal = rendered.data});
-  }
-
-  Json template_settings(const PromptSpec& spec) const {
-    Json settings;
-    for (const auto& [name, token] : format_.special_tokens) settings[name] = token;
-    // The first id is not simply dropped, because some models' BOS is also the token that opens a turn.
-    if (spec.bos == false) settings["bos_token"] = "";
-    settings["add_generation_prompt"] = true;
-    settings["enable_thinking"] = spec.think;
-    settings["thinking"] = spec.think;
-    settings["tools"] = nullptr;
-    settings["documents"] = nullptr;
-    return settings;
-  }
-
-  const jinja::Template& chat_template() const {
-    std::call_once(parse_once_, [&] {
-      try {
-        template_.emplace(format_.chat_template, jinja::Dialect::chat);
-      } catch (const Error& error) {
-        template_error_ = error.what();
-      }
-    });
-    if (!template_) fail("chat {}\nUse --raw to send the text without it.", template_error_);
-    return *template_;
+    return result;
   }
 
   void start_with_bos(std::vector<TokenId>& ids) const {
@@ -175,15 +165,19 @@ class PromptBuilder::State {
   PromptFormat format_;
   size_t vocabulary_;
   std::optional<TokenId> bos_;
-  mutable std::once_flag parse_once_;
-  mutable std::optional<jinja::Template> template_;
-  mutable std::string template_error_;
+  ChatTemplate chat_{format_};
 };
 
 PromptBuilder::PromptBuilder(Tokenizer tokenizer, PromptFormat format, size_t vocabulary)
     : state_(std::make_shared<State>(std::move(tokenizer), std::move(format), vocabulary)) {}
 
 Prompt PromptBuilder::build(const PromptSpec& spec) const { return state_->build(spec); }
+
+Continuations PromptBuilder::continue_with(const PromptSpec& spec,
+                                           std::span<const std::string> endings) const {
+  return state_->continue_with(spec, endings);
+}
+
 const PromptFormat& PromptBuilder::format() const { return state_->format(); }
 std::optional<TokenId> PromptBuilder::bos() const { return state_->bos(); }
 

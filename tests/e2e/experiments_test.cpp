@@ -110,7 +110,8 @@ TEST_CASE("a bad pair is refused with its line and its tokens") {
       {R"({"clean":"XA","corrupt":"XB","answer":"A","wrong":"A"})", "must differ"},
       {R"({"clean":"XA","corrupt":"XB","answer":"A"})", "\"wrong\" is missing"},
       {R"({"clean":"XA","corrupt":["XB"],"answer":"A","wrong":"B"})", "must be text"},
-      {R"({"clean":")" + std::string(513, 'X') + R"("})", "the model's context holds 512"},
+      {R"({"clean":")" + std::string(513, 'X') + R"(","answer":"A","wrong":"B"})",
+       "the model's context holds 512"},
       {R"({"clean":})", ""},
   }));
   const Outcome outcome = run(patch + Arguments{"--no-bos"}, pair_row + row);

@@ -161,7 +161,7 @@ TEST_CASE("a choice ends with the token that closes the template's turns") {
   const auto end_of_turn = [&](const std::string& form) {
     model.prompts =
         PromptBuilder(model.tokenizer, {form, {{"eos_token", "<|im_end|>"}}}, model.config().vocabulary);
-    return Planner(model).plan({.prompt = {.content = "Hi"}, .choices = {"a"}})->end_of_turn;
+    return Planner(model).plan({.prompt = {.content = "Hi"}, .choices = {"a", "b"}})->end_of_turn;
   };
   CHECK(end_of_turn("{% if tools %}<|endoftext|>{% endif %}{{ messages[0].content }}<|im_start|>:") == 1U);
   CHECK(end_of_turn("<|endoftext|>[{{ messages[0].content }}]") == 2U);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <optional>
 
 #include "attn_run/base/progress.h"
@@ -13,6 +14,8 @@ class Scoring : public Job {
   Scoring(std::vector<TokenId> text, size_t first);
 
   void read(size_t position, Rows logits, const Compute& compute) override;
+
+  const std::vector<TokenId>& targets() const { return targets_; }
 
   // Once it is finished.
   const std::vector<double>& logprobs() const { return logprobs_; }
@@ -30,6 +33,10 @@ class Scoring : public Job {
   std::vector<double> logprobs_;
   std::vector<uint8_t> was_best_;
 };
+
+// The log-probability of each of several finished scorings of one prompt, as rivals. One whose tokens begin
+// others' would always beat them, as " 1" does " 10", so it counts only where none of those follows.
+std::vector<double> choice_logprobs(const std::deque<Scoring>& choices);
 
 // How a long text is cut up. Each window scores the tokens that the one before did not reach.
 struct Windows {

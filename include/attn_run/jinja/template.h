@@ -36,6 +36,9 @@ struct Rendered {
   std::vector<Range> data;  // the bytes of `text` that came from Inputs::data, in order
 };
 
+// A file's text as Jinja reads it: CRLF and CR become LF, and one final newline goes.
+std::string with_plain_newlines(std::string_view source);
+
 // A parsed Jinja template. It is immutable, cheap to copy, and safe to render from several threads.
 // An Error starts "template line N:", or "template:" if it is about the whole source.
 class Template {

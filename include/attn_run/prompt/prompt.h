@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <variant>
 #include <vector>
@@ -23,8 +24,12 @@ struct PromptFormat {
 using Messages = std::shared_ptr<const Json>;
 
 // An Error that names the message and field, unless `value` is a conversation or {"messages": one}.
-// Content given as a list of text parts becomes one string, a part per line.
+// OpenAI's forms become those that templates expect: text parts are one string, a part per line, null
+// fields are gone, and a tool call's arguments are an object.
 Messages parse_messages(const Json& value);
+
+// A checked JSON array of objects, as tools and documents are. No pointer for null or an empty list.
+std::shared_ptr<const Json> parse_objects(const Json& list);
 
 struct PromptSpec {
   std::variant<std::monostate, std::string, std::vector<TokenId>, Messages> content;
@@ -32,9 +37,19 @@ struct PromptSpec {
   bool raw = false;         // text is not a user turn, even if there is a template
   std::optional<bool> bos;  // overrides whether the prompt starts with BOS
   bool think = false;
-  std::optional<std::string> date;  // YYYY-MM-DD, for templates; one fixed date by default
-  std::vector<Range> literal = {};  // bytes of a raw text in which no special token is recognised
+  std::optional<std::string> date;         // YYYY-MM-DD, for templates; one fixed date by default
+  std::vector<Range> literal = {};         // bytes of a raw text in which no special token is recognised
+  std::shared_ptr<const Json> tools = {};  // from parse_objects
+  std::shared_ptr<const Json> documents = {};
+  bool continue_final_message = true;  // if it is the assistant's; else a new turn follows it
 };
+
+// The keys of a conversation that is given as an object.
+inline constexpr std::string_view conversation_keys[] = {"messages", "system", "tools", "documents",
+                                                         "continue_final_message"};
+
+// Sets `spec` from a list of messages, or an object of conversation_keys. Any other key is an Error.
+void set_conversation(PromptSpec& spec, const Json& value);
 
 // An Error unless `text` is a real day, written YYYY-MM-DD.
 std::chrono::year_month_day parse_date(std::string_view text);
@@ -44,6 +59,14 @@ struct Prompt {
   bool is_chat = false;  // it ends where the assistant's turn begins
 };
 
+// A prompt, and the tokens of each text that may follow it.
+struct Continuations {
+  Prompt prompt;
+  std::vector<std::vector<TokenId>> endings;
+};
+
+bool is_white_space(const Tokenizer& tokenizer, TokenId id);
+
 // Turns text, ids or messages into a prompt. It is cheap to copy, and safe to use from several threads.
 class PromptBuilder {
  public:
@@ -52,6 +75,11 @@ class PromptBuilder {
   PromptBuilder(Tokenizer tokenizer, PromptFormat format, size_t vocabulary);
 
   Prompt build(const PromptSpec& spec) const;
+
+  // The one rule for the boundary, which choices, scoring and patching share. Each ending is tokenized
+  // together with the prompt. It takes over the prompt's final spaces, and any other final white space that
+  // is split anew before it. No token spans the boundary otherwise.
+  Continuations continue_with(const PromptSpec& spec, std::span<const std::string> endings) const;
 
   const PromptFormat& format() const;
   std::optional<TokenId> bos() const;
