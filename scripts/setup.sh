@@ -6,7 +6,7 @@
 build_packages=(
   g++ cmake ninja-build ccache 'pkg-config|pkgconf' ca-certificates
   libcli11-dev libcsv-dev 'libcurl4-openssl-dev|libcurl4-gnutls-dev' libhwy-dev libpcre2-dev libspdlog-dev
-  libssl-dev libutf8proc-dev libxxhash-dev nlohmann-json3-dev
+  libssl-dev libutf8proc-dev libxxhash-dev nlohmann-json3-dev zlib1g-dev
 )
 test_packages=('catch2|libcatch2-dev')
 emulation_packages=(g++-aarch64-linux-gnu qemu-user)

@@ -12,7 +12,7 @@ function(attn_run_folder name)
 endfunction()
 
 attn_run_folder(base LIBRARIES OpenMP::OpenMP_CXX PkgConfig::utf8proc PkgConfig::xxhash)
-attn_run_folder(formats USES base LIBRARIES libcsv PkgConfig::utf8proc)
+attn_run_folder(formats USES base LIBRARIES libcsv PkgConfig::utf8proc ZLIB::ZLIB)
 attn_run_folder(hub USES base LIBRARIES ${CMAKE_DL_LIBS})
 attn_run_folder(kernels USES base)
 attn_run_folder(text USES base LIBRARIES PkgConfig::pcre2 PkgConfig::utf8proc)

@@ -6,8 +6,21 @@
 #include <algorithm>
 
 #include "attn_run/base/error.h"
+#include "list_cell.h"
 
 namespace attn_run::batch {
+namespace {
+
+// `choices` and `stop` also take one text, so a list in another spelling would pass for that. DuckDB writes
+// [a, b], which does not tell where a choice starts, while "[END]" is a fine text to stop at.
+bool is_meant_as_list(std::string_view name, std::string_view text) {
+  const bool in_brackets =
+      text.size() > 2 && (text.starts_with('[') || text.starts_with('{') || text.starts_with("c("));
+  if (name == "choices") return in_brackets || text.find_first_of(",;|\n") != text.npos;
+  return name == "stop" && in_brackets && text.find_first_of(",'\"") != text.npos;
+}
+
+}  // namespace
 
 const Json* find_field(const Json& fields, std::string_view name) {
   const auto found = fields.find(name);
@@ -23,7 +36,11 @@ const std::string& text_field(const Json& fields, std::string_view name) {
 
 void drop_empty_cells(Json& fields, std::span<const std::string> names) {
   const auto drop_if_empty = [&](const std::string& name) {
-    if (const Json* cell = find_field(fields, name); cell != nullptr && *cell == "") fields.erase(name);
+    const Json* cell = find_field(fields, name);
+    if (cell == nullptr) return;
+    // R and spreadsheets spell out a missing value. Only these three might really hold such a text.
+    const bool is_free_text = name == "id" || name == "prompt" || name == "continuation";
+    if (*cell == "" || (!is_free_text && (*cell == "NA" || *cell == "#N/A"))) fields.erase(name);
   };
   drop_if_empty("id");
   std::ranges::for_each(names, drop_if_empty);
@@ -31,12 +48,13 @@ void drop_empty_cells(Json& fields, std::span<const std::string> names) {
 
 void parse_cell(Json& fields, std::string_view name) {
   const auto cell = fields.find(name);
-  if (cell == fields.end()) return;
-  try {
-    if (Json value = parse_json(cell->get_ref<const std::string&>()); value.is_structured())
-      *cell = std::move(value);
-  } catch (const Error&) {
-    // It stays text, and the field's reader says what it expected.
+  if (cell == fields.end() || !cell->is_string()) return;
+  const auto& text = cell->get_ref<const std::string&>();
+  if (std::optional<Json> value = in_context(name, [&] { return parse_list_cell(text); })) {
+    *cell = std::move(*value);
+  } else if (is_meant_as_list(name, text)) {
+    fail(R"({}: expected a list as JSON writes it, such as [" yes", " no"], but found {})", name,
+         excerpt(text));
   }
 }
 

@@ -15,10 +15,11 @@ const Json* find_field(const Json& fields, std::string_view name);
 // An Error unless it is there and is text.
 const std::string& text_field(const Json& fields, std::string_view name);
 
-// In a table, an empty cell under one of `names`, or under `id`, is no field at all.
+// In a table, an empty cell under one of `names`, or under `id`, is no field at all. Nor is R's NA
+// under a setting.
 void drop_empty_cells(Json& fields, std::span<const std::string> names);
 
-// In a table, a cell that holds a JSON list or object stands for it.
+// In a table, a cell that holds a list or object stands for it. One that cannot be read is an Error.
 void parse_cell(Json& fields, std::string_view name);
 
 // Gathers the fields that a result hands back.

@@ -7,6 +7,7 @@
 #include "attn_run/base/error.h"
 #include "attn_run/base/input_file.h"
 #include "attn_run/base/utf8.h"
+#include "encoding_option.h"
 #include "terminal.h"
 
 namespace attn_run {
@@ -15,6 +16,7 @@ void ExperimentFiles::declare_input(Options& options, std::string_view help) {
   options.text("--input", "FILE", help, input_);
   options.choice("--input-format", {"jsonl", "json", "csv", "text"}, "If the extension does not say",
                  [this](size_t index) { format_ = static_cast<RowFormat>(index); });
+  declare_encoding(options, encoding_);
 }
 
 void ExperimentFiles::declare_output(Options& options) {
@@ -40,6 +42,7 @@ void ExperimentFiles::open(const Model& model, std::vector<std::filesystem::path
 void ExperimentFiles::read_rows(RowOptions options, const std::function<void(const Json&)>& take) const {
   const std::string file = input_.value_or("-");
   options.format = format_;
+  options.encoding = encoding_;
   RowReader reader(file, std::move(options));
   std::optional<InputRow> row = reader.read();
   if (!row) fail("{} has no rows", input_name(file));

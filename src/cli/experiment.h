@@ -28,6 +28,7 @@ class ExperimentFiles {
  private:
   std::optional<std::string> input_;
   std::optional<RowFormat> format_;
+  std::optional<std::string> encoding_;
   bool json_ = false;
   std::optional<std::string> plot_name_;
   std::optional<OutputFile> plot_;

@@ -1,22 +1,33 @@
 // Bytes from a file or pipe, to lines, to the parser of their format.
 #include "attn_run/formats/rows.h"
 
-#include <fcntl.h>
-#include <poll.h>
-#include <sys/stat.h>
-
 #include <algorithm>
-#include <array>
 #include <cctype>
 #include <exception>
+#include <utility>
 
-#include "attn_run/base/descriptor.h"
 #include "attn_run/base/error.h"
 #include "attn_run/base/hash.h"
 #include "attn_run/base/utf8.h"
+#include "rows_decoder.h"
+#include "rows_file.h"
 #include "rows_parser.h"
 
 namespace attn_run {
+
+namespace {
+
+constexpr std::string_view encoding_advice =
+    "Name its encoding, such as --encoding windows-1252 for Excel's plain CSV, or save it as UTF-8.";
+
+}  // namespace
+
+void check_row_utf8(std::string_view bytes) {
+  const size_t at = valid_utf8_prefix(bytes);
+  if (at == bytes.size()) return;
+  fail("the text is not UTF-8: byte {} is 0x{:02X}. {}", with_commas(at + 1), static_cast<uint8_t>(bytes[at]),
+       encoding_advice);
+}
 
 void RowText::append(std::string_view bytes) {
   // The cuts fall at fixed offsets, so the hash does not depend on how the bytes arrived.
@@ -44,7 +55,7 @@ void RowParser::end_row(const std::function<Json(std::string_view)>& parse) {
   row.line = first_line_;
   try {
     if (row_.too_long()) fail("the row is larger than the limit of {} MiB", max_row_bytes >> 20);
-    check_utf8(row_.text());
+    check_row_utf8(row_.text());
     row.fields = parse(row_.text());
   } catch (const Error& error) {
     row.error = error.what();
@@ -77,10 +88,17 @@ class TextParser final : public RowParser {
   std::string field_;
 };
 
-RowFormat format_by_extension(const std::filesystem::path& path) {
+std::string lower_extension(const std::filesystem::path& path) {
   std::string extension = path.extension().string();
   for (char& letter : extension) letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
-  if (extension == ".csv" || extension == ".tsv") return RowFormat::csv;
+  return extension;
+}
+
+bool is_packed(const std::filesystem::path& path) { return lower_extension(path) == ".gz"; }
+
+RowFormat format_by_extension(const std::filesystem::path& path) {
+  const std::string extension = lower_extension(is_packed(path) ? path.stem() : path);
+  if (extension == ".csv" || extension == ".tsv" || extension == ".tab") return RowFormat::csv;
   if (extension == ".txt") return RowFormat::text;
   return extension == ".json" ? RowFormat::json : RowFormat::jsonl;
 }
@@ -91,54 +109,87 @@ std::unique_ptr<RowParser> make_parser(RowFormat format, RowOptions options) {
   return make_json_parser(format);
 }
 
-constexpr size_t signature_bytes = 5;
+constexpr size_t signature_bytes = 6;
 
 void refuse_other_formats(std::string_view start) {
   if (start.starts_with("PK\x03\x04") || start.starts_with("\xD0\xCF\x11\xE0")) {
     fail("this is a workbook (.xlsx, .xls, .ods) or a zip archive, not text. Save the sheet as CSV UTF-8.");
   }
-  if (start.starts_with("\x1F\x8B")) fail("this is gzip data, not text. Unpack it, or pipe it through zcat.");
+  if (start.starts_with("\x1F\x8B"))
+    fail("this is gzip data, not text. End its name in .gz, or pipe it through zcat.");
+  if (start.starts_with("\x28\xB5\x2F\xFD") ||
+      start.starts_with("\xFD"
+                        "7zXZ") ||
+      start.starts_with("BZh91"))
+    fail("this is compressed data (zstd, xz or bzip2), not text. Unpack it first.");
+  if (start.starts_with("ARROW1") || start.starts_with("\xFF\xFF\xFF\xFF"))
+    fail("this is Arrow, not text. Export it as JSON Lines or CSV.");
   if (start.starts_with("PAR1\x15")) fail("this is Parquet, not text. Export it as JSON Lines or CSV.");
   if (start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF") ||
-      start.substr(0, 2).find('\0') != std::string_view::npos) {
-    fail("the text is UTF-16, not UTF-8. Save it as UTF-8.");
+      start.substr(0, signature_bytes).find('\0') != std::string_view::npos) {
+    fail("the text is UTF-16, not UTF-8. Give --encoding utf-16, or save it as UTF-8.");
+  }
+}
+
+// Reads a whole file once, so that what spoils its text shows before any row is answered.
+void proofread(TextDecoder& decoder, const std::string& name, bool must_be_utf8) {
+  constexpr size_t longest_character = 4;
+  uint64_t line = 1;
+  std::string text;  // a block, after what was left of the last
+  for (bool first = true; !decoder.ended(); first = false) {
+    text += decoder.read();
+    if (first) in_context(name, [&] { refuse_other_formats(text); });
+    const size_t valid = must_be_utf8 ? valid_utf8_prefix(text) : text.size();
+    line += static_cast<uint64_t>(std::ranges::count(std::string_view(text).substr(0, valid), '\n'));
+    text.erase(0, valid);
+    if (text.size() >= (decoder.ended() ? 1 : longest_character)) {
+      fail("{}: line {}: the text is not UTF-8: it has the byte 0x{:02X}.\n{}", name, line,
+           static_cast<uint8_t>(text[0]), encoding_advice);
+    }
   }
 }
 
 }  // namespace
 
 struct RowReader::State {
-  State(const std::filesystem::path& path, RowOptions options)
-      : file(path, O_RDONLY),
+  State(const std::filesystem::path& path, RowOptions given)
+      : options(std::move(given)),
         format(options.format.value_or(format_by_extension(path))),
-        parser(make_parser(format, std::move(options))) {}
-
-  bool readable(int milliseconds) const {
-    pollfd request = {.fd = file.number(), .events = POLLIN};
-    return poll(&request, 1, milliseconds) > 0;
+        file(path),
+        decoder(file, is_packed(path), options.encoding) {
+    if (!file.is_regular()) return;
+    TextDecoder first_reading(file, is_packed(path), options.encoding);
+    proofread(first_reading, file.name(), !options.encoding);
+    file.rewind();
   }
+
+  bool has_rows() const { return parser && !parser->rows.empty(); }
 
   // An Error is held back until the rows before it have been taken.
   void read_block() {
     try {
-      block_bytes = file.read(buffer);
-      bytes_read += block_bytes;
-      at_end = block_bytes == 0;
-      in_context(file.name(), [&] { parse({buffer.data(), block_bytes}); });
+      const uint64_t before = decoder.bytes_used();
+      const std::string_view text = decoder.read();
+      block_bytes = decoder.bytes_used() - before;
+      at_end = decoder.ended();
+      if (at_end) file.check_unchanged();
+      in_context(file.name(), [&] { parse(text); });
     } catch (const Error&) {
       failure = std::current_exception();
       at_end = true;
     }
-    block_rows = parser->rows.size();
+    block_rows = parser ? parser->rows.size() : 0;
   }
 
   void parse(std::string_view bytes) {
-    if (!started) {
+    if (!parser) {
       start += bytes;
       if (!at_end && start.size() < signature_bytes && start.find_first_of("\r\n") == start.npos) return;
-      started = true;
       refuse_other_formats(start);
       bytes = without_bom(start);
+      if (!options.format && format == RowFormat::text && starts_like_table(bytes, options))
+        format = RowFormat::csv;
+      parser = make_parser(format, options);
     }
     split_lines(bytes);
     if (!at_end) return;
@@ -164,19 +215,18 @@ struct RowReader::State {
     }
   }
 
-  Descriptor file;
+  RowOptions options;
   RowFormat format;
-  std::unique_ptr<RowParser> parser;
-  std::array<char, 65536> buffer;
-  std::string start;  // the first bytes, until there are enough to tell a BOM or a signature
-  bool started = false;
+  SteadyFile file;
+  TextDecoder decoder;
+  std::unique_ptr<RowParser> parser;  // once the start has come
+  std::string start;                  // the first bytes, until there are enough to tell a BOM or a signature
   bool in_line = false;
   bool after_return = false;
   bool at_end = false;
   std::exception_ptr failure;
   uint64_t line = 1;
   uint64_t rows_given = 0;
-  uint64_t bytes_read = 0;
   size_t block_bytes = 0;  // of the latest read
   size_t block_rows = 0;   // that it completed
 };
@@ -187,22 +237,22 @@ RowReader::RowReader(const std::filesystem::path& path, RowOptions options)
 RowReader::~RowReader() = default;
 
 std::optional<InputRow> RowReader::next() {
-  std::deque<InputRow>& rows = state_->parser->rows;
-  while (rows.empty() && !state_->at_end && state_->readable(0)) state_->read_block();
-  if (rows.empty()) {
+  while (!state_->has_rows() && !state_->at_end && state_->decoder.readable(0)) state_->read_block();
+  if (!state_->has_rows()) {
     if (state_->failure) std::rethrow_exception(state_->failure);
     return std::nullopt;
   }
+  std::deque<InputRow>& rows = state_->parser->rows;
   InputRow row = std::move(rows.front());
   rows.pop_front();
   row.number = ++state_->rows_given;
   return row;
 }
 
-bool RowReader::ended() const { return state_->at_end && state_->parser->rows.empty() && !state_->failure; }
+bool RowReader::ended() const { return state_->at_end && !state_->has_rows() && !state_->failure; }
 
 void RowReader::wait() {
-  if (state_->parser->rows.empty() && !state_->at_end) state_->readable(100);
+  if (!state_->has_rows() && !state_->at_end) state_->decoder.readable(100);
 }
 
 std::optional<InputRow> RowReader::read() {
@@ -212,17 +262,18 @@ std::optional<InputRow> RowReader::read() {
   }
 }
 
+void RowReader::check_unchanged() { state_->file.check_unchanged(); }
+
 RowFormat RowReader::format() const { return state_->format; }
 
 std::optional<double> RowReader::fraction_read() const {
-  struct stat status;
-  if (fstat(state_->file.number(), &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
+  const std::optional<uint64_t> size = state_->file.size();
+  if (!size) return std::nullopt;
   // The rows of the latest block count as equally long.
-  const size_t waiting = state_->parser->rows.size();
+  const size_t waiting = state_->has_rows() ? state_->parser->rows.size() : 0;
   const uint64_t taken =
-      state_->bytes_read - (waiting ? state_->block_bytes * waiting / state_->block_rows : 0);
-  const auto size = static_cast<uint64_t>(status.st_size);
-  return taken >= size ? 1.0 : static_cast<double>(taken) / static_cast<double>(size);
+      state_->decoder.bytes_used() - (waiting ? state_->block_bytes * waiting / state_->block_rows : 0);
+  return taken >= *size ? 1.0 : static_cast<double>(taken) / static_cast<double>(*size);
 }
 
 }  // namespace attn_run

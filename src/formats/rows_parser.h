@@ -53,6 +53,12 @@ class RowParser {
   uint64_t first_line_ = 0;
 };
 
+// As check_utf8, with the advice that suits a file of rows.
+void check_row_utf8(std::string_view bytes);
+
+// Whether the start of a .txt file is a table, as Excel saves one: even tabs, or a header of what is needed.
+bool starts_like_table(std::string_view text, const RowOptions& options);
+
 std::unique_ptr<RowParser> make_json_parser(RowFormat format);
 std::unique_ptr<RowParser> make_table_parser(RowOptions options);
 

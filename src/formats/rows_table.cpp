@@ -1,92 +1,23 @@
 // CSV and TSV: finds the header, and with it the separator, then names each row's cells.
-#include <csv.h>
 #include <spdlog/fmt/ranges.h>
 #include <utf8proc.h>
 
 #include <algorithm>
 #include <cstdlib>
 #include <list>
+#include <map>
 #include <unordered_set>
 
 #include "attn_run/base/error.h"
 #include "attn_run/base/utf8.h"
+#include "rows_cells.h"
 #include "rows_parser.h"
 
 namespace attn_run {
 namespace {
 
-using Cells = std::vector<std::string>;
-
 constexpr char never_in_utf8 = '\xFF';
 constexpr uint64_t header_search_lines = 1000;
-constexpr size_t max_columns = 65536;
-
-// libcsv, a line at a time. Spaces belong to their cell: " Paris" and "Paris" are different tokens.
-class CellSplitter {
- public:
-  enum class Result { whole, inside_quotes, text_after_quote };
-
-  explicit CellSplitter(char separator, char quote = '"') : separator_(separator) {
-    csv_init(&parser_, CSV_STRICT);
-    csv_set_delim(&parser_, static_cast<uint8_t>(separator));
-    csv_set_quote(&parser_, static_cast<uint8_t>(quote));
-    csv_set_space_func(&parser_, [](unsigned char) { return 0; });
-    csv_set_blk_size(&parser_, 65536);
-  }
-  CellSplitter(const CellSplitter&) = delete;
-  CellSplitter& operator=(const CellSplitter&) = delete;
-  ~CellSplitter() { csv_free(&parser_); }
-
-  Result add_line(std::string_view line) {
-    if (!inside_quotes_) cells.clear();
-    if (!inside_quotes_ && line.empty()) return Result::whole;
-    while (line.remove_prefix(feed(line)), !line.empty()) {
-      const size_t next = std::min(line.find_first_not_of(' '), line.size());
-      if (line[0] == '"') {  // inside an unquoted cell, as in 5" disk
-        csv_set_opts(&parser_, 0);
-        line.remove_prefix(feed("\""));
-        csv_set_opts(&parser_, CSV_STRICT);
-      } else if (next > 0 && (next == line.size() || line[next] == separator_)) {
-        line.remove_prefix(next);
-      } else {
-        drop_row();
-        return Result::text_after_quote;
-      }
-    }
-    inside_quotes_ = true;
-    feed("\n");
-    return inside_quotes_ ? Result::inside_quotes : Result::whole;
-  }
-
-  void drop_row() {
-    csv_fini(&parser_, nullptr, nullptr, nullptr);
-    inside_quotes_ = false;
-    cells.clear();
-  }
-
-  void ignore_spaces_around_cells() { csv_set_space_func(&parser_, nullptr); }
-
-  char separator() const { return separator_; }
-
-  Cells cells;  // one more than max_columns at most
-
- private:
-  // Returns how many bytes it took, which is fewer at a misplaced quote.
-  size_t feed(std::string_view bytes) {
-    const auto end_cell = [](void* text, size_t size, void* self) {
-      Cells& row = static_cast<CellSplitter*>(self)->cells;
-      if (row.size() <= max_columns) row.emplace_back(static_cast<const char*>(text), size);
-    };
-    const auto end_row = [](int, void* self) { static_cast<CellSplitter*>(self)->inside_quotes_ = false; };
-    const size_t taken = csv_parse(&parser_, bytes.data(), bytes.size(), end_cell, end_row, this);
-    if (csv_error(&parser_) == CSV_ENOMEM) throw std::bad_alloc();
-    return taken;
-  }
-
-  csv_parser parser_;
-  char separator_;
-  bool inside_quotes_ = false;
-};
 
 // Without the blanks around it, nor quotes that blanks kept from being read as such.
 std::string_view trim(std::string_view text) {
@@ -97,6 +28,31 @@ std::string_view trim(std::string_view text) {
 }
 
 bool is_blank_cell(const std::string& cell) { return cell.find_first_not_of(blank_characters) == cell.npos; }
+
+// Without the empty cells that a spreadsheet pads a short row with.
+size_t width(const Cells& cells) {
+  return static_cast<size_t>(cells.rend() - std::find_if_not(cells.rbegin(), cells.rend(), is_blank_cell));
+}
+
+// The first lines that are not empty.
+std::vector<std::string_view> first_lines(std::string_view text, size_t most) {
+  std::vector<std::string_view> lines;
+  while (!text.empty() && lines.size() < most) {
+    const size_t length = std::min(text.find_first_of("\r\n"), text.size());
+    if (length > 0) lines.push_back(text.substr(0, length));
+    text.remove_prefix(std::min(length + 1, text.size()));
+  }
+  return lines;
+}
+
+// Whether there are several lines, each with the same number of tabs, and with `least` or more.
+bool has_even_tabs(const std::vector<std::string_view>& lines, size_t least) {
+  const auto tabs = [](std::string_view line) { return static_cast<size_t>(std::ranges::count(line, '\t')); };
+  if (lines.size() < 2) return false;
+  const size_t first = tabs(lines[0]);
+  return first >= least &&
+         std::ranges::all_of(lines, [&](std::string_view line) { return tabs(line) == first; });
+}
 
 // Only separators, or the fence of a table that was copied out of Markdown.
 bool is_filler(std::string_view line) {
@@ -134,7 +90,7 @@ class Header {
   Header(const Cells& cells, const RowOptions& options) {
     if (cells.size() > max_columns) fail("the header has more than {} columns", with_commas(max_columns));
     for (const std::string& cell : cells) {
-      check_utf8(cell);
+      check_row_utf8(cell);
       columns_.push_back({.name = std::string(trim(cell))});
     }
     while (!columns_.empty() && columns_.back().name.empty()) columns_.pop_back();
@@ -144,6 +100,8 @@ class Header {
     for (const std::string& name : options.known) respell(name, false);
     name_the_rest();
   }
+
+  size_t size() const { return columns_.size(); }
 
   Json fields(Cells& cells) const {
     while (cells.size() > columns_.size() && is_blank_cell(cells.back())) cells.pop_back();
@@ -221,7 +179,7 @@ class TableParser final : public RowParser {
 
   void finish() override {
     if (!row_.empty()) fail_unclosed();
-    if (!header_ && !widest_.empty()) fail_without_header();
+    if (!header_ && !widest_.empty()) fail_without_header("the likeliest row", widest_);
   }
 
  private:
@@ -238,15 +196,41 @@ class TableParser final : public RowParser {
     if (result == CellSplitter::Result::text_after_quote) {
       if (line != first_line_) fail_unclosed();
       end_row([&](std::string_view text) { return read_without_quoting(text); });
-    } else if (!is_filler(row_.text()) && !std::ranges::all_of(splitter.cells, is_blank_cell)) {
+    } else if (is_data(splitter)) {
+      if (line != first_line_ && splitter.separator() == '\t') refuse_joined_rows(line);
       end_row([&](std::string_view) { return header_->fields(splitter.cells); });
     }
     return true;
   }
 
+  bool is_data(const CellSplitter& splitter) const {
+    const std::string_view text = row_.text();
+    // "" is how a writer tells the only cell of a row from an empty line.
+    if (splitter.separator() == never_in_utf8) return text.starts_with('"') || !is_filler(text);
+    // `cat` of several files repeats the header.
+    return !is_filler(text) && width(splitter.cells) > 0 && without_bom(text) != header_text_;
+  }
+
+  // Many programs write TSV with no quoting. There, "Great phone and a later 5" would pass for one cell.
+  void refuse_joined_rows(uint64_t line) const {
+    if (!has_even_tabs(first_lines(row_.text(), header_search_lines),
+                       std::max<size_t>(header_->size(), 2) - 1))
+      return;
+    fail(
+        "line {}: a quote (\") opens a cell that ends on line {}, yet each of these lines has the tabs of a "
+        "whole "
+        "row.\nPut each cell that has a quote in quotes, with its own written twice, or save the table as "
+        "CSV.",
+        first_line_, line);
+  }
+
   // Tab-separated and one-column files often have no quoting: "Yes," she said.
   Json read_without_quoting(std::string_view text) const {
     const char separator = splitters_.front().separator();
+    if (text.find("\\\"") != text.npos && text.ends_with('"')) {
+      fail(
+          "a quoted cell has \\\". Write a quote inside it twice: \"\". In R, that is qmethod = \"double\".");
+    }
     if (separator != '\t' && separator != never_in_utf8) {
       fail("text follows a cell's closing quote. Write a quote inside a quoted cell twice: \"\".");
     }
@@ -272,18 +256,49 @@ class TableParser final : public RowParser {
       if (Header::fits(cells, options_) && (!best || cells.size() > best->cells.size())) best = &splitter;
     }
     if (best && !is_filler(text)) {
-      in_context(fmt::format("line {}", line), [&] { header_.emplace(best->cells, options_); });
-      // One column shows no separator, and its cells may hold any of them unquoted.
-      const char separator = best->cells.size() == 1 ? never_in_utf8 : best->separator();
-      const bool spaced = is_spaced(best->cells);
-      splitters_.clear();
-      splitters_.emplace_back(separator);
-      if (spaced) splitters_.front().ignore_spaces_around_cells();
+      refuse_lost_rows(*best);
+      in_context(fmt::format("line {}", line), [&] { take_header(*best); });
     } else if (!text.empty()) {
+      if (!is_filler(text)) note_title(line);
       if (widest_.empty()) widest_ = {std::string(text)};
-      if (++lines_searched_ == header_search_lines) fail_without_header();
+      if (++lines_searched_ == header_search_lines) fail_without_header("the likeliest row", widest_);
     }
     return true;
+  }
+
+  void note_title(uint64_t line) {
+    for (const CellSplitter& splitter : splitters_) {
+      Title& widest = titles_[splitter.separator()];
+      if (width(splitter.cells) > width(widest.cells)) widest = {line, splitter.cells};
+    }
+  }
+
+  // A line as wide as the header is no title. It is the real header, and the match is a cell of data.
+  void refuse_lost_rows(const CellSplitter& best) {
+    const Title* found = nullptr;
+    for (const CellSplitter& splitter : splitters_) {
+      const Title& title = titles_[splitter.separator()];
+      const size_t columns = width(splitter.cells);
+      if (columns < (&splitter == &best ? 1 : 2) || width(title.cells) < columns) continue;
+      if (!found) found = &title;
+    }
+    if (!found) return;
+    // Show it split as well as it can be.
+    for (const auto& [separator, title] : titles_) {
+      if (title.line == found->line && width(title.cells) > width(found->cells)) found = &title;
+    }
+    fail_without_header(fmt::format("line {}, which is too wide for a title,", found->line), found->cells);
+  }
+
+  void take_header(const CellSplitter& best) {
+    header_.emplace(best.cells, options_);
+    header_text_ = row_.text();
+    // One column shows no separator, and its cells may hold any of them unquoted.
+    const char separator = best.cells.size() == 1 ? never_in_utf8 : best.separator();
+    const bool spaced = is_spaced(best.cells);
+    splitters_.clear();
+    splitters_.emplace_back(separator);
+    if (spaced) splitters_.front().ignore_spaces_around_cells();
   }
 
   [[noreturn]] void fail_unclosed() const {
@@ -292,25 +307,48 @@ class TableParser final : public RowParser {
         first_line_);
   }
 
-  [[noreturn]] void fail_without_header() const {
+  [[noreturn]] void fail_without_header(std::string_view row, const Cells& cells) const {
     std::vector<std::string> sets;
     for (const Cells& set : options_.needed) sets.push_back(fmt::format("{}", fmt::join(set, " and ")));
     fail(
-        "no header names the column {}; the likeliest row has {}.\nName the columns in a row above the data, "
-        "separated by commas, semicolons or tabs.",
-        printable(fmt::format("{}", fmt::join(sets, ", or "))), excerpt(widest_));
+        "the header has no column {}; {} has {}.\nName the columns in the first row, separated by commas, "
+        "semicolons or tabs. For a text on each line, give --input-format text.",
+        printable(fmt::format("{}", fmt::join(sets, ", or "))), row, excerpt(cells));
   }
+
+  struct Title {
+    uint64_t line = 0;
+    Cells cells;
+  };
 
   RowOptions options_;
   std::list<CellSplitter> splitters_;  // one for each separator that is still possible
   std::optional<Header> header_;
-  Cells widest_;  // of the rows that were not the header
+  std::string header_text_;
+  Cells widest_;                  // of the rows that were not the header
+  std::map<char, Title> titles_;  // the widest of those under each separator
   uint64_t lines_searched_ = 0;
   size_t line_start_ = 0;  // in the row's text
   size_t quotes_ = 0;      // in the row: they show where one too long to parse ends
 };
 
 }  // namespace
+
+bool starts_like_table(std::string_view text, const RowOptions& options) {
+  const std::vector<std::string_view> lines = first_lines(text, 8);
+  const auto has_inner_tab = [](std::string_view line) { return trim(line).find('\t') != line.npos; };
+  if (has_even_tabs(lines, 1) && std::ranges::any_of(lines, has_inner_tab)) return true;
+  const auto is_header = [&](std::string_view line, char separator, size_t least_cells) {
+    CellSplitter splitter(separator);
+    splitter.add_line(line);
+    const auto is_prose = [](const std::string& cell) { return cell.starts_with(' '); };
+    return splitter.cells.size() >= least_cells && Header::fits(splitter.cells, options) &&
+           std::ranges::none_of(splitter.cells, is_prose);
+  };
+  if (lines.size() < 2 || options.needed.empty()) return false;
+  return is_header(lines[0], ',', 1) || is_header(lines[0], ';', 2) ||
+         std::ranges::any_of(lines, [&](std::string_view line) { return is_header(line, '\t', 2); });
+}
 
 std::unique_ptr<RowParser> make_table_parser(RowOptions options) {
   return std::make_unique<TableParser>(std::move(options));

@@ -131,7 +131,7 @@ TEST_CASE("a broken row names its cause, and the next row is still read") {
       {"a.jsonl", "id,prompt\n{\"prompt\":\"b\"}", "--input-format"},
       {"a.json", "[\n7,{\"prompt\":\"b\"}]", "line 2: found 7"},
       {"a.json", "[{\"prompt\":x},{\"prompt\":\"b\"}]", "not valid JSON"},
-      {"a.txt", "caf\xE9\nb", "not UTF-8: byte 4 is 0xE9"},
+      {"a.tsv", "prompt\t\n\"a \\\"b\\\" c\"\nb", "qmethod"},
       {"a.csv", "prompt,\nx,y\nb", "line 2: the row has 2 cells, but the header names 1"},
       {"a.csv", "prompt,\n\"x\" y\nb", "text follows a cell's closing quote"},
   }));

@@ -1,4 +1,5 @@
 // Tokenizers, templates, schemas and request rows.
+#include <array>
 #include <nlohmann/json.hpp>
 
 #include "attn_run/base/utf8.h"
@@ -8,6 +9,7 @@
 #include "attn_run/loader/loader.h"
 #include "parsers.h"
 #include "support/files.h"
+#include "support/gzip.h"
 
 namespace attn_run::test {
 
@@ -81,10 +83,11 @@ Parser schema_parser() {
 Parser rows_parser() {
   const auto model = std::make_shared<Model>(load_model(fixture("llama")));
   const auto feed = [model](std::string_view input) {
-    const auto format = static_cast<RowFormat>(take_case(input, 4));
+    // The name gives the format, so that a .txt may turn out to be a table.
+    constexpr std::array names{"a.jsonl", "a.json", "a.csv", "a.txt", "a.jsonl.gz"};
+    const char* name = names[take_case(input, names.size())];
     const TempFolder folder;
-    const batch::Options options{
-        .input = {.path = folder.write("rows", input), .format = format, .limit = 8}};
+    const batch::Options options{.input = {.path = folder.write(name, input), .limit = 8}};
     if (batch::dry_run(*model, *batch::make_request_workload(*model, {}), options).failed > 0)
       fail("a row failed");
   };
@@ -99,7 +102,11 @@ Parser rows_parser() {
            R"({"custom_id":"a","url":"/v1/chat/completions","body":{"messages":[{"role":"user","content":"b"}],"n":1}})"),
        with_case(1, R"([{"prompt_ids":[1,2],"logprobs":2}, {"prompt":"c","json_schema":{"type":"null"}}])"),
        with_case(2, "\uFEFFA title\r\n\r\nid; Prompt ;temperature\r\n1;\"a\r\n\"\"b\"\"\";0.5\r\n;;\r\n"),
-       with_case(3, "one\n\ntwo")}};
+       with_case(2, R"csv(prompt,choices,stop
+a,"['x', ""it's\x21""]","c(""y"", ""z"")")csv"),
+       with_case(0, R"({"id":123456789012345678901234567890,"prompt":"a","top_p":0.12345678901234567891})"),
+       with_case(3, "one\n\ntwo"), with_case(3, "Title\t\nid\tprompt\n1\t\"a\nb\"\n"),
+       with_case(4, gzipped(R"({"prompt":"a"})"))}};
 }
 
 }  // namespace attn_run::test
