@@ -4,7 +4,7 @@
 
 # Debian and Ubuntu names. Of `a|b`, either will do, and `a` is the one to install.
 build_packages=(
-  g++ cmake ninja-build ccache 'pkg-config|pkgconf' ca-certificates
+  g++ cmake ninja-build ccache esbuild 'pkg-config|pkgconf' ca-certificates
   libcli11-dev libcsv-dev 'libcurl4-openssl-dev|libcurl4-gnutls-dev' libhwy-dev libpcre2-dev libspdlog-dev
   libssl-dev libutf8proc-dev libxxhash-dev nlohmann-json3-dev zlib1g-dev
 )

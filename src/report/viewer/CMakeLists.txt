@@ -1,7 +1,8 @@
+find_program(ESBUILD esbuild REQUIRED)
 file(GLOB viewer_files CONFIGURE_DEPENDS *.html *.css *.js)
 add_custom_command(
   OUTPUT page.cpp
-  COMMAND ${CMAKE_COMMAND} -D OUTPUT=page.cpp -P ${CMAKE_CURRENT_SOURCE_DIR}/embed.cmake
+  COMMAND ${CMAKE_COMMAND} -D ESBUILD=${ESBUILD} -D OUTPUT=page.cpp -P ${CMAKE_CURRENT_SOURCE_DIR}/embed.cmake
   DEPENDS embed.cmake ${viewer_files}
   COMMENT "Embedding the viewer")
 add_library(attn_run_viewer_page OBJECT page.cpp)
