@@ -18,6 +18,6 @@ set(CPACK_PACKAGE_FILE_NAME attn-run-${PROJECT_VERSION}-${CMAKE_SYSTEM_PROCESSOR
 set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-# These are opened only for a download or a conversation, so no tool finds them in the program.
+# These are opened only for a download, a conversation or a page, so no tool finds them in the program.
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "ca-certificates, libcurl4 | libcurl3-gnutls, libedit2, libssl3")
 include(CPack)

@@ -1,9 +1,12 @@
 // The viewer's page is viewer/index.html with data before its closing tags: a block of base64 per matrix,
 // then the header. viewer/data.js reads them.
+#include <openssl/evp.h>
+
 #include <bit>
 #include <nlohmann/json.hpp>
 
 #include "attn_run/base/json.h"
+#include "attn_run/base/shared_library.h"
 #include "attn_run/inspect/attention_blocks.h"
 #include "attn_run/inspect/head_scores.h"
 #include "attn_run/inspect/top_keys.h"
@@ -52,20 +55,16 @@ struct PackedRows {
 };
 
 // Encodes the start of `pending` and leaves the rest, so that only a matrix's last piece is padded.
-// libcrypto could do it, but loading that library would slow the start of every run.
+// Linking libcrypto would add 0.9 ms to every start.
 std::string take_base64(std::string& pending, bool last) {
-  constexpr std::string_view digits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  const size_t padding = last ? round_up(pending.size(), 3) - pending.size() : 0;
-  pending.append(padding, '\0');
-  const size_t groups = pending.size() / 3;
-  std::string text(4 * groups, '\0');
-  const auto* in = reinterpret_cast<const uint8_t*>(pending.data());
-  for (char *out = text.data(), *end = out + text.size(); out != end; in += 3) {
-    const auto bits = static_cast<uint32_t>(in[0] << 16 | in[1] << 8 | in[2]);
-    for (const int shift : {18, 12, 6, 0}) *out++ = digits[bits >> shift & 63];
-  }
-  pending.erase(0, 3 * groups);
-  return text.replace(text.size() - padding, padding, padding, '=');
+  static decltype(EVP_EncodeBlock)* const encode =
+      SharedLibrary(ATTN_RUN_CRYPTO_SONAME, "writing a page").find("EVP_EncodeBlock");
+  const size_t count = last ? pending.size() : pending.size() / 3 * 3;
+  std::string text(4 * divide_up(count, 3), '\0');  // the encoder also rewrites the string's final zero
+  encode(reinterpret_cast<uint8_t*>(text.data()), reinterpret_cast<const uint8_t*>(pending.data()),
+         static_cast<int>(count));
+  pending.erase(0, count);
+  return text;
 }
 
 std::string page_header(const AttentionMap& map, size_t kept, std::span<const HeadScores> scores) {
