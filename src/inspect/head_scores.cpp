@@ -52,13 +52,13 @@ HeadScorer::HeadScorer(const AttentionMap& map) : rows_sum_to_one_(map.merge != 
   }
 }
 
-HeadScores HeadScorer::score(Range positions, ConstRows weights) const {
+HeadScores HeadScorer::score(const AttentionMap::Layer& layer, Range positions, ConstRows weights) const {
   HeadScores scores;
   for (size_t query = std::max<size_t>(positions.begin, 1); query < positions.end; ++query) {
     const std::span<const float> row = weights[query - positions.begin];
     scores.previous.add(row[query - 1]);
     scores.sink.add(row[0]);
-    if (rows_sum_to_one_) scores.entropy.add(entropy_of(row.first(query + 1)));
+    if (rows_sum_to_one_) scores.entropy.add(entropy_of(row.first(layer.visible(query).end)));
     if (!last_copy_[query]) continue;
     double on_copies = 0;
     double after_copies = 0;
@@ -78,7 +78,7 @@ std::vector<HeadScores> score_heads(const AttentionMap& map, size_t threads) {
   stream_blocks<HeadScores>(
       map, threads,
       [&](const AttentionBlock& block, ConstRows rows, HeadScores& part) {
-        part = scorer.score(block.positions, rows);
+        part = scorer.score(map.layers[block.layer], block.positions, rows);
       },
       [&](const AttentionBlock& block, const HeadScores& part) { scores[block.index] += part; });
   return scores;

@@ -75,7 +75,7 @@ uint64_t count_cells(const AttentionMap& map, size_t most_per_row) {
   uint64_t cells = 0;
   for (size_t layer = 0; layer < map.layers.size(); ++layer) {
     for (size_t query = map.queries.begin; query < map.queries.end; ++query) {
-      cells += map.matrices(layer) * std::min(most_per_row, visible_keys(map.layers[layer], query).size());
+      cells += map.matrices(layer) * std::min(most_per_row, map.layers[layer].visible(query).size());
     }
   }
   return cells;

@@ -2,6 +2,7 @@
 // then the header. viewer/data.js reads them.
 #include <openssl/evp.h>
 
+#include <algorithm>
 #include <bit>
 #include <nlohmann/json.hpp>
 
@@ -44,7 +45,7 @@ struct PackedRows {
   void pack(const AttentionMap::Layer& layer, Range positions, ConstRows weights, size_t kept) {
     bytes.clear();
     for (size_t row = 0; row < weights.rows; ++row) {
-      const Range visible = visible_keys(layer, positions.begin + row);
+      const Range visible = layer.visible(positions.begin + row);
       if (kept) {
         append(top.find(weights[row], visible, kept));
       } else {
@@ -67,8 +68,25 @@ std::string take_base64(std::string& pending, bool last) {
   return text;
 }
 
+// For each distinct mask, the first key and the end of the keys that each row sees; and each layer's mask.
+Json describe_masks(const AttentionMap& map) {
+  std::vector<std::vector<size_t>> masks;
+  std::vector<size_t> by_layer;
+  for (const AttentionMap::Layer& layer : map.layers) {
+    std::vector<size_t> bounds;
+    for (const size_t query : map.queries.indices()) {
+      const Range visible = layer.visible(query);
+      bounds.insert(bounds.end(), {visible.begin, visible.end});
+    }
+    by_layer.push_back(static_cast<size_t>(std::ranges::find(masks, bounds) - masks.begin()));
+    if (by_layer.back() == masks.size()) masks.push_back(std::move(bounds));
+  }
+  return {{"bounds", masks}, {"by_layer", by_layer}};
+}
+
 std::string page_header(const AttentionMap& map, size_t kept, std::span<const HeadScores> scores) {
   Json extras{{"kept_keys", kept},
+              {"masks", describe_masks(map)},
               {"ramps", {{"light", ramp_on_light}, {"dark", ramp_on_dark}}},
               {"scores", Json::array()}};
   for (const HeadScores& head : scores) extras["scores"].push_back(scores_json(head));
@@ -93,7 +111,7 @@ void write_html(const AttentionMap& map, OutputFile& file, size_t threads, uint6
       map, threads,
       [&](const AttentionBlock& block, ConstRows rows, PackedRows& part) {
         part.pack(map.layers[block.layer], block.positions, rows, kept);
-        part.scores = scorer.score(block.positions, rows);
+        part.scores = scorer.score(map.layers[block.layer], block.positions, rows);
       },
       [&](const AttentionBlock& block, const PackedRows& part) {
         const bool first = block.positions.begin == map.queries.begin;
@@ -113,7 +131,8 @@ uint64_t most_html_bytes(const AttentionMap& map, size_t tokens) {
                          (map.top_keys ? sizeof(KeyWeight) : sizeof(float));
   const uint64_t least = count_cells(map, least_kept_keys) * sizeof(KeyWeight);
   const uint64_t weights = std::min(whole, std::max(viewer_budget, least));
-  return viewer_page.size() + header_bytes(tokens) + 256 * count_matrices(map) + divide_up(weights, 3) * 4;
+  return viewer_page.size() + header_bytes(tokens) + describe_masks(map).dump().size() +
+         256 * count_matrices(map) + divide_up(weights, 3) * 4;
 }
 
 }  // namespace attn_run

@@ -28,7 +28,7 @@ class BlockText {
       open();
     }
     for (size_t row = 0; row < weights.rows; ++row) {
-      const Range visible = visible_keys(map.layers[block.layer], block.positions.begin + row);
+      const Range visible = map.layers[block.layer].visible(block.positions.begin + row);
       if (map.top_keys) {
         add_pairs(top_.find(weights[row], visible, map.top_keys));
       } else {

@@ -33,7 +33,7 @@ struct PooledRows {
   void fill(const AttentionMap& map, const AttentionBlock& block, ConstRows weights, size_t step) {
     grid = {weights.rows, divide_up(weights.columns, step)};
     for (size_t row = 0; row < weights.rows; ++row) {
-      const Range visible = visible_keys(map.layers[block.layer], block.positions.begin + row);
+      const Range visible = map.layers[block.layer].visible(block.positions.begin + row);
       for (size_t column = visible.begin / step; column * step < visible.end; ++column) {
         const size_t count = std::min(step, visible.end - column * step);
         grid.at(row, column) = map.top_keys ? 0 : greatest(weights[row].subspan(column * step, count));

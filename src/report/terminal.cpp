@@ -143,7 +143,7 @@ class Drawing {
   void add_heaviest(size_t layer, size_t matrix) {
     std::vector<float> row(map_.tokens.size());
     map_.compute(layer, matrix, map_.queries, {row.data(), 1, row.size()});
-    const Range visible = visible_keys(map_.layers[layer], map_.queries.begin);
+    const Range visible = map_.layers[layer].visible(map_.queries.begin);
     std::vector<std::pair<std::string, size_t>> items;
     TopKeys top;
     for (const KeyWeight key :

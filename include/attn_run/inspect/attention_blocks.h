@@ -8,12 +8,6 @@
 
 namespace attn_run {
 
-// The keys that the token at `position` may see.
-inline Range visible_keys(const AttentionMap::Layer& layer, size_t position) {
-  const size_t end = position + 1;
-  return {layer.window != 0 && layer.window < end ? end - layer.window : 0, end};
-}
-
 // Over all layers.
 size_t count_matrices(const AttentionMap& map);
 

@@ -7,6 +7,7 @@
 
 #include "attn_run/base/matrix.h"
 #include "attn_run/base/token.h"
+#include "attn_run/kernels/cache.h"
 
 namespace attn_run {
 
@@ -19,6 +20,8 @@ struct AttentionMap {
     size_t number = 0;
     std::vector<size_t> heads;  // the selected query heads, ascending
     size_t window = 0;          // a query sees itself and window - 1 keys before it; 0 is all before it
+
+    Range visible(size_t position) const { return visible_keys(position, window); }
   };
 
   std::string model;

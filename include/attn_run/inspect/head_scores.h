@@ -50,7 +50,7 @@ class HeadScorer {
  public:
   explicit HeadScorer(const AttentionMap& map);
 
-  HeadScores score(Range positions, ConstRows weights) const;
+  HeadScores score(const AttentionMap::Layer& layer, Range positions, ConstRows weights) const;
 
  private:
   std::vector<std::optional<size_t>> last_copy_;  // [tokens]: where the same token last stood

@@ -14,13 +14,13 @@ import { byId } from "./dom.js";
  * @property {number[]} layers
  * @property {(number | string)[][]} heads
  * @property {number[]} queries
- * @property {number[]} [windows]
  * @property {number} [top_keys]
  */
 
 /**
  * @typedef {object} Extras
  * @property {number} kept_keys per row, as (u32 key, f32 weight) pairs; if 0, a row is its unmasked weights
+ * @property {{bounds: number[][], by_layer: number[]}} masks the distinct ones, and which each layer has
  * @property {Record<string, number[]>} ramps by theme, as 0xRRGGBB stops
  * @property {Record<ScoreName, number | null>[]} scores by head
  */
@@ -32,7 +32,7 @@ import { byId } from "./dom.js";
  * @property {number | string} number or how the layer's heads were merged
  * @property {string} name such as "5.1"
  * @property {string} title
- * @property {number} window
+ * @property {number[]} mask [rows, 2]: the first key that each row sees, and one past its last
  * @property {Record<ScoreName, number | null>} scores
  */
 
@@ -64,7 +64,7 @@ header.layers.forEach((layer, place) => {
       number,
       name: `${layer}.${number}`,
       title: `Layer ${layer}, ${typeof number === "number" ? `head ${number}` : `${number} of heads`}`,
-      window: header.windows ? header.windows[place] : 0,
+      mask: extras.masks.bounds[extras.masks.by_layer[place]],
       scores: extras.scores[heads.length],
     });
   }
@@ -76,12 +76,12 @@ export function hasRow(position) {
 }
 
 /**
- * A query sees the keys from this one up to itself.
+ * The first key that a row sees, and one past its last.
  * @param {Head} head
- * @param {number} query
+ * @param {number} row
  */
-export function firstKey(head, query) {
-  return head.window ? Math.max(0, query + 1 - head.window) : 0;
+export function visibleKeys(head, row) {
+  return [head.mask[2 * row], head.mask[2 * row + 1]];
 }
 
 const encodedMatrices = document.querySelectorAll("script.matrix");
@@ -109,14 +109,14 @@ function decodeMatrix(head) {
   const starts = new Uint32Array(rowCount + 1);
   let onSink = 0;
   let peakPastSink = 0;
-  header.queries.forEach((query, row) => {
-    const first = firstKey(head, query);
-    starts[row + 1] = starts[row] + Math.min(query + 1 - first, extras.kept_keys || Infinity);
+  for (let row = 0; row < rowCount; row++) {
+    const [first, end] = visibleKeys(head, row);
+    starts[row + 1] = starts[row] + Math.min(end - first, extras.kept_keys || Infinity);
     for (let at = starts[row]; at < starts[row + 1]; at++) {
       if ((keys ? keys[at] : first + at - starts[row]) === 0) onSink = Math.max(onSink, weights[at]);
       else if (weights[at] > peakPastSink) peakPastSink = weights[at];
     }
-  });
+  }
   return { starts, weights, keys, peak: Math.max(onSink, peakPastSink), peakPastSink };
 }
 
@@ -133,10 +133,10 @@ export function matrixOf(head) {
  * @returns {Cell}
  */
 export function cellAt(head, query, key) {
-  const first = firstKey(head, query);
-  if (key < first || key > query) return "masked";
-  const { starts, weights, keys } = matrixOf(head);
   const row = query - firstQuery;
+  const [first, end] = visibleKeys(head, row);
+  if (key < first || key >= end) return "masked";
+  const { starts, weights, keys } = matrixOf(head);
   const place = keys ? keys.subarray(starts[row], starts[row + 1]).indexOf(key) : key - first;
   return place < 0 ? "dropped" : weights[starts[row] + place];
 }

@@ -1,6 +1,6 @@
 // Part of a matrix as pixels. Where cells share a pixel the greatest wins, so that a sharp line survives.
 import { currentRamp, levelOf, peakOf } from "./colour.js";
-import { firstKey, firstQuery, matrixOf } from "./data.js";
+import { matrixOf, visibleKeys } from "./data.js";
 import { contextOf } from "./dom.js";
 import { state } from "./state.js";
 
@@ -20,9 +20,9 @@ function poolWeights(head, region, width, height) {
   const columnOf = new Int32Array(region.keys).map((_, place) => place * width / region.keys);
   for (let row = region.top; row < region.top + region.rows; row++) {
     const line = Math.floor((row - region.top) * height / region.rows) * width;
-    const first = firstKey(head, firstQuery + row);
+    const [first, end] = visibleKeys(head, row);
     const low = Math.max(first, region.left, state.sink === "hidden" ? 1 : 0);
-    const high = Math.min(firstQuery + row, region.left + region.keys - 1);
+    const high = Math.min(end, region.left + region.keys) - 1;
     if (low > high) continue;
     for (let pixel = line + columnOf[low - region.left]; pixel <= line + columnOf[high - region.left]; pixel++) {
       if (pooled[pixel] < 0) pooled[pixel] = 0;
