@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <chrono>
-#include <numeric>
 
+#include "attn_run/attention/page_tables.h"
 #include "attn_run/base/error.h"
 #include "attn_run/base/hash.h"
 #include "attn_run/base/machine.h"
@@ -13,27 +13,24 @@
 namespace attn_run {
 namespace {
 
-// Sequences that each own the pages for `length` tokens.
+// Sequences of up to `length` random tokens.
 class Rig {
  public:
   Rig(const Weights& weights, const RunnerOptions& options, size_t sequences, size_t length)
       : options_(options),
         vocabulary_(weights.config.vocabulary),
-        sequences_(sequences),
-        pages_(sequences * divide_up(length, page_size)),
-        decoder_(weights, options.compute, pages_.size()) {
-    std::iota(pages_.begin(), pages_.end(), 0);
-  }
+        tables_(sequences, length),
+        decoder_(weights, options.compute, tables_.total_pages()) {}
 
   // Runs these positions of every sequence, and picks the token after the last.
   void run(Range positions) {
-    for (size_t sequence = 0; sequence < sequences_; ++sequence) {
+    for (size_t sequence = 0; sequence < tables_.sequences(); ++sequence) {
       for (const size_t position : positions.indices()) {
         rows_.push_back({.sequence = static_cast<uint32_t>(sequence),
                          .position = static_cast<uint32_t>(position),
                          .token = static_cast<TokenId>(random_bits(sequence, position) % vocabulary_),
                          .wants_logits = position + 1 == positions.end,
-                         .pages = &pages_[sequence * pages_.size() / sequences_]});
+                         .pages = tables_.of(sequence)});
         if (rows_.size() == Decoder::max_rows) step();
       }
     }
@@ -51,8 +48,7 @@ class Rig {
 
   const RunnerOptions& options_;
   size_t vocabulary_;
-  size_t sequences_;
-  std::vector<PageId> pages_;
+  PageTables tables_;
   Decoder decoder_;
   std::vector<Row> rows_;
 };

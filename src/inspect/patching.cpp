@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cmath>
 #include <memory>
-#include <numeric>
 
+#include "attn_run/attention/page_tables.h"
 #include "attn_run/base/error.h"
 #include "attn_run/base/utf8.h"
 
@@ -162,18 +162,20 @@ struct HookPair final : Hook {
   std::array<Hook*, 2> hooks;
 };
 
+size_t most_waiting_trials(const Config& config, size_t length) {
+  return std::max<size_t>(1,
+                          batch_cache_bytes / (divide_up(length, page_size) * config.attention.page_bytes()));
+}
+
 // Sums logit gaps over pairs, in their order. The cache holds a baseline's runs, and then the waiting trials.
 class Sweep {
  public:
   Sweep(const Weights& weights, const PatchSite& site, size_t longest, const Compute& compute, Hook* hook)
       : config_(weights.config),
         hook_(hook),
-        run_pages_(divide_up(longest, page_size)),
-        pages_(Baseline::most_runs * run_pages_ +
-               std::max(run_pages_, batch_cache_bytes / config_.attention.page_bytes())),
-        decoder_(weights, compute, pages_.size()),
+        tables_(Baseline::most_runs + most_waiting_trials(config_, longest), longest),
+        decoder_(weights, compute, tables_.total_pages()),
         sums_{.site = site} {
-    std::iota(pages_.begin(), pages_.end(), 0);
     sums_.effect.assign(config_.layers(),
                         std::vector<double>(site.by_head() ? config_.attention.heads : longest));
   }
@@ -188,7 +190,7 @@ class Sweep {
       std::vector<Row> rows;
       for (uint32_t run = 0; run < baseline->runs(); ++run) {
         add_rows(run, run == Baseline::clean ? pair.clean : pair.corrupt,
-                 {first, std::min(first + stride, length)}, &pages_[run * run_pages_], rows);
+                 {first, std::min(first + stride, length)}, tables_.of(run), rows);
       }
       logits =
           decoder_.run({.rows = rows, .hook = &hooks, .only_logits = std::array{pair.answer, pair.wrong}});
@@ -204,18 +206,16 @@ class Sweep {
   void add_trial(const std::shared_ptr<const Baseline>& baseline, size_t cell) {
     const PatchPair& pair = baseline->pair;
     const Range positions{sums_.site.by_head() ? baseline->changed.begin : cell, pair.corrupt.size()};
-    const size_t pages = divide_up(positions.end, page_size);
-    if (rows_.size() + positions.size() > Decoder::max_rows || first_free_page() + pages > pages_.size())
+    if (rows_.size() + positions.size() > Decoder::max_rows || free_table() == tables_.sequences())
       run_trials();
-    const PageId* own = &pages_[first_free_page()];
-    for (size_t page = 0; page < pages; ++page)
-      decoder_.copy_page(pages_[Baseline::corrupt * run_pages_ + page], own[page]);
+    const PageId* own = tables_.of(free_table());
+    for (size_t page = 0; page < divide_up(positions.end, page_size); ++page)
+      decoder_.copy_page(tables_.of(Baseline::corrupt)[page], own[page]);
     add_rows(static_cast<uint32_t>(trials_.size()), pair.corrupt, positions, own, rows_);
     for (const TokenId token : {pair.answer, pair.wrong}) {
       if (std::ranges::count(tokens_, token) == 0) tokens_.push_back(token);
     }
     trials_.push_back({baseline, cell});
-    trial_pages_ += pages;
   }
 
   PatchEffects finish() {
@@ -238,7 +238,7 @@ class Sweep {
   }
 
  private:
-  size_t first_free_page() const { return Baseline::most_runs * run_pages_ + trial_pages_; }
+  size_t free_table() const { return Baseline::most_runs + trials_.size(); }
 
   void run_trials() {
     for (size_t layer = 0; layer < config_.layers(); ++layer) {
@@ -258,20 +258,17 @@ class Sweep {
     trials_.clear();
     rows_.clear();
     tokens_.clear();
-    trial_pages_ = 0;
   }
 
   const Config& config_;
   Hook* hook_;
-  size_t run_pages_;
-  std::vector<PageId> pages_;
+  PageTables tables_;
   Decoder decoder_;
   PatchEffects sums_;
 
   std::vector<Trial> trials_;
   std::vector<Row> rows_;        // theirs; a row's `sequence` is the index of its trial
   std::vector<TokenId> tokens_;  // whose logits they need
-  size_t trial_pages_ = 0;
 };
 
 }  // namespace
