@@ -1,16 +1,42 @@
+#include <algorithm>
+#include <regex>
+
 #include "support/catch.h"
 #include "support/program.h"
 
 using namespace attn_run;
 using namespace attn_run::test;
 
-TEST_CASE("each command's help ends with two examples") {
-  for (const std::string command :
-       {"generate", "batch", "score", "heads", "patch", "attend", "convert", "info", "tokenize", "bench"}) {
-    const std::string help = run({command, "--help"}).text();
-    const std::string examples = help.substr(help.rfind("Examples:\n"));
-    CHECK(std::ranges::count(examples, '\n') == 3);
-    CHECK_THAT(run({"--help"}).text(), mentions("\n  " + command + " "));
+namespace {
+
+// The first group of each match.
+std::vector<std::string> captures(const std::string& text, const std::string& pattern) {
+  const std::regex expression(pattern);
+  return {std::sregex_token_iterator(text.begin(), text.end(), expression, 1), {}};
+}
+
+}  // namespace
+
+TEST_CASE("each command is listed, and its help ends with two examples of it that use only its options") {
+  const std::string command = GENERATE("generate", "batch", "score", "heads", "patch", "attend", "convert",
+                                       "info", "tokenize", "bench");
+  CAPTURE(command);
+  CHECK_THAT(run({"--help"}).text(), mentions("\n  " + command + " "));
+
+  const std::string help = run({command, "--help"}).text();
+  const size_t heading = help.rfind("\nExamples:\n");
+  REQUIRE(heading != std::string::npos);
+  const auto options = captures(help.substr(0, heading), R"((?:\n  |, )(--?[a-z][a-z-]*))");
+  const auto examples = captures(help.substr(heading), R"(\n  (.+))");
+  REQUIRE(examples.size() == 2);
+  CHECK(examples[0] != examples[1]);
+  for (const std::string& example : examples) {
+    CAPTURE(example);
+    CHECK_THAT(example, mentions(command == "generate" ? "attn-run -" : "attn-run " + command));
+    for (const std::string& option : captures(example, R"( (--?[a-z][a-z-]*))")) {
+      CAPTURE(option);
+      CHECK(std::ranges::find(options, option) != options.end());
+    }
   }
 }
 
