@@ -59,11 +59,11 @@ def test_only_a_slow_peer_far_behind_another_is_dropped(tmp_path):
 
 
 def test_the_ratio_is_to_the_best_peer_and_survives_saving(tmp_path):
-    row = Row("prefill", {"attn-run": [500, 600], "llama.cpp": [100], "openvino": [240, 200], "probe": [800]})
+    row = Row("prefill", {"attn-run": [500, 600], "llama.cpp": [100], "openvino": [240, 200]})
     Results("a <CPU>", rows={MODEL.name: {"prefill": row}}).save(tmp_path / "results.json")
     results = Results.load(tmp_path / "results.json")
     cells = format_report(results).splitlines()[-1].replace("|", " ").split()
-    assert cells == ["prefill", "600", "100", "240", "800", "2.50x", "6.00x", "0.75x"]
+    assert cells == ["prefill", "600", "100", "240", "2.50x", "6.00x"]
     chart = ElementTree.fromstring(draw_chart(MODEL.title, results.machine, results.rows[MODEL.name], {}))
     assert "prefill: 2.5× the best peer" in list(chart.itertext())
 

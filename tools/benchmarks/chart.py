@@ -69,7 +69,7 @@ def _kl_panel(kl: dict[str, float], x: int, y: int) -> list[str]:
 
 def draw_chart(model: str, machine: str, rows: dict[str, Row], kl: dict[str, float]) -> str:
     shown = [rows[name] for name in MAIN_WORKLOADS if name in rows]
-    engines = {engine for row in shown for engine in row.speeds}.union(kl).intersection((OURS, *PEERS))
+    engines = {engine for row in shown for engine in row.speeds}.union(kl)
     panel_height = (1 + len(engines)) * LINE + PANEL_GAP
     width = 2 * (MARGIN + PANEL_WIDTH)
     height = TOP + (len(shown) + bool(kl) + 1) // 2 * panel_height

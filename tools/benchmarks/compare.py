@@ -10,13 +10,12 @@ from benchmarks.compare_options import STEPS, parse_options
 from benchmarks.engines.attn_run import AttnRun
 from benchmarks.engines.engine import Engine
 from benchmarks.engines.llama_cpp import LlamaCpp
-from benchmarks.engines.probe import run_probe
 from benchmarks.engines.python_peers import OpenVino, Transformers
 from benchmarks.files import write_text
-from benchmarks.models import MODELS, SMOLLM2_135M, Model
+from benchmarks.models import MODELS, Model
 from benchmarks.process import Failure, say
 from benchmarks.report import format_report
-from benchmarks.results import PROBE, Results, describe_machine
+from benchmarks.results import Results, describe_machine
 from benchmarks.rounds import Rounds, Trial
 from benchmarks.tuning import Tuning
 from benchmarks.workloads import MAIN_WORKLOADS, WORKLOADS, Workload
@@ -101,9 +100,6 @@ class Comparison:
             for engine, trials in plan.items():
                 with self.attempt(f"{model.name}, round {number}: {engine.name}"):
                     rounds.take_turn(engine, trials)
-            if self.options.probe and model is SMOLLM2_135M:
-                with self.attempt(f"{model.name}, round {number}: {PROBE}"):
-                    rounds.add_speeds(PROBE, run_probe(self.options.probe, self.options.threads))
             timed = {name: row for name, row in rounds.rows.items() if row.speeds}
             self.results.rows.setdefault(model.name, {}).update(timed)
             self.results.save(self.options.json)

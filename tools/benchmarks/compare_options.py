@@ -57,7 +57,6 @@ def _make_parser() -> argparse.ArgumentParser:
         help="has transformers (this one)",
     )
     add("--openvino-python", type=program, metavar="PROGRAM", help="has openvino-genai and optimum-intel")
-    add("--probe", type=program, metavar="PROGRAM", help="a kernel benchmark to time beside SmolLM2-135M")
     parser.set_defaults(engines=None)
     return parser
 

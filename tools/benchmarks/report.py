@@ -1,7 +1,7 @@
 """The results as tables."""
 
 from benchmarks.models import MODELS
-from benchmarks.results import OURS, PEERS, PROBE, Results, Row
+from benchmarks.results import OURS, PEERS, Results, Row
 from benchmarks.table import format_figure, format_megabytes, format_table
 from benchmarks.workloads import WORKLOADS
 
@@ -13,7 +13,7 @@ def _ratio(ours: float | None, theirs: float | None) -> str:
 
 
 def _speed_table(rows: dict[str, Row], engines: list[str]) -> str:
-    rivals = [name for name in ("llama.cpp", PROBE) if name in engines]
+    rivals = ["llama.cpp"] if "llama.cpp" in engines else []
     lines = []
     for name, workload in WORKLOADS.items():
         if row := rows.get(name):
@@ -42,9 +42,9 @@ def format_report(results: Results) -> str:
     for name, model in MODELS.items():
         rows, kl = results.rows.get(name, {}), results.kl.get(name, {})
         measured = set().union(*(row.speeds for row in rows.values()), *kl.values())
-        engines = [engine for engine in (OURS, *PEERS, PROBE) if engine in measured]
+        engines = [engine for engine in (OURS, *PEERS) if engine in measured]
         if engines:
             speeds = _speed_table(rows, engines) if rows else ""
-            costs = _cost_table(rows, kl, [engine for engine in engines if engine != PROBE])
+            costs = _cost_table(rows, kl, engines)
             parts += [f"### {model.title}", speeds, costs]
     return "\n\n".join(filter(None, parts))

@@ -10,7 +10,6 @@ from benchmarks.process import Failure
 
 OURS = "attn-run"
 PEERS = ("llama.cpp", "openvino", "transformers")
-PROBE = "probe"
 
 
 @dataclass

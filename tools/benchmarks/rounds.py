@@ -73,7 +73,3 @@ class Rounds:
             row.settings[engine.name] = trial.setup.setting
             if timing.seconds * trial.workload.shape.repeats > SLOW_SECONDS:
                 self._slow.add((engine.name, trial.workload.name))
-
-    def add_speeds(self, name: str, speeds: dict[str, float]) -> None:
-        for workload in speeds.keys() & self.rows.keys():
-            self.rows[workload].speeds.setdefault(name, []).append(speeds[workload])
