@@ -1,6 +1,9 @@
 """The arithmetic and the bookkeeping of tools/compare, on made-up engines."""
 
+import json
 import math
+import subprocess
+import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -26,7 +29,7 @@ class Steady:
     def __init__(self, name, **speeds):
         self.name, self.is_peer, self.speeds, self.runs = name, name != "attn-run", speeds, 0
 
-    def setups(self, model, precision):
+    def setups(self, model, workload):
         return [Setup(Path(__file__), setting) for setting in self.speeds]
 
     def time(self, setup, shapes):
@@ -63,9 +66,59 @@ def test_the_ratio_is_to_the_best_peer_and_survives_saving(tmp_path):
     Results("a <CPU>", rows={MODEL.name: {"prefill": row}}).save(tmp_path / "results.json")
     results = Results.load(tmp_path / "results.json")
     cells = format_report(results).splitlines()[-1].replace("|", " ").split()
-    assert cells == ["prefill", "600", "100", "240", "2.50x", "6.00x"]
-    chart = ElementTree.fromstring(draw_chart(MODEL.title, results.machine, results.rows[MODEL.name], {}))
+    assert cells == ["prefill", "600", "100", "240", "2.50x", "6.00x", "2.54x"]
+    chart = ElementTree.fromstring(
+        draw_chart(MODEL.title, results.machine, results.rows[MODEL.name], {}, "8 bits")
+    )
     assert "prefill: 2.5× the best peer" in list(chart.itertext())
+
+
+def test_the_median_round_pairs_speeds_and_takes_the_hardest_peer():
+    row = Row(
+        "decode", {"attn-run": [100, 400, 90], "ik_llama.cpp": [50, 100, 60], "llama.cpp": [10, 500, 30]}
+    )
+    assert row.median_ratio() == 2
+
+
+def test_a_users_file_is_run_by_both_sides_and_only_ours_drafts(pytestconfig, tmp_path):
+    def program(name, script):
+        path = tmp_path / name
+        path.write_text(f'#!/bin/sh\necho "{name} $*" >>{tmp_path}/calls\n{script}\n')
+        path.chmod(0o755)
+
+    program(
+        "attn-run",
+        """case $1 in
+        info) echo '{"context":1024}';;
+        bench) echo '{"prefill_tokens_per_s":900,"decode_tokens_per_s":60}';;
+        generate) echo 'output  0.100 s, 16 tokens, 160.0 tokens/s' >&2;;
+        esac""",
+    )
+    program(  # Repacking helps it to read, and hinders its writing.
+        "llama-batched-bench",
+        """case $* in *-rtr*) reads=300 writes=20;; *) reads=200 writes=40;; esac
+        for row in '64 | 0' '1 | 16'; do
+          echo "|  $row | 1 | 7 | 0.5 |  $reads.00 | 0.5 |  $writes.00 | 1 | 2 |"
+        done""",
+    )
+    model, draft = tmp_path / "mine.gguf", tmp_path / "small.gguf"
+    model.touch()
+    draft.touch()
+    options = (
+        "--engines attn-run,ik_llama.cpp --workloads prefill,decode,draft,q4-decode --prefill 64 --decode 16"
+    )
+    command = [sys.executable, pytestconfig.rootpath / "tools/compare", *options.split(), "--rounds", "1"]
+    command += ["--gguf", model, "--draft-model", draft, "--work", tmp_path / "work"]
+    subprocess.run([*command, "--attn-run", tmp_path / "attn-run", "--ik-llama-cpp", tmp_path], check=True)
+
+    rows = json.loads((tmp_path / "work/results.json").read_text())["rows"]["mine.gguf"]
+    speeds = {name: [round(rounds[0]) for rounds in row["speeds"].values()] for name, row in rows.items()}
+    assert speeds == {"prefill": [900, 300], "decode": [60, 40], "draft": [160, 40]}
+    runs = [call for call in (tmp_path / "calls").read_text().splitlines() if " -t " in call]
+    assert all(f"-m {model} " in call for call in runs)
+    assert [call.split()[:2] for call in runs if f"--draft-model {draft}" in call] == [
+        ["attn-run", "generate"]
+    ]
 
 
 def test_kl_counts_the_second_half_of_each_window(tmp_path):

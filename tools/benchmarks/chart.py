@@ -67,7 +67,7 @@ def _kl_panel(kl: dict[str, float], x: int, y: int) -> list[str]:
     return parts
 
 
-def draw_chart(model: str, machine: str, rows: dict[str, Row], kl: dict[str, float]) -> str:
+def draw_chart(model: str, machine: str, rows: dict[str, Row], kl: dict[str, float], weights: str) -> str:
     shown = [rows[name] for name in MAIN_WORKLOADS if name in rows]
     engines = {engine for row in shown for engine in row.speeds}.union(kl)
     panel_height = (1 + len(engines)) * LINE + PANEL_GAP
@@ -78,7 +78,7 @@ def draw_chart(model: str, machine: str, rows: dict[str, Row], kl: dict[str, flo
         return MARGIN + index % 2 * PANEL_WIDTH, TOP + index // 2 * panel_height
 
     title = f"{model}: tokens per second"
-    weights = "8-bit weights" + (", but floats in transformers" if "transformers" in engines else "")
+    weights += ", but floats in transformers" if "transformers" in engines else ""
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
         f'viewBox="0 0 {width} {height}" role="img">',

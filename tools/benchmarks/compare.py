@@ -1,19 +1,22 @@
 """The steps of tools/compare."""
 
 import argparse
+import json
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
 
 from benchmarks.chart import draw_chart
 from benchmarks.compare_options import STEPS, parse_options
 from benchmarks.engines.attn_run import AttnRun
 from benchmarks.engines.engine import Engine
-from benchmarks.engines.llama_cpp import LlamaCpp
+from benchmarks.engines.llama_cpp import IkLlamaCpp, LlamaCpp
 from benchmarks.engines.python_peers import OpenVino, Transformers
 from benchmarks.files import write_text
 from benchmarks.models import MODELS, Model
-from benchmarks.process import Failure, say
+from benchmarks.process import Failure, run, say
 from benchmarks.report import format_report
 from benchmarks.results import Results, describe_machine
 from benchmarks.rounds import Rounds, Trial
@@ -22,32 +25,52 @@ from benchmarks.workloads import MAIN_WORKLOADS, WORKLOADS, Workload
 from benchmarks.workspace import Workspace
 
 # KL is measured with the settings that are fastest on these, one for each quantized precision.
-KL_WORKLOADS = ("prefill", "q4-decode")
+KL_WORKLOADS = ("prefill", "q4-decode", "q4k-decode", "gguf-decode")
 
 
 def make_engines(options: argparse.Namespace) -> list[Engine]:
-    workspace = Workspace(options.work, options.threads, options.python)
+    workspace = Workspace(
+        options.work, options.threads, options.python, options.llama_cpp, options.llama_converter
+    )
     engines = (
         AttnRun(workspace, options.attn_run, options.cpu),
-        LlamaCpp(workspace, options.llama_cpp, options.llama_converter),
+        IkLlamaCpp(workspace, options.ik_llama_cpp),
+        LlamaCpp(workspace, options.llama_cpp),
         OpenVino(workspace, options.openvino_python),
         Transformers(workspace, options.python),
     )
     return [engine for engine in engines if engine.name in options.engines]
 
 
+def choose_models(options: argparse.Namespace) -> list[Model]:
+    def from_file(file: Path) -> Model:
+        facts = json.loads(run([options.attn_run, "info", "-m", file, "--json"]).stdout)
+        return Model(file.name, file.name, hub_id="", context=facts["context"], file=file)
+
+    models = [*(MODELS[name] for name in options.models), *map(from_file, options.gguf)]
+    draft = options.draft_model and from_file(options.draft_model)
+    return [replace(model, draft=draft or model.draft) for model in models]
+
+
 class Comparison:
     def __init__(self, options: argparse.Namespace) -> None:
         self.options = options
-        self.models = [MODELS[name] for name in options.models]
+        self.models = choose_models(options)
         self.engines = make_engines(options)
-        self.precisions = list(dict.fromkeys(WORKLOADS[name].precision for name in options.workloads))
         self.tuning = Tuning(options.tuning)
         self.results = Results.load(options.json)
         self.failures: list[str] = []
 
     def workloads(self, model: Model) -> list[Workload]:
-        return [WORKLOADS[name].fitted(model, self.options.repeats) for name in self.options.workloads]
+        options = self.options
+        chosen = [WORKLOADS[name] for name in options.workloads if WORKLOADS[name].suits(model)]
+        if not chosen:
+            raise Failure(
+                f"none of --workloads runs on {model.title}. docs/benchmarking.md says what each needs."
+            )
+        return [
+            workload.fitted(model, options.repeats, options.prefill, options.decode) for workload in chosen
+        ]
 
     @contextmanager
     def attempt(self, what: str) -> Iterator[None]:
@@ -63,7 +86,7 @@ class Comparison:
     def prepare(self) -> None:
         for model in self.models:
             for engine in self.engines:
-                engine.prepare(model, self.precisions)
+                engine.prepare(model, self.workloads(model))
 
     def tune(self) -> None:
         model = self.models[0]
@@ -71,11 +94,12 @@ class Comparison:
             self.tuning.tune(engine, model, self.workloads(model))
 
     def kl(self) -> None:
-        workloads = [WORKLOADS[name] for name in KL_WORKLOADS if WORKLOADS[name].precision in self.precisions]
         for model in self.models:
-            if model.random_config:
-                say(f"{model.name}: no KL, since its weights are random")
+            if model.random_config or model.file:
+                say(f"{model.name}: no KL, which needs a trained checkpoint to compare with")
                 continue
+            precisions = {workload.precision for workload in self.workloads(model)}
+            workloads = [WORKLOADS[name] for name in KL_WORKLOADS if WORKLOADS[name].precision in precisions]
             for engine in self.engines:
                 for trial in self.tuning.best_trials(engine, model, workloads):
                     precision = trial.workload.precision
@@ -86,11 +110,12 @@ class Comparison:
 
     def time(self) -> None:
         self.results.claim(describe_machine(self.options.threads, self.options.cpu), self.options.json)
-        self.results.versions |= {engine.name: engine.version() for engine in self.engines}
         plans = [
             {engine: self.tuning.best_trials(engine, model, self.workloads(model)) for engine in self.engines}
             for model in self.models
         ]
+        timed = [engine for engine in self.engines if any(plan[engine] for plan in plans)]
+        self.results.versions |= {engine.name: engine.version() for engine in timed}
         for model, plan in zip(self.models, plans, strict=True):
             self.time_model(model, plan)
 
@@ -98,6 +123,8 @@ class Comparison:
         rounds = Rounds(self.workloads(model), drops_laggards=not self.options.every_round)
         for number in range(1, self.options.rounds + 1):
             for engine, trials in plan.items():
+                if not trials:
+                    continue
                 with self.attempt(f"{model.name}, round {number}: {engine.name}"):
                     rounds.take_turn(engine, trials)
             timed = {name: row for name, row in rounds.rows.items() if row.speeds}
@@ -114,11 +141,13 @@ class Comparison:
             if rows.keys().isdisjoint(MAIN_WORKLOADS):
                 raise Failure(f"there is nothing to draw: {model.name} has no 8-bit timings")
             kl = results.kl.get(model.name, {}).get("q8", {})
-            write_text(self.options.chart, draw_chart(model.title, results.machine, rows, kl))
+            weights = "the same file" if model.file else "8-bit weights"
+            write_text(self.options.chart, draw_chart(model.title, results.machine, rows, kl, weights))
 
 
 def main() -> None:
     options = parse_options()
+    options.work.mkdir(parents=True, exist_ok=True)
     comparison = Comparison(options)
     for step in STEPS:
         if step in options.steps:

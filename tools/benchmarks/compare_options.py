@@ -7,11 +7,12 @@ from collections.abc import Callable, Collection
 from benchmarks.arguments import add_shared, count, path, program
 from benchmarks.models import MODELS
 from benchmarks.results import OURS, PEERS
-from benchmarks.workloads import WORKLOADS
+from benchmarks.workloads import DECODE, PREFILL, WORKLOADS
 
 STEPS = ("prepare", "tune", "kl", "time", "report")
+DEFAULT_MODELS = [name for name in MODELS if name != "smollm2-1.7b"]  # which takes longer than all the others
 
-DESCRIPTION = """Compares attn-run with llama.cpp, OpenVINO GenAI and transformers.
+DESCRIPTION = """Compares attn-run with ik_llama.cpp, llama.cpp, OpenVINO GenAI and transformers.
 
 steps (all of them, if none is named):
   prepare  download and convert the models that the work folder lacks
@@ -38,15 +39,32 @@ def _make_parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("steps", nargs="*", metavar="STEP")
     for option, names in (("--models", MODELS), ("--engines", (OURS, *PEERS)), ("--workloads", WORKLOADS)):
-        add(option, type=_some_of(names), default=list(names), metavar="A,B", help=", ".join(names))
+        add(option, type=_some_of(names), metavar="A,B", help=", ".join(names))
+    add(
+        "--gguf",
+        type=path,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="a model of your own; repeatable",
+    )
+    add(
+        "--draft-model",
+        type=path,
+        metavar="FILE",
+        help="an m.bin or a GGUF that guesses in the draft workloads",
+    )
+    add("--prefill", type=count, default=PREFILL, metavar="N", help=f"shorter or longer prompts ({PREFILL})")
+    add("--decode", type=count, default=DECODE, metavar="N", help=f"fewer or more tokens to write ({DECODE})")
     add("--rounds", type=count, default=3, metavar="N", help="turns for each engine; the best counts (3)")
     add("--repeats", type=count, default=1, metavar="N", help="multiplies the runs within a turn (1)")
     add("--every-round", action="store_true", help="go on timing a slow peer that is far behind another")
-    add("--cpu", choices=["avx2"], help="hold attn-run to this; --llama-cpp must be built to match")
+    add("--cpu", choices=["avx2"], help="hold attn-run to this; the peers must be built to match")
     add("--text", type=path, metavar="FILE", help="the text for KL, such as WikiText-2's wiki.test.raw")
     add("--json", type=path, metavar="FILE", help="where the figures are kept (results.json in --work)")
     add("--chart", type=path, metavar="FILE.svg", help="draw the first of --models")
     add_shared(parser, "build/compare")
+    add("--ik-llama-cpp", type=path, metavar="FOLDER", help="holds ik_llama.cpp's built programs")
     add("--llama-cpp", type=path, metavar="FOLDER", help="holds llama.cpp's built programs")
     add("--llama-converter", type=path, metavar="FILE", help="its convert_hf_to_gguf.py")
     add(
@@ -57,12 +75,14 @@ def _make_parser() -> argparse.ArgumentParser:
         help="has transformers (this one)",
     )
     add("--openvino-python", type=program, metavar="PROGRAM", help="has openvino-genai and optimum-intel")
-    parser.set_defaults(engines=None)
+    parser.set_defaults(workloads=list(WORKLOADS))
     return parser
 
 
 def _choose_engines(parser: argparse.ArgumentParser, options: argparse.Namespace) -> list[str]:
     obstacles = {}
+    if not options.ik_llama_cpp:
+        obstacles["ik_llama.cpp"] = "needs --ik-llama-cpp"
     if not options.llama_cpp:
         obstacles["llama.cpp"] = "needs --llama-cpp"
     if not options.openvino_python:
@@ -84,8 +104,12 @@ def parse_options() -> argparse.Namespace:
         parser.error(f"'{unknown[0]}' is not one of {', '.join(STEPS)}")
     if "kl" in options.steps and not options.text:
         parser.error("the kl step needs --text")
-    if options.text and not options.text.is_file():
-        parser.error(f"there is no file {options.text}")
+    for file in (options.text, options.draft_model, *options.gguf):
+        if file and not file.is_file():
+            parser.error(f"there is no file {file}")
+    if len({file.name for file in options.gguf}) < len(options.gguf):
+        parser.error("figures are kept by a file's name, so each --gguf needs its own")
+    options.models = options.models or ([] if options.gguf else DEFAULT_MODELS)
     options.steps = options.steps or [step for step in STEPS if step != "kl" or options.text]
     options.engines = _choose_engines(parser, options)
     suffix = f"-{options.cpu}" if options.cpu else ""

@@ -1,6 +1,7 @@
 """The models that engines are compared on."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 
@@ -13,6 +14,8 @@ class Model:
     stored_as: str = "bf16"
     # With a config, the weights are random, and only the tokenizer comes from the Hub.
     random_config: dict[str, Any] | None = None
+    draft: "Model | None" = None  # a smaller one that can guess for it
+    file: Path | None = None  # a user's own, which engines run as it is
 
 
 SMOLLM2_135M = Model("smollm2-135m", "SmolLM2-135M", "HuggingFaceTB/SmolLM2-135M-Instruct", context=8192)
@@ -38,6 +41,9 @@ MODELS = {
     for model in (
         SMOLLM2_135M,
         Model("smollm2-360m", "SmolLM2-360M", "HuggingFaceTB/SmolLM2-360M-Instruct", context=8192),
+        Model(
+            "smollm2-1.7b", "SmolLM2-1.7B", "HuggingFaceTB/SmolLM2-1.7B-Instruct", 8192, draft=SMOLLM2_135M
+        ),
         Model("gpt2", "GPT-2", "openai-community/gpt2", context=1024, stored_as="f32"),
         Model("qwen3-shape", "Qwen3-0.6B's shape", SMOLLM2_135M.hub_id, 40960, random_config=QWEN3_CONFIG),
     )

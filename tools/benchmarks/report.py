@@ -5,11 +5,12 @@ from benchmarks.results import OURS, PEERS, Results, Row
 from benchmarks.table import format_figure, format_megabytes, format_table
 from benchmarks.workloads import WORKLOADS
 
-MEMORY_WORKLOADS = ("decode", "long-prefill", "batch")
+MEMORY_WORKLOADS = ("decode", "long-prefill", "batch", "gguf-decode")
+KL_TITLES = {"q8": "8-bit", "q4": "4-bit", "q4k": "q4 against Q4_K_M", "gguf": "a Q4_K_M file"}
 
 
-def _ratio(ours: float | None, theirs: float | None) -> str:
-    return f"{ours / theirs:.2f}x" if ours and theirs else ""
+def _times(ratio: float | None) -> str:
+    return f"{ratio:.2f}x" if ratio else ""
 
 
 def _speed_table(rows: dict[str, Row], engines: list[str]) -> str:
@@ -21,9 +22,11 @@ def _speed_table(rows: dict[str, Row], engines: list[str]) -> str:
             if workload.counts == "process":
                 speeds = [speed and 1000 / speed for speed in speeds]
             figures = [format_figure(speed) if speed else "" for speed in speeds]
-            ratios = [_ratio(row.best(OURS), speed) for speed in (row.best_peer(), *map(row.best, rivals))]
-            lines.append([row.title, *figures, *ratios])
-    return format_table(["tokens/s", *engines, *(f"vs {name}" for name in ("best peer", *rivals))], lines)
+            ours, theirs = row.best(OURS), [row.best_peer(), *map(row.best, rivals)]
+            ratios = [ours / speed if ours and speed else None for speed in theirs]
+            lines.append([row.title, *figures, *map(_times, [*ratios, row.median_ratio()])])
+    against = [f"vs {name}" for name in ("best peer", *rivals)]
+    return format_table(["tokens/s", *engines, *against, "median round"], lines)
 
 
 def _cost_table(rows: dict[str, Row], kl: dict[str, dict[str, float]], engines: list[str]) -> str:
@@ -33,18 +36,18 @@ def _cost_table(rows: dict[str, Row], kl: dict[str, dict[str, float]], engines: 
         lines.append([f"peak MB, {row.title}", *sizes])
     for precision, found in sorted(kl.items(), reverse=True):
         figures = [f"{found[name]:#.2g}" if name in found else "" for name in engines]
-        lines.append([f"KL, {precision.removeprefix('q')}-bit", *figures])
+        lines.append([f"KL, {KL_TITLES[precision]}", *figures])
     return format_table(["lower is better", *engines], lines) if lines else ""
 
 
 def format_report(results: Results) -> str:
     parts = [results.machine, ", ".join(f"{name} {version}" for name, version in results.versions.items())]
-    for name, model in MODELS.items():
+    for name in dict.fromkeys([*MODELS, *results.rows]):
         rows, kl = results.rows.get(name, {}), results.kl.get(name, {})
         measured = set().union(*(row.speeds for row in rows.values()), *kl.values())
         engines = [engine for engine in (OURS, *PEERS) if engine in measured]
         if engines:
             speeds = _speed_table(rows, engines) if rows else ""
             costs = _cost_table(rows, kl, engines)
-            parts += [f"### {model.title}", speeds, costs]
+            parts += [f"### {MODELS[name].title if name in MODELS else name}", speeds, costs]
     return "\n\n".join(filter(None, parts))

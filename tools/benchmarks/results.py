@@ -4,12 +4,13 @@ import platform
 import re
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from statistics import median
 
 from benchmarks.files import read_json, write_json
 from benchmarks.process import Failure
 
 OURS = "attn-run"
-PEERS = ("llama.cpp", "openvino", "transformers")
+PEERS = ("ik_llama.cpp", "llama.cpp", "openvino", "transformers")
 
 
 @dataclass
@@ -26,6 +27,15 @@ class Row:
 
     def best_peer(self) -> float | None:
         return max((speed for peer in PEERS for speed in self.speeds.get(peer, [])), default=None)
+
+    def median_ratio(self) -> float | None:
+        """Of our speed to a peer's in the same round, against the peer for which that is least."""
+        if OURS not in self.speeds:
+            return None
+        pairs = [
+            zip(self.speeds[OURS], self.speeds[peer], strict=False) for peer in PEERS if peer in self.speeds
+        ]
+        return min((median(ours / theirs for ours, theirs in rounds) for rounds in pairs), default=None)
 
 
 @dataclass

@@ -46,8 +46,9 @@ def time_trials(engine: Engine, trials: Sequence[Trial]) -> dict[Trial, Timing]:
 
 def check_prepared(trials: Sequence[Trial]) -> None:
     for trial in trials:
-        if not trial.setup.weights.exists():
-            raise Failure(f"there is no {trial.setup.weights}. Run the prepare step first.")
+        for file in (trial.setup.weights, trial.setup.draft):
+            if file and not file.exists():
+                raise Failure(f"there is no {file}. Run the prepare step first.")
 
 
 class Rounds:

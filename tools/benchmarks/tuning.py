@@ -25,7 +25,7 @@ class Tuning:
         """Times every setting, for the workloads that have a choice and were not tuned on this model yet."""
         trials = []
         for workload in workloads:
-            setups = engine.setups(model, workload.precision)
+            setups = engine.setups(model, workload)
             if len(setups) > 1 and model.name not in self._by_model(engine, workload):
                 trials += [Trial(workload, setup) for setup in setups]
         check_prepared(trials)
@@ -41,7 +41,7 @@ class Tuning:
         for workload in workloads:
             by_model = self._by_model(engine, workload)
             speeds = by_model.get(model.name) or next(iter(by_model.values()), {})
-            if setups := engine.setups(model, workload.precision):
+            if setups := engine.setups(model, workload):
                 trials.append(Trial(workload, max(setups, key=lambda setup: speeds.get(setup.setting, 0))))
         check_prepared(trials)
         return trials

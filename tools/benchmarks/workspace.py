@@ -6,7 +6,8 @@ from pathlib import Path
 
 from benchmarks.files import making
 from benchmarks.models import Model
-from benchmarks.process import Finished, run, say
+from benchmarks.process import Failure, Finished, run, say
+from benchmarks.workloads import Precision
 
 # OpenVINO's tools report their use to Intel unless told not to.
 NO_TELEMETRY = {"OPENVINO_TELEMETRY_OPTOUT": "1", "NNCF_CI": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
@@ -17,6 +18,8 @@ class Workspace:
     folder: Path
     threads: int
     python: Path  # has torch and transformers
+    llama_cpp: Path | None = None  # the folder of its programs
+    llama_converter: Path | None = None
 
     def path(self, model: Model, *names: str) -> Path:
         return self.folder.joinpath(model.name, *names)
@@ -36,6 +39,32 @@ class Workspace:
             say(f"{model.name}: saving the checkpoint")
             self.run_worker("save_source", model.name, target)
         return folder
+
+    def gguf_path(self, model: Model, precision: Precision) -> Path:
+        kinds = {"q8": "q8_0", "q4": "q4_0", "q4k": "q4_k_m", "gguf": "q4_k_m", "f32": "f32"}
+        return model.file or self.path(model, "llama.cpp", f"{kinds.get(precision, model.stored_as)}.gguf")
+
+    def gguf(self, model: Model, precision: Precision) -> Path:
+        """The file, made by llama.cpp's own tools on first use."""
+        file, stored = self.gguf_path(model, precision), self.gguf_path(model, "stored")
+        for target in making(file):
+            if not self.llama_cpp or not (self.llama_converter or stored.exists()):
+                raise Failure(f"there is no {file}. Put it there, or add --llama-cpp and --llama-converter.")
+            say(f"{model.name}: making {file.name}")
+            if file == stored:
+                options = ["--outtype", file.stem, "--outfile", target]
+                self.run_python(self.llama_converter, self.source(model), *options)
+            else:
+                run(
+                    [
+                        self.llama_cpp / "llama-quantize",
+                        self.gguf(model, "stored"),
+                        target,
+                        file.stem,
+                        self.threads,
+                    ]
+                )
+        return file
 
     def reference(self, model: Model, text: Path) -> Path:
         """The checkpoint's f32 log-probabilities on the text, computed on first use."""

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks.models import Model
 from benchmarks.process import Finished
-from benchmarks.workloads import Precision, Shape, Timing
+from benchmarks.workloads import Shape, Timing, Workload
 from benchmarks.workspace import Workspace
 
 
@@ -17,6 +17,7 @@ class Setup:
 
     weights: Path
     setting: str = "default"
+    draft: Path | None = None
 
 
 class Engine(ABC):
@@ -30,11 +31,11 @@ class Engine(ABC):
     def version(self) -> str: ...
 
     @abstractmethod
-    def setups(self, model: Model, precision: Precision) -> list[Setup]:
-        """The ones worth trying, with the likeliest winner first. Empty if it lacks the precision."""
+    def setups(self, model: Model, workload: Workload) -> list[Setup]:
+        """The ones worth trying, with the likeliest winner first. Empty if it cannot run the workload."""
 
     @abstractmethod
-    def prepare(self, model: Model, precisions: Sequence[Precision]) -> None:
+    def prepare(self, model: Model, workloads: Sequence[Workload]) -> None:
         """Makes the weights that are missing."""
 
     @abstractmethod

@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmarks.engines.engine import Engine, Setup
 from benchmarks.models import Model
 from benchmarks.process import Finished, say
-from benchmarks.workloads import Precision, Shape, Timing
+from benchmarks.workloads import Precision, Shape, Timing, Workload
 from benchmarks.workspace import Workspace
 
 
@@ -45,7 +45,10 @@ class OpenVino(PythonPeer):
     def _weights(self, model: Model, precision: Precision) -> Path:
         return self.workspace.path(model, self.name, "stored" if precision == "f32" else precision)
 
-    def setups(self, model: Model, precision: Precision) -> list[Setup]:
+    def setups(self, model: Model, workload: Workload) -> list[Setup]:
+        precision = workload.precision
+        if model.file or precision in ("q4k", "gguf"):
+            return []
         arithmetics = ["exact"] if precision == "f32" else ["default", "f32"]
         return [
             Setup(self._weights(model, precision), f"{attention} {arithmetic}")
@@ -53,8 +56,8 @@ class OpenVino(PythonPeer):
             for arithmetic in arithmetics
         ]
 
-    def prepare(self, model: Model, precisions: Sequence[Precision]) -> None:
-        folders = {self._weights(model, precision) for precision in precisions}
+    def prepare(self, model: Model, workloads: Sequence[Workload]) -> None:
+        folders = {setup.weights for workload in workloads for setup in self.setups(model, workload)}
         if missing := sorted(folder.name for folder in folders if not folder.exists()):
             say(f"{model.name}: exporting for OpenVINO, {', '.join(missing)}")
             arguments = [self.workspace.source(model), self.workspace.path(model, self.name), *missing]
@@ -67,9 +70,11 @@ class Transformers(PythonPeer):
     name = "transformers"
     package = "transformers"
 
-    def setups(self, model: Model, precision: Precision) -> list[Setup]:
-        types = {"q8": ["bf16", "f32"], "q4": [], "f32": ["f32"], "stored": [model.stored_as, "f32"]}
-        return [Setup(self.workspace.path(model, "source"), name) for name in dict.fromkeys(types[precision])]
+    def setups(self, model: Model, workload: Workload) -> list[Setup]:
+        types = {"q8": ["bf16", "f32"], "f32": ["f32"], "stored": [model.stored_as, "f32"]}
+        names = dict.fromkeys([] if model.file else types.get(workload.precision, []))
+        return [Setup(self.workspace.path(model, "source"), name) for name in names]
 
-    def prepare(self, model: Model, precisions: Sequence[Precision]) -> None:
-        self.workspace.source(model)
+    def prepare(self, model: Model, workloads: Sequence[Workload]) -> None:
+        if any(self.setups(model, workload) for workload in workloads):
+            self.workspace.source(model)
