@@ -4,6 +4,7 @@
 #include <random>
 
 #include "attn_run/base/error.h"
+#include "attn_run/base/exact_json.h"
 #include "attn_run/base/input_file.h"
 #include "attn_run/base/utf8.h"
 #include "attn_run/jinja/template.h"
@@ -52,7 +53,7 @@ void PromptSource::read_into(PromptSpec& spec) const {
     spec.content = *ids_;
   } else if (messages_) {
     const std::string conversation = read_text(*messages_, max_request_bytes);
-    in_context(input_name(*messages_), [&] { set_conversation(spec, parse_json(conversation)); });
+    in_context(input_name(*messages_), [&] { set_conversation(spec, parse_exact_json(conversation)); });
   } else if (const auto content = text()) {
     spec.content = *content;
   } else {

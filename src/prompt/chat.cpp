@@ -32,8 +32,8 @@ Json make_message(std::string_view role, const std::string& content) {
 Json all_messages(const PromptSpec& spec, std::string_view source) {
   const auto* text = std::get_if<std::string>(&spec.content);
   Json messages = text ? Json::array({make_message("user", *text)}) : *std::get<Messages>(spec.content);
-  const bool knows_developer =
-      source.find("'developer'") != source.npos || source.find("\"developer\"") != source.npos;
+  const bool knows_developer = source.find("'developer'") != std::string_view::npos ||
+                               source.find("\"developer\"") != std::string_view::npos;
   for (Json& message : messages) {
     if (!knows_developer && message["role"] == "developer") message["role"] = "system";
   }
@@ -56,11 +56,10 @@ Json template_settings(const PromptFormat& format, const PromptSpec& spec, bool 
 }
 
 // Templates drop old reasoning on purpose, and a tool's result follows its call, so needs no name or id.
-bool is_worth_a_warning(const Json& message, const std::string& field) {
+bool is_worth_a_warning(const Json& role, const std::string& field, const Json& value) {
   constexpr std::string_view expected[] = {"role",      "content",  "tool_calls",       "tool_call_id",
                                            "reasoning", "thinking", "reasoning_content"};
-  return std::ranges::count(expected, field) == 0 && !message[field].empty() &&
-         !(field == "name" && message["role"] == "tool");
+  return std::ranges::count(expected, field) == 0 && !value.empty() && !(field == "name" && role == "tool");
 }
 
 // One conversation as a template renders it.
@@ -118,14 +117,16 @@ class Rendering {
     std::set<std::string> names;
     Json plain = Json::array();
     for (const Json& message : data_["messages"]) {
-      Json& kept = plain.emplace_back();
+      const Json& role = message["role"];
+      Json::object_t kept;
       for (const auto& [name, value] : message.items()) {
-        if (is_worth_a_warning(message, name)) {
+        if (is_worth_a_warning(role, name, value)) {
           names.insert(name);
         } else {
-          kept[name] = value;
+          kept.emplace_back(name, value);
         }
       }
+      plain.emplace_back(std::move(kept));
     }
     if (!names.empty() && !ignores([&](Json& data) { data["messages"] = plain; })) names.clear();
     return names;
@@ -177,7 +178,8 @@ std::vector<std::string> check_losses(const Rendering& rendering, bool has_syste
           index + (has_system_text ? 0 : 1), excerpt(message["role"]));
     }
   }
-  for (const std::string& name : rendering.lost_fields()) lesser.push_back("the field " + excerpt(name));
+  if (const auto names = rendering.lost_fields(); !names.empty())
+    lesser.push_back("the messages' fields " + excerpt(names));
   return lesser;
 }
 

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "attn_run/base/error.h"
+#include "attn_run/base/exact_json.h"
 #include "attn_run/base/utf8.h"
 #include "attn_run/prompt/prompt.h"
 #include "chat.h"
@@ -53,7 +54,8 @@ void check_tool_call(Json& call) {
   const auto arguments = function.find("arguments");
   if (arguments == function.end() || !arguments->is_string()) return;
   const auto& text = arguments->get_ref<const std::string&>();
-  Json parsed = text.empty() ? Json::object() : in_context("arguments", [&] { return parse_json(text); });
+  Json parsed =
+      text.empty() ? Json::object() : in_context("arguments", [&] { return parse_exact_json(text); });
   if (!parsed.is_object()) fail("\"arguments\" holds {}, but must hold a JSON object.", excerpt(parsed));
   *arguments = std::move(parsed);
 }

@@ -110,7 +110,7 @@ TEST_CASE("system text beside the messages counts in a file and in a row, and a 
   const auto list = R"([{"role": "system", "content": "S"}, {"role": "user", "content": "U"}])";
   const Outcome tokens = on_llama({"tokenize", "--messages", "-"}, object);
   CHECK(tokens.text() == on_llama({"tokenize", "--messages", "-"}, list).text());
-  CHECK_THAT(tokens.err, mentions("leaves out the field \"name\""));
+  CHECK_THAT(tokens.err, mentions("leaves out the messages' fields [\"name\"]"));
   CHECK(on_llama({"heads", "-t", "1", "--input", "-"}, object).text() ==
         on_llama({"heads", "-t", "1", "--messages", "-"}, list).text());
 }

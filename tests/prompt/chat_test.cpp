@@ -94,6 +94,8 @@ TEST_CASE("a template gets a tool call's arguments as an object") {
   CHECK(rendered(with_tools, history_with_arguments(R"({"city":"Oslo"})")) == expected);
   CHECK(rendered(with_tools, history_with_arguments({{"city", "Oslo"}})) == expected);
   CHECK(rendered(with_tools, history_with_arguments("")) == "[assistant]{}[tool]9");
+  CHECK_THAT(rendered(with_tools, history_with_arguments(R"({"account":123456789012345678901234})")),
+             mentions("123456789012345678901234"));
   for (const char* bad : {"{\"city\":", "3"})
     CHECK_THROWS_WITH(conversation(history_with_arguments(bad)), mentions("message 1: tool call 1: "));
 }
