@@ -9,16 +9,6 @@
 namespace attn_run {
 namespace {
 
-uint64_t checked_hash(const Model& model) {
-  const uint64_t hash = content_hash(model);
-  if (model.stored_hash.value_or(hash) != hash) {
-    fail(
-        "{} is damaged: its content has the hash {:016x}, not the {:016x} that it records. Convert it again.",
-        printable(model.name), hash, *model.stored_hash);
-  }
-  return hash;
-}
-
 Json describe(const Model& model) {
   const Config& config = model.config();
   uint64_t weight_bytes = 0;
@@ -37,7 +27,7 @@ Json describe(const Model& model) {
              {"chat_template", !model.prompts.format().chat_template.empty()},
              {"weight_bytes", weight_bytes},
              {"cache_per_token_bytes", config.attention.page_bytes() / page_size},
-             {"hash", fmt::format("{:016x}", checked_hash(model))}};
+             {"hash", fmt::format("{:016x}", model.stored_hash ? *model.stored_hash : content_hash(model))}};
   if (!model.source.empty()) facts["source"] = model.source;
   if (model.kl) facts["kl"] = *model.kl;
   return facts;
@@ -92,7 +82,7 @@ class Info final : public Command {
 }  // namespace
 
 const CommandEntry info_command{"info",
-                                "Describe a model and this machine, and verify an m.bin",
+                                "Describe a model and this machine",
                                 {"attn-run info -m m.bin", "attn-run info -m openai-community/gpt2 --json"},
                                 make_command<Info>};
 

@@ -107,7 +107,7 @@ Source as_source(const Gguf& file, const GgufTensor& tensor) {
 
 }  // namespace
 
-Model read_gguf_model(const Gguf& file, const Compute& compute) {
+Model read_gguf_model(const Gguf& file, const LoadOptions& options) {
   const Architecture architecture = read_gguf_architecture(file);
   const ModelText text = read_text_keys(file, architecture.config.vocabulary);
   GenerationDefaults defaults = read_defaults(file, text.tokenizer);
@@ -117,7 +117,7 @@ Model read_gguf_model(const Gguf& file, const Compute& compute) {
   for (const auto& [name, tensor] : file.tensors) {
     if (name != rope_divisors_tensor) checkpoint.emplace(name, as_source(file, tensor));
   }
-  return {.weights = pack_weights(architecture, checkpoint, compute),
+  return {.weights = pack_weights(architecture, checkpoint, options.compute),
           .tokenizer = text.tokenizer,
           .prompts = text.prompts,
           .defaults = defaults};

@@ -6,7 +6,7 @@
 
 namespace attn_run {
 
-Model read_gguf_model(const Gguf& file, const Compute& compute);
+Model read_gguf_model(const Gguf& file, const LoadOptions& options);
 ModelText read_gguf_text(const Gguf& file);
 
 }  // namespace attn_run

@@ -82,16 +82,16 @@ std::variant<Folder, fs::path> locate(const std::string& name, const LoadOptions
 
 bool holds_gguf(const fs::path& path) { return is_gguf(MappedFile(path).bytes()); }
 
-Model read_file(const std::string& name, const fs::path& path, const Compute& compute) {
+Model read_file(const std::string& name, const fs::path& path, const LoadOptions& options) {
   if (holds_gguf(path)) {
     const Gguf file = open_gguf(path);
-    return in_context(name, [&] { return read_gguf_model(file, compute); });
+    return in_context(name, [&] { return read_gguf_model(file, options); });
   }
   Safetensors file = open_safetensors(path);
   if (!is_model_file(file)) {
     fail("{} holds weights alone. Give the folder that it is in, with config.json and tokenizer.json.", name);
   }
-  return in_context(name, [&] { return read_model_file(std::move(file)); });
+  return in_context(name, [&] { return read_model_file(std::move(file), options); });
 }
 
 }  // namespace
@@ -99,7 +99,7 @@ Model read_file(const std::string& name, const fs::path& path, const Compute& co
 Model load_model(const std::string& name, const LoadOptions& options) {
   const auto place = locate(name, options);
   const auto* path = std::get_if<fs::path>(&place);
-  Model model = path != nullptr ? read_file(name, *path, options.compute)
+  Model model = path != nullptr ? read_file(name, *path, options)
                                 : read_folder(std::get<Folder>(place), options.compute);
   model.name = name;
   if (path != nullptr) model.files = {*path};
@@ -114,7 +114,7 @@ ModelText load_model_text(const std::string& name, const LoadOptions& options) {
     const Gguf file = open_gguf(path);
     return in_context(name, [&] { return read_gguf_text(file); });
   }
-  const Model model = read_file(name, path, options.compute);
+  const Model model = read_file(name, path, options);
   return {model.tokenizer, model.prompts};
 }
 

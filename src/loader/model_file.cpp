@@ -1,16 +1,16 @@
 #include "model_file.h"
 
-#include <algorithm>
+#include <spdlog/fmt/ranges.h>
+
 #include <array>
 #include <charconv>
-#include <nlohmann/json.hpp>
 
 #include "attn_run/base/error.h"
 #include "attn_run/base/hash.h"
+#include "attn_run/base/team.h"
 #include "attn_run/base/utf8.h"
-#include "attn_run/loader/loader.h"
 #include "defaults.h"
-#include "settings.h"
+#include "description.h"
 
 namespace attn_run {
 namespace {
@@ -19,126 +19,23 @@ constexpr std::string_view format_name = "attn-run/model";
 constexpr std::string_view format_version = "1";
 constexpr std::string_view tokenizer_tensor = "tokenizer";  // sorts last, so its size need not be round
 
-using Names = std::initializer_list<std::string_view>;
-
-// What the "model" entry of the metadata holds: all that decides results, but for the tensors.
-struct Description {
-  Config config;
-  GenerationDefaults defaults;
-  PromptFormat format;
-  std::string precision;
-};
-
-// Lists each stored field once, for a Writer or a Reader.
-template <class Archive>
-void transfer(Archive& archive, Description& description) {
-  Config& config = description.config;
-  archive("precision", description.precision);
-  archive("family", config.family);
-  archive("vocabulary", config.vocabulary);
-  archive("context", config.context);
-  archive("width", config.width);
-  archive("ffn_width", config.ffn_width);
-  archive("heads", config.attention.heads);
-  archive("kv_heads", config.attention.kv_heads);
-  archive("head_size", config.attention.head_size);
-  archive("attention_scale", config.attention.scale);
-  archive.list("layers", config.attention.layers, [](auto& entry, AttentionShape::Layer& layer) {
-    entry("window", layer.window);
-    entry("int8_cache", layer.int8);
-  });
-  archive.choice("wiring", config.wiring, {"norm_first", "norm_last", "parallel"});
-  archive("norm_epsilon", config.norm_epsilon);
-  archive.choice("activation", config.activation, {"none", "relu", "gelu_tanh", "gelu_erf", "silu"});
-  archive("gated", config.gated);
-  archive("embedding_scale", config.embedding_scale);
-  archive("logit_cap", config.logit_cap);
-  archive.choice("positions", config.positions, {"learned", "sinusoidal", "rotary"});
-  archive.list("frequencies", config.frequencies, [](auto& entry, Frequencies& frequencies) {
-    entry("values", frequencies.values);
-    entry("amplitude", frequencies.amplitude);
-  });
-
-  archive("end_tokens", description.defaults.end_tokens);
-  archive("temperature", description.defaults.temperature);
-  archive("top_k", description.defaults.top_k);
-  archive("top_p", description.defaults.top_p);
-  archive("min_p", description.defaults.min_p);
-  archive("repetition_penalty", description.defaults.repetition_penalty);
-  archive("chat_template", description.format.chat_template);
-  archive("special_tokens", description.format.special_tokens);
-}
-
-struct Writer {
-  Json& object;
-
-  template <class T>
-  void operator()(const char* key, const T& value) {
-    object[key] = value;
-  }
-
-  template <class Enum>
-  void choice(const char* key, Enum value, Names names) {
-    object[key] = names.begin()[static_cast<size_t>(value)];
-  }
-
-  template <class T, class Fields>
-  void list(const char* key, std::vector<T>& items, Fields fields) {
-    Json& entries = object[key] = Json::array();
-    for (T& item : items) {
-      Writer entry{entries.emplace_back()};
-      fields(entry, item);
-    }
-  }
-};
-
-struct Reader {
-  Settings settings;
-
-  template <class T>
-  void operator()(const char* key, T& value) {
-    value = settings.need<T>(key);
-  }
-
-  void operator()(const char* key, float& value) { value = static_cast<float>(settings.need<double>(key)); }
-
-  template <class T>
-  void operator()(const char* key, std::vector<T>& values) {
-    const auto wide =
-        settings.need<std::vector<std::conditional_t<std::is_integral_v<T>, size_t, double>>>(key);
-    values.assign(wide.begin(), wide.end());
-  }
-
-  void operator()(const char* key, std::map<std::string, std::string>& values) {
-    if (!settings.child(key)) return;
-    for (const auto& [name, value] : settings.raw(key)->items()) {
-      if (value.is_string()) values[name] = value;
-    }
-  }
-
-  template <class Enum>
-  void choice(const char* key, Enum& value, Names names) {
-    const auto* found = std::ranges::find(names, settings.need<std::string>(key));
-    if (found == names.end()) settings.refuse(key, "what this version writes");
-    value = static_cast<Enum>(found - names.begin());
-  }
-
-  template <class T, class Fields>
-  void list(const char* key, std::vector<T>& items, Fields fields) {
-    if (settings.raw(key) == nullptr) return;
-    for (const Json& object : *settings.raw(key)) {
-      Reader entry{Settings(object)};
-      fields(entry, items.emplace_back());
-    }
-  }
-};
-
 std::string describe(const Model& model) {
   Description description{model.config(), model.defaults, model.prompts.format(), model.precision};
-  Json object;
-  Writer writer{object};
-  transfer(writer, description);
-  return object.dump();
+  for (const auto& [name, tensor] : model.weights.store.tensors()) {
+    if (!tensor.format.empty()) description.formats[name] = tensor.format;
+  }
+  return write_description(std::move(description));
+}
+
+// A file that names no formats has only the first two, which their types tell apart.
+void label_formats(Tensors& tensors, const Description& description) {
+  for (auto& [name, tensor] : tensors) {
+    if (const auto found = description.formats.find(name); found != description.formats.end()) {
+      tensor.format = found->second;
+    } else if (description.formats.empty() && name.ends_with(".panels") && !is_float(tensor.type)) {
+      tensor.format = tensor.type == DType::i8 ? "q8" : "q4";
+    }
+  }
 }
 
 Tensors all_tensors(const Model& model) {
@@ -146,6 +43,39 @@ Tensors all_tensors(const Model& model) {
   const Bytes tables = model.tokenizer.tables();
   tensors[std::string(tokenizer_tensor)] = {DType::u8, {tables.size()}, tables};
   return tensors;
+}
+
+// A model's hash is the end of a chain: the hash of its description seeds that of its first tensor, and so
+// on.
+uint64_t next_link(uint64_t link, const Tensors::value_type& tensor) {
+  return hash_bytes(tensor.second.bytes, hash_text(tensor.first, link));
+}
+
+// The link before each tensor, and the end.
+std::vector<uint64_t> hash_chain(std::string_view description, const Tensors& tensors) {
+  std::vector<uint64_t> links{hash_text(description)};
+  for (const auto& tensor : tensors) links.push_back(next_link(links.back(), tensor));
+  return links;
+}
+
+std::string in_hex(std::span<const uint64_t> hashes) { return fmt::format("{:016x}", fmt::join(hashes, "")); }
+
+// Following the chain is serial. Where the file records the links too, each is checked on its own.
+bool is_intact(const Tensors& tensors, Metadata& metadata, size_t threads) {
+  constexpr size_t digits = 16;
+  const std::string recorded = metadata["links"] + metadata["hash"];
+  if (recorded.size() != digits * (tensors.size() + 1)) {
+    return in_hex(std::array{hash_chain(metadata["model"], tensors).back()}) == metadata["hash"];
+  }
+  std::vector<uint64_t> links(tensors.size() + 1, hash_text(metadata["model"]));
+  std::vector<const Tensors::value_type*> in_order;
+  for (const auto& tensor : tensors) in_order.push_back(&tensor);
+  parallel_for(threads, in_order.size(), [&](size_t i) {
+    uint64_t before = 0;
+    std::from_chars(&recorded[i * digits], &recorded[(i + 1) * digits], before, 16);
+    links[i + 1] = next_link(before, *in_order[i]);
+  });
+  return in_hex(links) == recorded;
 }
 
 template <class Number, class... Base>
@@ -166,7 +96,7 @@ bool is_model_file(const Safetensors& file) {
   return format != file.metadata.end() && format->second == format_name;
 }
 
-Model read_model_file(Safetensors opened) {
+Model read_model_file(Safetensors opened, const LoadOptions& options) {
   const auto file = std::make_shared<Safetensors>(std::move(opened));
   Metadata& metadata = file->metadata;
   if (metadata["version"] != format_version) {
@@ -175,10 +105,12 @@ Model read_model_file(Safetensors opened) {
         "attn-run.",
         printable(metadata["version"]), format_version);
   }
-  const Json object = parse_json(metadata["model"]);
-  Description description;
-  Reader reader{Settings(object)};
-  transfer(reader, description);
+  if (options.verify && !is_intact(file->tensors, metadata, options.compute.threads)) {
+    fail(
+        "the file is damaged: its content does not have the hash that it records. Copy or convert it again.");
+  }
+  Description description = read_description(metadata["model"]);
+  label_formats(file->tensors, description);
   description.config.family = printable(description.config.family);
 
   const auto tables = file->tensors.extract(std::string(tokenizer_tensor));
@@ -187,7 +119,8 @@ Model read_model_file(Safetensors opened) {
   const Tokenizer tokenizer = Tokenizer::from_tables(tables.mapped().bytes, file);
   const size_t vocabulary = description.config.vocabulary;
   settle_defaults(description.defaults, tokenizer, description.format, vocabulary);
-  return {.weights = Weights(description.config, TensorStore(std::move(file->tensors), file)),
+  TensorStore store(std::move(file->tensors), std::shared_ptr<const MappedFile>(file, &file->file));
+  return {.weights = Weights(description.config, std::move(store)),
           .tokenizer = tokenizer,
           .prompts = PromptBuilder(tokenizer, description.format, vocabulary),
           .defaults = description.defaults,
@@ -198,20 +131,20 @@ Model read_model_file(Safetensors opened) {
 }
 
 void save_model(const Model& model, OutputFile& out) {
+  const std::string description = describe(model);
+  const Tensors tensors = all_tensors(model);
+  const std::vector<uint64_t> links = hash_chain(description, tensors);
   Metadata metadata{{"format", std::string(format_name)},
                     {"version", std::string(format_version)},
-                    {"model", describe(model)},
-                    {"hash", fmt::format("{:016x}", content_hash(model))},
+                    {"model", description},
+                    {"hash", in_hex(std::span(links).last(1))},
+                    {"links", in_hex(std::span(links).first(tensors.size()))},
                     {"source", show_stray_bytes(model.source)}};
   if (model.kl) metadata["kl"] = fmt::format("{:.3g}", *model.kl);
-  write_safetensors(out, all_tensors(model), metadata);
+  write_safetensors(out, tensors, metadata);
+  model.weights.store.check_unchanged();
 }
 
-uint64_t content_hash(const Model& model) {
-  uint64_t hash = hash_text(describe(model));
-  for (const auto& [name, tensor] : all_tensors(model))
-    hash = hash_bytes(tensor.bytes, hash_text(name, hash));
-  return hash;
-}
+uint64_t content_hash(const Model& model) { return hash_chain(describe(model), all_tensors(model)).back(); }
 
 }  // namespace attn_run

@@ -2,12 +2,12 @@
 #pragma once
 
 #include "attn_run/formats/safetensors.h"
-#include "attn_run/model/model.h"
+#include "attn_run/loader/loader.h"
 
 namespace attn_run {
 
 bool is_model_file(const Safetensors& file);
 
-Model read_model_file(Safetensors opened);
+Model read_model_file(Safetensors opened, const LoadOptions& options);
 
 }  // namespace attn_run

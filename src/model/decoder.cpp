@@ -250,6 +250,7 @@ Rows Decoder::run(const Step& step) {
   logit_rows_.clear();
   std::ranges::copy_if(step.rows, std::back_inserter(logit_rows_), &Row::wants_logits);
   run_team(compute_.threads, [&](Worker& worker) { Pass(*this, worker, step).run(); });
+  weights_.store.check_unchanged();
   return logits_.first(logit_rows_.size()).columns_from(0, weights_.config.vocabulary);
 }
 

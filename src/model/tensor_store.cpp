@@ -5,12 +5,29 @@
 #include <numeric>
 
 #include "attn_run/base/error.h"
+#include "attn_run/base/utf8.h"
 
 namespace attn_run {
 namespace {
 
-// The type of a panel tensor, in the order of PanelFormat.
-constexpr std::array panel_types{DType::f32, DType::f16, DType::bf16, DType::i8, DType::u8};
+// How a tensor of panels is labelled, in the order of PanelFormat. Floats need no name beside their type.
+struct PanelLabel {
+  DType type;
+  std::string_view format;
+};
+constexpr std::array<PanelLabel, 5> panel_labels{
+    {{DType::f32}, {DType::f16}, {DType::bf16}, {DType::i8, "q8"}, {DType::u8, "q4"}}};
+
+PanelFormat format_of(const std::string& name, const Tensor& tensor) {
+  const auto* label = std::ranges::find_if(panel_labels, [&](const PanelLabel& known) {
+    return known.format == tensor.format && (!known.format.empty() || known.type == tensor.type);
+  });
+  if (label == panel_labels.end()) {
+    fail("tensor {} is {} in the format '{}', so it was made by a newer attn-run. Upgrade attn-run.", name,
+         name_of(tensor.type), printable(tensor.format));
+  }
+  return static_cast<PanelFormat>(label - panel_labels.begin());
+}
 
 std::vector<size_t> panel_shape(PanelFormat format, size_t inputs, size_t outputs) {
   const size_t panels = outputs / panel_width;
@@ -35,8 +52,11 @@ std::span<std::byte> TensorStore::allocate(const std::string& name, DType type, 
 
 std::span<std::byte> TensorStore::add_panels(const std::string& name, PanelFormat format, size_t inputs,
                                              size_t outputs) {
-  return allocate(name + ".panels", panel_types[static_cast<size_t>(format)],
-                  panel_shape(format, inputs, outputs));
+  const PanelLabel label = panel_labels[static_cast<size_t>(format)];
+  const std::span<std::byte> panels =
+      allocate(name + ".panels", label.type, panel_shape(format, inputs, outputs));
+  tensors_[name + ".panels"].format = label.format;
+  return panels;
 }
 
 const std::byte* TensorStore::checked(const std::string& name, DType type,
@@ -59,13 +79,11 @@ const float* TensorStore::floats(const std::string& name, size_t count) const {
 
 Linear TensorStore::linear(const std::string& name, size_t inputs, size_t outputs) const {
   const auto panels = tensors_.find(name + ".panels");
-  size_t kind = 0;
-  for (size_t i = 0; panels != tensors_.end() && i < panel_types.size(); ++i) {
-    if (panels->second.type == panel_types[i]) kind = i;
-  }
-  Linear linear{static_cast<PanelFormat>(kind), padded(inputs), padded(outputs)};
-  linear.panels =
-      checked(name + ".panels", panel_types[kind], panel_shape(linear.format, linear.inputs, linear.outputs));
+  const PanelFormat format =
+      panels != tensors_.end() ? format_of(panels->first, panels->second) : PanelFormat::f32;
+  Linear linear{format, padded(inputs), padded(outputs)};
+  linear.panels = checked(name + ".panels", panel_labels[static_cast<size_t>(format)].type,
+                          panel_shape(format, linear.inputs, linear.outputs));
   linear.bias = floats(name + ".bias", linear.outputs);
   if (is_quantized(linear.format)) {
     linear.gains = floats(name + ".gains", linear.inputs);

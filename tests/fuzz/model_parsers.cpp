@@ -12,7 +12,7 @@ namespace attn_run::test {
 namespace {
 
 void load_and_run(const std::string& name) {
-  const Model model = load_model(name);
+  const Model model = load_model(name, {.verify = false});
   Tokens tokens = model.prompts.build({.content = "Hi, the 42 é"}).ids;
   model.tokenizer.transcribe(tokens);
   tokens.resize(std::min<size_t>(2, model.config().context));

@@ -209,13 +209,14 @@ TEST_CASE("a damaged m.bin is refused") {
   }
   SECTION("without a tensor") {
     rewrite(path, [](Safetensors& file) { file.tensors.erase("layers.1.up.bias"); });
-    CHECK_THROWS_WITH(load_model(path), mentions("layers.1.up.bias is missing"));
+    CHECK_THROWS_WITH(load_model(path), mentions("damaged"));
+    CHECK_THROWS_WITH(load_model(path, {.verify = false}), mentions("layers.1.up.bias is missing"));
   }
   SECTION("with tensors out of line") {
     rewrite(path, [](Safetensors& file) {
       file.tensors["a"] = {DType::u8, {1}, file.file.bytes().first(1)};
     });
-    CHECK_THROWS_WITH(load_model(path), mentions("not aligned"));
+    CHECK_THROWS_WITH(load_model(path, {.verify = false}), mentions("not aligned"));
   }
 }
 

@@ -50,7 +50,7 @@ class ModelCopy : public TempFolder {
 // Loads a model and runs one token, but passes over an Error from the loader.
 inline void run_unless_refused(const std::string& name) {
   try {
-    logits(load_model(name).weights, {0});
+    logits(load_model(name, {.verify = false}).weights, {0});
   } catch (const Error&) {
   }
 }

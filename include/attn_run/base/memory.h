@@ -5,6 +5,7 @@
 #include <memory>
 #include <span>
 
+#include "attn_run/base/descriptor.h"
 #include "attn_run/base/tensor.h"
 
 namespace attn_run {
@@ -41,8 +42,13 @@ class MappedFile {
 
   // Takes a part of the file out of this process's memory. Reading it again still works.
   void release(Bytes part) const;
+  // An Error if the file was written to since it was mapped, for the mapping then shows the new bytes. A file
+  // that was deleted, or replaced by renaming another, has not changed.
+  void check_unchanged() const;
 
  private:
+  std::unique_ptr<Descriptor> file_;
+  int64_t modified_ = 0;  // nanoseconds
   std::unique_ptr<std::byte, Unmap> memory_;
 };
 

@@ -32,6 +32,7 @@ struct Tensor {
   DType type = DType::f32;
   std::vector<size_t> shape;
   Bytes bytes;
+  std::string format = {};  // what the elements stand for, where the type does not say: "q4"
 };
 
 using Tensors = std::map<std::string, Tensor, std::less<>>;

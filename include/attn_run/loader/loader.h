@@ -13,6 +13,8 @@ struct LoadOptions {
   Compute compute;       // packs the weights
   bool refresh = false;  // ask the Hub for a newer revision
   Progress progress = no_progress;
+  bool verify = true;        // an m.bin against its hash
+  bool decode_gguf = false;  // to f32, rather than run a quantized file on its own codes
 };
 
 // `name` is an m.bin, a GGUF file, a Hugging Face folder or a Hub id.

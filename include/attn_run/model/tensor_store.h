@@ -16,6 +16,14 @@ class TensorStore {
   TensorStore() = default;
   TensorStore(Tensors tensors, std::shared_ptr<const void> owner)
       : tensors_(std::move(tensors)), owners_{std::move(owner)} {}
+  // Of tensors that are used where they lie in a file.
+  TensorStore(Tensors tensors, const std::shared_ptr<const MappedFile>& file)
+      : tensors_(std::move(tensors)), owners_{file}, file_(file.get()) {}
+
+  // An Error if that file has changed, so that nothing computed from it can be trusted.
+  void check_unchanged() const {
+    if (file_ != nullptr) file_->check_unchanged();
+  }
 
   const Tensors& tensors() const { return tensors_; }
 
@@ -46,7 +54,8 @@ class TensorStore {
 
   Tensors tensors_;
   std::vector<std::shared_ptr<const void>> owners_;
-  std::shared_ptr<Arena> arena_;  // the last of the owners
+  const MappedFile* file_ = nullptr;  // one of the owners
+  std::shared_ptr<Arena> arena_;      // the last of the owners
 };
 
 }  // namespace attn_run
