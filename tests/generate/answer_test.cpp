@@ -127,7 +127,8 @@ TEST_CASE("prompt and output together never pass the context") {
         .lines[0];
   };
   CHECK(answer(508)["token_ids"].size() == 4);
-  CHECK(answer(512)["finish_reason"] == "length");
+  CHECK(answer(511)["finish_reason"] == "length");
+  CHECK_THROWS_WITH(answer(512), mentions("no room for output"));
   CHECK_THROWS_WITH(answer(513), mentions("513 tokens, but the model's context holds 512"));
 }
 
