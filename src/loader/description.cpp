@@ -6,7 +6,7 @@
 #include <type_traits>
 
 #include "attn_run/base/error.h"
-#include "settings.h"
+#include "attn_run/base/json_object.h"
 
 namespace attn_run {
 namespace {
@@ -147,7 +147,7 @@ class Reader {
   }
 
   const Json& object_;
-  Settings settings_;
+  JsonObject settings_;
   std::set<std::string_view> known_;
 };
 

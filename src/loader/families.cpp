@@ -14,12 +14,12 @@ namespace {
 // A kind of model is data: how to read its config.json, and what it calls its tensors.
 struct Family {
   std::string_view model_type;
-  void (*configure)(const Settings& settings, Config& config);
+  void (*configure)(const JsonObject& settings, Config& config);
   TensorNames names;
   bool tied_by_default = false;
 };
 
-Activation read_activation(const Settings& settings, std::string_view key, const std::string& fallback) {
+Activation read_activation(const JsonObject& settings, std::string_view key, const std::string& fallback) {
   const std::string name = settings.get(key, fallback);
   if (name == "silu" || name == "swish") return Activation::silu;
   if (name == "gelu_new" || name == "gelu_pytorch_tanh" || name == "gelu_fast") return Activation::gelu_tanh;
@@ -43,7 +43,7 @@ void set_attention(Config& config, size_t layers, size_t heads, size_t kv_heads,
 }
 
 // By layer_types if the config has it, and else by the family's rule.
-void set_windows(const Settings& settings, Config& config, size_t window,
+void set_windows(const JsonObject& settings, Config& config, size_t window,
                  const std::function<bool(size_t)>& slides) {
   const auto types = settings.find<std::vector<std::string>>("layer_types");
   if (types && types->size() != config.layers())
@@ -57,11 +57,11 @@ void set_windows(const Settings& settings, Config& config, size_t window,
   }
 }
 
-std::optional<Settings> rope_settings(const Settings& settings) {
+std::optional<JsonObject> rope_settings(const JsonObject& settings) {
   return settings.child(settings.raw("rope_scaling") != nullptr ? "rope_scaling" : "rope_parameters");
 }
 
-void add_rope(Config& config, const std::optional<Settings>& rope, double base, double share = 1) {
+void add_rope(Config& config, const std::optional<JsonObject>& rope, double base, double share = 1) {
   if (!(share > 0 && share <= 1))
     fail("the rotary share of a head is {}, but must be above 0 and at most 1", share);
   const auto channels = static_cast<size_t>(static_cast<double>(config.attention.head_size) * share);
@@ -69,7 +69,7 @@ void add_rope(Config& config, const std::optional<Settings>& rope, double base, 
   config.frequencies.push_back(rope_frequencies(rope, base, channels, config.context));
 }
 
-void configure_gpt2(const Settings& settings, Config& config) {
+void configure_gpt2(const JsonObject& settings, Config& config) {
   config.vocabulary = settings.get<size_t>("vocab_size", 50257);
   config.context = settings.get<size_t>("n_positions", 1024);
   config.width = settings.get<size_t>("n_embd", 768);
@@ -84,7 +84,7 @@ void configure_gpt2(const Settings& settings, Config& config) {
 }
 
 // The keys that every family since GPT-NeoX shares.
-void read_sizes(const Settings& settings, Config& config, size_t head_size = 0) {
+void read_sizes(const JsonObject& settings, Config& config, size_t head_size = 0) {
   config.vocabulary = settings.need<size_t>("vocab_size");
   config.context = settings.need<size_t>("max_position_embeddings");
   config.width = settings.need<size_t>("hidden_size");
@@ -94,7 +94,7 @@ void read_sizes(const Settings& settings, Config& config, size_t head_size = 0) 
                 settings.get("num_key_value_heads", heads), settings.get("head_dim", head_size));
 }
 
-void configure_neox(const Settings& settings, Config& config) {
+void configure_neox(const JsonObject& settings, Config& config) {
   read_sizes(settings, config);
   config.norm_epsilon = static_cast<float>(settings.get("layer_norm_eps", 1e-5));
   config.activation = read_activation(settings, "hidden_act", "gelu");
@@ -107,7 +107,7 @@ void configure_neox(const Settings& settings, Config& config) {
            rope ? rope->get("partial_rotary_factor", share) : share);
 }
 
-void read_gated_sizes(const Settings& settings, Config& config, size_t head_size) {
+void read_gated_sizes(const JsonObject& settings, Config& config, size_t head_size) {
   read_sizes(settings, config, head_size);
   config.norm_epsilon = static_cast<float>(settings.get("rms_norm_eps", 1e-6));
   config.gated = true;
@@ -116,14 +116,14 @@ void read_gated_sizes(const Settings& settings, Config& config, size_t head_size
 }
 
 template <size_t default_head_size = 0>
-void configure_llama(const Settings& settings, Config& config) {
+void configure_llama(const JsonObject& settings, Config& config) {
   read_gated_sizes(settings, config, default_head_size);
   config.activation = read_activation(settings, "hidden_act", "silu");
   settings.allow_only("rope_interleaved", false);
   add_rope(config, rope_settings(settings), settings.get("rope_theta", 1e4));
 }
 
-void configure_mistral(const Settings& settings, Config& config) {
+void configure_mistral(const JsonObject& settings, Config& config) {
   configure_llama(settings, config);
   const size_t window =
       settings.get<size_t>("sliding_window", settings.mentions("sliding_window") ? 0 : 4096);
@@ -131,7 +131,7 @@ void configure_mistral(const Settings& settings, Config& config) {
 }
 
 template <size_t default_head_size>
-void configure_qwen(const Settings& settings, Config& config) {
+void configure_qwen(const JsonObject& settings, Config& config) {
   configure_llama<default_head_size>(settings, config);
   if (!settings.get("use_sliding_window", false)) return;
   const size_t window =
@@ -140,7 +140,7 @@ void configure_qwen(const Settings& settings, Config& config) {
               [&](size_t layer) { return layer >= settings.get<size_t>("max_window_layers", 28); });
 }
 
-void configure_gemma3(const Settings& settings, Config& config) {
+void configure_gemma3(const JsonObject& settings, Config& config) {
   read_gated_sizes(settings, config, 256);
   config.activation = read_activation(settings, "hidden_activation", "gelu_pytorch_tanh");
   config.embedding_scale = std::sqrt(static_cast<float>(config.width));
@@ -160,7 +160,7 @@ void configure_gemma3(const Settings& settings, Config& config) {
 }
 
 // The decoder of "Attention Is All You Need", as PyTorch's nn.TransformerEncoder with a causal mask.
-void configure_original(const Settings& settings, Config& config) {
+void configure_original(const JsonObject& settings, Config& config) {
   config.vocabulary = settings.need<size_t>("vocab_size");
   config.context = settings.need<size_t>("max_len");
   config.width = settings.need<size_t>("d_model");
@@ -257,7 +257,7 @@ void refuse_family(std::string_view key, std::string_view family, std::string_vi
   fail("{} is {}, which attn-run does not implement.\nChoose one of these: {}.", key, excerpt(family), known);
 }
 
-Architecture read_architecture(const Settings& settings) {
+Architecture read_architecture(const JsonObject& settings) {
   const auto type = settings.need<std::string>("model_type");
   const Family& family = find_family(type);
   if (settings.raw("quantization_config") != nullptr) {

@@ -17,7 +17,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::vector<TokenId> read_token_ids(const Settings& settings, std::string_view key) {
+std::vector<TokenId> read_token_ids(const JsonObject& settings, std::string_view key) {
   const Json* value = settings.raw(key);
   if (value == nullptr || *value == -1) return {};
   const auto ids =
@@ -27,7 +27,7 @@ std::vector<TokenId> read_token_ids(const Settings& settings, std::string_view k
   return {ids.begin(), ids.end()};
 }
 
-void read_generation_config(const Settings& settings, GenerationDefaults& defaults) {
+void read_generation_config(const JsonObject& settings, GenerationDefaults& defaults) {
   if (auto ids = read_token_ids(settings, "eos_token_id"); !ids.empty()) defaults.end_tokens = ids;
   defaults.temperature = settings.get("do_sample", false) ? settings.get("temperature", 1.0) : 0;
   defaults.top_k = settings.get<size_t>("top_k", 0);
@@ -44,7 +44,7 @@ void read_generation_config(const Settings& settings, GenerationDefaults& defaul
   }
 }
 
-void read_special_tokens(const Settings& settings, PromptFormat& format) {
+void read_special_tokens(const JsonObject& settings, PromptFormat& format) {
   for (const char* key : {"bos_token", "eos_token", "unk_token", "pad_token"}) {
     const Json* value = settings.raw(key);
     if (value == nullptr) continue;
@@ -55,12 +55,12 @@ void read_special_tokens(const Settings& settings, PromptFormat& format) {
 }
 
 // One template, or a list of named ones.
-std::string read_chat_template(const Settings& settings) {
+std::string read_chat_template(const JsonObject& settings) {
   const Json* value = settings.raw("chat_template");
   if (value == nullptr || !value->is_array()) return settings.get<std::string>("chat_template", "");
   for (const Json& entry : *value) {
-    if (Settings(entry).need<std::string>("name") == "default")
-      return Settings(entry).need<std::string>("template");
+    if (JsonObject(entry).need<std::string>("name") == "default")
+      return JsonObject(entry).need<std::string>("template");
   }
   settings.refuse("chat_template", "a list only if it has a template named default");
 }
@@ -75,12 +75,12 @@ class FolderReader {
     require("config.json",
             "Give the folder that holds it beside model.safetensors.\nFor a GGUF file, name the file itself: "
             "FOLDER/file.gguf, or org/name:file.gguf on the Hub.");
-    with_settings("config.json", [&](const Settings& settings) {
+    with_settings("config.json", [&](const JsonObject& settings) {
       architecture = read_architecture(settings);
       defaults.end_tokens = read_token_ids(settings, "eos_token_id");
     });
     with_settings("generation_config.json",
-                  [&](const Settings& settings) { read_generation_config(settings, defaults); });
+                  [&](const JsonObject& settings) { read_generation_config(settings, defaults); });
     const std::set<std::string> weights_in = weight_files();
     const ModelText text = read_text_files(architecture.config.vocabulary);
     settle_defaults(defaults, text.tokenizer, text.prompts.format(), architecture.config.vocabulary);
@@ -95,18 +95,18 @@ class FolderReader {
   // With no `vocabulary`, the tokenizer's.
   ModelText read_text_files(std::optional<size_t> vocabulary) {
     PromptFormat format;
-    with_settings("tokenizer_config.json", [&](const Settings& settings) {
+    with_settings("tokenizer_config.json", [&](const JsonObject& settings) {
       read_special_tokens(settings, format);
       format.chat_template = read_chat_template(settings);
     });
     with_settings("special_tokens_map.json",
-                  [&](const Settings& settings) { read_special_tokens(settings, format); });
+                  [&](const JsonObject& settings) { read_special_tokens(settings, format); });
     if (folder_.has("chat_template.jinja")) format.chat_template = read_text(fetch("chat_template.jinja"));
     require("tokenizer.json",
             "Make one with transformers: AutoTokenizer.from_pretrained(M).save_pretrained(M).");
     const Tokenizer tokenizer = Tokenizer::from_json(fetch("tokenizer.json"));
     // GPT-2 names its BOS only by id.
-    with_settings("config.json", [&](const Settings& settings) {
+    with_settings("config.json", [&](const JsonObject& settings) {
       for (const TokenId id : read_token_ids(settings, "bos_token_id")) {
         if (!tokenizer.spelling(id).empty())
           format.special_tokens.try_emplace("bos_token", tokenizer.spelling(id));
@@ -134,16 +134,16 @@ class FolderReader {
   }
 
   // Does nothing if the file is absent.
-  void with_settings(const std::string& file, const std::function<void(const Settings&)>& use) {
+  void with_settings(const std::string& file, const std::function<void(const JsonObject&)>& use) {
     if (!folder_.has(file)) return;
     const Json json = read_json(fetch(file));
-    in_context((fs::path(folder_.name) / file).string(), [&] { use(Settings(json)); });
+    in_context((fs::path(folder_.name) / file).string(), [&] { use(JsonObject(json)); });
   }
 
   std::set<std::string> weight_files() {
     if (folder_.has("model.safetensors")) return {"model.safetensors"};
     std::set<std::string> shards;
-    with_settings("model.safetensors.index.json", [&](const Settings& settings) {
+    with_settings("model.safetensors.index.json", [&](const JsonObject& settings) {
       if (!settings.child("weight_map")) fail("weight_map is missing");
       for (const Json& file : *settings.raw("weight_map")) {
         if (!file.is_string() || fs::path(file.get<std::string>()).has_parent_path()) {

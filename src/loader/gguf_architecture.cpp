@@ -235,7 +235,7 @@ Architecture read_gguf_architecture(const Gguf& file) {
   config["vocab_size"] = vocabulary;
   config["tie_word_embeddings"] = true;  // unless the file has a head that differs
 
-  Architecture architecture = read_architecture(Settings(config));
+  Architecture architecture = read_architecture(JsonObject(config));
   architecture.names =
       gguf_names(architecture.names, file.tensors.contains("blk.0.attn_qkv.weight"), family.pairs_adjacent);
   divide_frequencies(file, architecture.config);

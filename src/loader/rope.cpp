@@ -19,7 +19,7 @@ void slow_down(float& frequency, double factor, double degree) {
 }
 
 // By how many turns a pair makes over the original context.
-void scale_as_llama3(Frequencies& frequencies, const Settings& rope, double factor, double original) {
+void scale_as_llama3(Frequencies& frequencies, const JsonObject& rope, double factor, double original) {
   const auto few_turns = rope.need<double>("low_freq_factor");
   const auto many_turns = rope.need<double>("high_freq_factor");
   for (float& frequency : frequencies.values) {
@@ -28,7 +28,7 @@ void scale_as_llama3(Frequencies& frequencies, const Settings& rope, double fact
 }
 
 // The same, but in a straight line over the pairs' indices, and with a greater amplitude.
-void scale_as_yarn(Frequencies& frequencies, const Settings& rope, double factor, double original,
+void scale_as_yarn(Frequencies& frequencies, const JsonObject& rope, double factor, double original,
                    double base) {
   const auto pairs = static_cast<double>(frequencies.values.size());
   const auto pair_with = [&](double turns) {
@@ -67,7 +67,7 @@ Frequencies plain_frequencies(double base, size_t channels) {
   return frequencies;
 }
 
-Frequencies rope_frequencies(const std::optional<Settings>& rope, double base, size_t channels,
+Frequencies rope_frequencies(const std::optional<JsonObject>& rope, double base, size_t channels,
                              size_t& context) {
   if (!rope) return plain_frequencies(base, channels);
   base = rope->get("rope_theta", base);

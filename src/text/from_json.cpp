@@ -1,8 +1,10 @@
+#include <nlohmann/json.hpp>
 #include <utility>
 
+#include "attn_run/base/error.h"
 #include "attn_run/base/input_file.h"
+#include "attn_run/base/json_object.h"
 #include "attn_run/text/tokenizer.h"
-#include "settings.h"
 #include "table_builder.h"
 
 namespace attn_run {
@@ -117,32 +119,27 @@ TokenizerFile read_parts(std::string_view json) {
   return file;
 }
 
-void check_model(const Json& model) {
-  const auto type = setting<std::string>(model, "type", "BPE");
-  if (type != "BPE") refuse("tokenizer model", type, "BPE");
-  if (!member(model, "vocab").is_object() || !member(model, "merges").is_array()) {
+void check_model(const JsonObject& model) {
+  if (model.get<std::string>("type", "BPE") != "BPE") model.refuse("type", "BPE");
+  if (!model.json().value("vocab", Json()).is_object() || !model.json().value("merges", Json()).is_array()) {
     fail("the model lacks \"vocab\" or \"merges\". Only BPE is supported.");
   }
-  for (const char* key : {"dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
-    const Json& value = member(model, key);
-    if (!value.is_null() && value != "" && value != 0) {
-      fail("the BPE setting {} = {} is not supported", key, excerpt(value));
-    }
-  }
+  model.allow_only("dropout", 0);
+  for (const char* key : {"continuing_subword_prefix", "end_of_word_suffix"}) model.allow_only(key, "");
 }
 
-void add_added_token(const Json& token, TableBuilder& builder) {
-  const auto content = setting<std::string>(token, "content");
-  const bool special = setting<bool>(token, "special", false);
+void add_added_token(const JsonObject& token, TableBuilder& builder) {
+  const auto content = token.need<std::string>("content");
+  const bool special = token.get("special", false);
   const TokenId known = builder.find(content);
-  builder.set_token(known != no_token ? known : setting<uint64_t>(token, "id"),
-                    token["content"].get_ref<const std::string&>(),
+  builder.set_token(known != no_token ? known : token.need<size_t>("id"),
+                    token.raw("content")->get_ref<const std::string&>(),
                     {.added = true,
                      .special = special,
-                     .normalized = setting<bool>(token, "normalized", !special),
-                     .single_word = setting<bool>(token, "single_word", false),
-                     .lstrip = setting<bool>(token, "lstrip", false),
-                     .rstrip = setting<bool>(token, "rstrip", false)});
+                     .normalized = token.get("normalized", !special),
+                     .single_word = token.get("single_word", false),
+                     .lstrip = token.get("lstrip", false),
+                     .rstrip = token.get("rstrip", false)});
 }
 
 TokenId id_in(const Json& value) {
@@ -151,19 +148,19 @@ TokenId id_in(const Json& value) {
   return value.get<TokenId>();
 }
 
-void add_template(const Json& rule, TableBuilder& builder) {
+void add_template(const JsonObject& rule, TableBuilder& builder) {
   constexpr size_t max_ids = 1024;
   std::vector<TokenId> ids;
   size_t texts = 0;
-  for (const Json& item : list(rule, "single")) {
+  for (const Json& item : rule.need_list("single")) {
     if (item.contains("Sequence")) {
       builder.prefix.insert(builder.prefix.begin(), ids.begin(), ids.end());
       ids.clear();
       ++texts;
       continue;
     }
-    const auto name = setting<std::string>(member(item, "SpecialToken"), "id");
-    for (const Json& id : list(member(member(rule, "special_tokens"), name.c_str()), "ids"))
+    const auto name = JsonObject(item).need_child("SpecialToken").need<std::string>("id");
+    for (const Json& id : rule.need_child("special_tokens").need_child(name).need_list("ids"))
       ids.push_back(id_in(id));
     if (builder.prefix.size() + ids.size() + builder.suffix.size() > max_ids) {
       fail("the post_processor adds more tokens than the limit of {}", max_ids);
@@ -173,33 +170,34 @@ void add_template(const Json& rule, TableBuilder& builder) {
   builder.suffix.insert(builder.suffix.end(), ids.begin(), ids.end());
 }
 
-void add_post_processor(const Json& rule, TableBuilder& builder) {
-  if (rule.is_null()) return;
-  const auto type = setting<std::string>(rule, "type");
+void add_post_processor(const Json& json, TableBuilder& builder) {
+  const JsonObject rule(json, "post_processor.");
+  const auto type = rule.need<std::string>("type");
   if (type == "Sequence") {
-    for (const Json& inner : list(rule, "processors")) add_post_processor(inner, builder);
+    for (const Json& inner : rule.need_list("processors")) add_post_processor(inner, builder);
   } else if (type == "TemplateProcessing") {
     add_template(rule, builder);
   } else if (type != "ByteLevel") {  // That one changes only offsets.
-    refuse("post_processor", type, "TemplateProcessing, ByteLevel, Sequence");
+    rule.refuse("type", "TemplateProcessing, ByteLevel, Sequence");
   }
 }
 
-ModelOptions model_options(const Json& model, TableBuilder& builder) {
-  return {.unknown = builder.find(setting<std::string>(model, "unk_token", "")),
-          .fuse_unknown = setting<bool>(model, "fuse_unk", false),
-          .byte_fallback = setting<bool>(model, "byte_fallback", false),
-          .ignore_merges = setting<bool>(model, "ignore_merges", false)};
+ModelOptions model_options(const JsonObject& model, TableBuilder& builder) {
+  return {.unknown = builder.find(model.get<std::string>("unk_token", "")),
+          .fuse_unknown = model.get("fuse_unk", false),
+          .byte_fallback = model.get("byte_fallback", false),
+          .ignore_merges = model.get("ignore_merges", false)};
 }
 
 std::vector<std::byte> build_tables(std::string_view json) {
   const TokenizerFile file = read_parts(json);
-  const Json root = parse_json(file.rest);
-  const Json& model = member(root, "model");
-  if (model.is_null()) fail("there is no \"model\", so this is not a tokenizer.json");
+  const Json rest = parse_json(file.rest);
+  const JsonObject root(rest);
+  if (root.raw("model") == nullptr) fail("there is no \"model\", so this is not a tokenizer.json");
+  const JsonObject model = root.need_child("model");
   check_model(model);
   std::span<const Json> added;
-  if (!member(root, "added_tokens").is_null()) added = list(root, "added_tokens");
+  if (root.raw("added_tokens") != nullptr) added = root.need_list("added_tokens");
 
   TableBuilder builder(file.vocabulary.size() + added.size());
   for (const auto& [spelling, id] : file.vocabulary) builder.set_token(id, spelling, {.in_model = true});
@@ -211,11 +209,11 @@ std::vector<std::byte> build_tables(std::string_view json) {
     }
   }
   builder.options = model_options(model, builder);
-  for (const Json& token : added) add_added_token(token, builder);
-  add_post_processor(member(root, "post_processor"), builder);
+  for (const Json& token : added) add_added_token(JsonObject(token, "added_tokens."), builder);
+  if (const Json* rule = root.raw("post_processor")) add_post_processor(*rule, builder);
 
   Json rules;
-  for (const char* key : {"normalizer", "pre_tokenizer", "decoder"}) rules[key] = member(root, key);
+  for (const char* key : {"normalizer", "pre_tokenizer", "decoder"}) rules[key] = rest.value(key, Json());
   return builder.finish(rules.dump());
 }
 

@@ -1,8 +1,10 @@
 #include "rules.h"
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
-#include "settings.h"
+#include "attn_run/base/error.h"
+#include "attn_run/base/json_object.h"
 
 namespace attn_run::text {
 namespace {
@@ -17,124 +19,121 @@ constexpr std::string_view byte_level_pattern =
 // Digits goes by Unicode 17, one version past the patterns.
 constexpr std::string_view digit_pattern = R"([\p{N}\x{11DE0}-\x{11DE9}\x{16FF4}-\x{16FF6}])";
 
-std::string type_of(const Json& rule) { return setting<std::string>(rule, "type"); }
+std::string type_of(const JsonObject& rule) { return rule.need<std::string>("type"); }
 
-// Lists the rules in `rule`, opening each Sequence, whose rules are under `key`.
-void flatten(const Json& rule, const char* key, std::vector<const Json*>& rules) {
-  if (rule.is_null()) return;
-  if (type_of(rule) == "Sequence") {
-    for (const Json& inner : list(rule, key)) flatten(inner, key, rules);
-    return;
-  }
-  if (rules.size() == max_rules) fail("there are more {} than the limit of {}", key, max_rules);
-  rules.push_back(&rule);
-}
-
-std::vector<const Json*> rules_in(const Json& rule, const char* key) {
-  std::vector<const Json*> rules;
-  flatten(rule, key, rules);
+// The rules of one part, such as "normalizer". Each Sequence is opened: its rules are under `key`.
+std::vector<JsonObject> rules_in(const JsonObject& root, const std::string& part, std::string_view key) {
+  std::vector<JsonObject> rules;
+  const auto add = [&](const auto& self, const Json& json) -> void {
+    const JsonObject rule(json, part + ".");
+    if (type_of(rule) == "Sequence") {
+      for (const Json& inner : rule.need_list(key)) self(self, inner);
+      return;
+    }
+    if (rules.size() == max_rules) fail("there are more {} than the limit of {}", key, max_rules);
+    rules.push_back(rule);
+  };
+  if (const auto whole = root.child(part)) add(add, whole->json());
   return rules;
 }
 
-Pattern pattern_of(const Json& rule) {
-  const Json& pattern = member(rule, "pattern");
-  if (pattern.contains("Regex")) return Pattern::regex(setting<std::string>(pattern, "Regex"));
-  return Pattern::literal(setting<std::string>(pattern, "String"));
+Pattern pattern_of(const JsonObject& rule) {
+  const JsonObject pattern = rule.need_child("pattern");
+  if (const auto regex = pattern.find<std::string>("Regex")) return Pattern::regex(*regex);
+  return Pattern::literal(pattern.need<std::string>("String"));
 }
 
-Replace replace_of(const Json& rule) { return {pattern_of(rule), setting<std::string>(rule, "content")}; }
+Replace replace_of(const JsonObject& rule) { return {pattern_of(rule), rule.need<std::string>("content")}; }
 
-Split::Behavior behavior_of(const Json& rule) {
-  const auto name = setting<std::string>(rule, "behavior");
+Split::Behavior behavior_of(const JsonObject& rule) {
+  const auto name = rule.need<std::string>("behavior");
   if (name == "Removed") return Split::Behavior::removed;
   if (name == "Isolated") return Split::Behavior::isolated;
   if (name == "MergedWithPrevious") return Split::Behavior::merged_with_previous;
   if (name == "MergedWithNext") return Split::Behavior::merged_with_next;
   if (name == "Contiguous") return Split::Behavior::contiguous;
-  refuse("behavior", name, "Removed, Isolated, MergedWithPrevious, MergedWithNext, Contiguous");
+  rule.refuse("behavior", "Removed, Isolated, MergedWithPrevious, MergedWithNext, Contiguous");
 }
 
 // When a Metaspace puts its marker first, if ever.
-std::optional<Prepend::When> prepend_scheme(const Json& rule) {
-  const auto name = setting<std::string>(rule, "prepend_scheme", "always");
-  if (name == "never" || !setting<bool>(rule, "add_prefix_space", true)) return std::nullopt;
+std::optional<Prepend::When> prepend_scheme(const JsonObject& rule) {
+  const auto name = rule.get<std::string>("prepend_scheme", "always");
+  if (name == "never" || !rule.get("add_prefix_space", true)) return std::nullopt;
   if (name == "always") return Prepend::When::if_absent;
   if (name == "first") return Prepend::When::if_absent_at_start;
-  refuse("prepend_scheme", name, "always, first, never");
+  rule.refuse("prepend_scheme", "always, first, never");
 }
 
-Step normalizer_step(const Json& rule) {
+Step normalizer_step(const JsonObject& rule) {
   const std::string type = type_of(rule);
   if (type == "NFC" || type == "NFD" || type == "NFKC" || type == "NFKD") {
     return NormalForm{.compose = type.ends_with('C'), .compatibility = type.starts_with("NFK")};
   }
   if (type == "Lowercase") return Lowercase{};
-  if (type == "Strip") return Strip{setting<bool>(rule, "strip_left"), setting<bool>(rule, "strip_right")};
-  if (type == "Prepend") return Prepend{setting<std::string>(rule, "prepend"), Prepend::When::always};
+  if (type == "Strip") return Strip{rule.need<bool>("strip_left"), rule.need<bool>("strip_right")};
+  if (type == "Prepend") return Prepend{rule.need<std::string>("prepend"), Prepend::When::always};
   if (type == "Replace") return replace_of(rule);
-  refuse("normalizer", type, "NFC, NFD, NFKC, NFKD, Lowercase, Strip, Prepend, Replace, Sequence");
+  rule.refuse("type", "NFC, NFD, NFKC, NFKD, Lowercase, Strip, Prepend, Replace, Sequence");
 }
 
-void add_pre_tokenizer(const Json& rule, std::vector<Step>& steps) {
+void add_pre_tokenizer(const JsonObject& rule, std::vector<Step>& steps) {
   using enum Split::Behavior;
   const std::string type = type_of(rule);
   if (type == "ByteLevel") {
-    if (setting<bool>(rule, "add_prefix_space")) steps.emplace_back(Prepend{" ", Prepend::When::if_absent});
-    if (setting<bool>(rule, "use_regex", true)) steps.emplace_back(Split{Pattern::regex(byte_level_pattern)});
+    if (rule.need<bool>("add_prefix_space")) steps.emplace_back(Prepend{" ", Prepend::When::if_absent});
+    if (rule.get("use_regex", true)) steps.emplace_back(Split{Pattern::regex(byte_level_pattern)});
     steps.emplace_back(ToByteAlphabet{});
   } else if (type == "Metaspace") {
-    const auto marker = setting<std::string>(rule, "replacement");
+    const auto marker = rule.need<std::string>("replacement");
     steps.emplace_back(Replace{Pattern::literal(" "), marker});
     if (const auto when = prepend_scheme(rule)) steps.emplace_back(Prepend{marker, *when});
-    if (setting<bool>(rule, "split", true))
-      steps.emplace_back(Split{Pattern::literal(marker), merged_with_next});
+    if (rule.get("split", true)) steps.emplace_back(Split{Pattern::literal(marker), merged_with_next});
   } else if (type == "Split") {
-    steps.emplace_back(Split{pattern_of(rule), behavior_of(rule), setting<bool>(rule, "invert", false)});
+    steps.emplace_back(Split{pattern_of(rule), behavior_of(rule), rule.get("invert", false)});
   } else if (type == "Digits") {
-    const bool individual = setting<bool>(rule, "individual_digits");
+    const bool individual = rule.need<bool>("individual_digits");
     steps.emplace_back(Split{Pattern::regex(digit_pattern), individual ? isolated : contiguous});
   } else if (type == "WhitespaceSplit") {
     steps.emplace_back(Split{Pattern::regex(R"(\s+)"), removed});
   } else {
-    refuse("pre_tokenizer", type, "ByteLevel, Metaspace, Split, Digits, WhitespaceSplit, Sequence");
+    rule.refuse("type", "ByteLevel, Metaspace, Split, Digits, WhitespaceSplit, Sequence");
   }
 }
 
 // Each token's bytes are worked out alone and once, so the decoders must come in an order that allows it.
-void check_decoder_order(const std::vector<const Json*>& rules) {
+void check_decoder_order(const std::vector<JsonObject>& rules) {
   constexpr std::string_view order[] = {"Replace", "Metaspace", "ByteFallback", "ByteLevel", "Fuse", "Strip"};
   auto earliest = std::begin(order);
   bool fused = false;
-  for (const Json* rule : rules) {
-    const std::string type = type_of(*rule);
+  for (const JsonObject& rule : rules) {
+    const std::string type = type_of(rule);
     const auto place = std::ranges::find(order, type);
     if (place < earliest || place == std::end(order) || (type == "Strip" && !fused)) {
-      refuse("decoder", type, "Replace, Metaspace, ByteFallback, ByteLevel, Fuse, Strip, in that order");
+      rule.refuse("type", "Replace, Metaspace, ByteFallback, ByteLevel, Fuse, Strip, in that order");
     }
     earliest = type == "Replace" ? place : place + 1;
     fused = type == "Fuse" || type == "ByteLevel";
   }
 }
 
-Decoding decoding_of(const Json& decoder) {
-  if (decoder.is_null()) return {.joins_with_spaces = true, .start = Decoding::Start::one_space};
-  const std::vector<const Json*> rules = rules_in(decoder, "decoders");
+Decoding decoding_of(const JsonObject& root) {
+  if (root.raw("decoder") == nullptr) return {.joins_with_spaces = true, .start = Decoding::Start::one_space};
+  const std::vector<JsonObject> rules = rules_in(root, "decoder", "decoders");
   check_decoder_order(rules);
   Decoding decoding;
-  for (const Json* rule : rules) {
-    const std::string type = type_of(*rule);
+  for (const JsonObject& rule : rules) {
+    const std::string type = type_of(rule);
     decoding.byte_alphabet |= type == "ByteLevel";
     decoding.byte_tokens |= type == "ByteFallback";
     if (type == "Replace") {
-      decoding.replacements.push_back(replace_of(*rule));
+      decoding.replacements.push_back(replace_of(rule));
     } else if (type == "Metaspace") {
-      decoding.replacements.push_back({Pattern::literal(setting<std::string>(*rule, "replacement")), " "});
-      if (prepend_scheme(*rule)) decoding.start = Decoding::Start::first_token_spaces;
+      decoding.replacements.push_back({Pattern::literal(rule.need<std::string>("replacement")), " "});
+      if (prepend_scheme(rule)) decoding.start = Decoding::Start::first_token_spaces;
     } else if (type == "Strip") {
-      const auto count = setting<uint64_t>(*rule, "start");
-      if (setting<std::string>(*rule, "content") != " " || count > 1 ||
-          setting<uint64_t>(*rule, "stop") > 0) {
-        refuse("decoder", *rule, "a Strip of one leading space, or of none");
+      const auto count = rule.need<size_t>("start");
+      if (rule.need<std::string>("content") != " " || count > 1 || rule.need<size_t>("stop") > 0) {
+        rule.refuse("type", "a Strip only of one leading space, or of none");
       }
       if (count == 1) decoding.start = Decoding::Start::one_space;
     }
@@ -162,15 +161,16 @@ void check_growth(const Rules& rules) {
 }  // namespace
 
 Rules parse_rules(std::string_view json) {
-  const Json root = parse_json(json);
+  const Json parsed = parse_json(json);
+  const JsonObject root(parsed);
   Rules rules;
-  for (const Json* rule : rules_in(member(root, "normalizer"), "normalizers")) {
-    rules.normalizer.push_back(normalizer_step(*rule));
+  for (const JsonObject& rule : rules_in(root, "normalizer", "normalizers")) {
+    rules.normalizer.push_back(normalizer_step(rule));
   }
-  for (const Json* rule : rules_in(member(root, "pre_tokenizer"), "pretokenizers")) {
-    add_pre_tokenizer(*rule, rules.pre_tokenizer);
+  for (const JsonObject& rule : rules_in(root, "pre_tokenizer", "pretokenizers")) {
+    add_pre_tokenizer(rule, rules.pre_tokenizer);
   }
-  rules.decoding = decoding_of(member(root, "decoder"));
+  rules.decoding = decoding_of(root);
   check_growth(rules);
   return rules;
 }

@@ -154,14 +154,14 @@ TEST_CASE("a scored GGUF vocabulary joins the best pair first, and the leftmost 
 
 TEST_CASE("what is not implemented, or is malformed, is refused by name") {
   const auto [patch, message] = GENERATE(table<std::string, std::string>({
-      {R"({"normalizer":{"type":"Precompiled"}})", "normalizer \"Precompiled\""},
-      {R"({"pre_tokenizer":{"type":"Punctuation"}})", "pre_tokenizer \"Punctuation\""},
-      {R"({"post_processor":{"type":"BertProcessing"}})", "post_processor \"BertProcessing\""},
-      {R"({"decoder":{"type":"WordPiece"}})", "decoder \"WordPiece\""},
-      {R"({"model":{"type":"Unigram","vocab":[["a",-1.5]]}})", "model \"Unigram\""},
+      {R"({"normalizer":{"type":"Precompiled"}})", "normalizer.type is \"Precompiled\""},
+      {R"({"pre_tokenizer":{"type":"Punctuation"}})", "pre_tokenizer.type is \"Punctuation\""},
+      {R"({"post_processor":{"type":"BertProcessing"}})", "post_processor.type is \"BertProcessing\""},
+      {R"({"decoder":{"type":"WordPiece"}})", "decoder.type is \"WordPiece\""},
+      {R"({"model":{"type":"Unigram","vocab":[["a",-1.5]]}})", "model.type is \"Unigram\""},
       {R"({"model":{"dropout":0.1}})", "dropout"},
       {R"({"model":{"end_of_word_suffix":"</w>"}})", "end_of_word_suffix"},
-      {R"({"model":{"fuse_unk":"yes"}})", "\"fuse_unk\" is \"yes\""},
+      {R"({"model":{"fuse_unk":"yes"}})", "model.fuse_unk is \"yes\""},
       {R"({"model":{"merges":["a zebra"]}})", "needs the token \"zebra\""},
       {R"({"model":{"merges":[["a"]]}})", "merge 1 is not a pair"},
       {R"({"model":{"vocab":{"zebra":-1}}})", "\"zebra\" is not a whole number"},
