@@ -61,12 +61,12 @@ std::optional<JsonObject> rope_settings(const JsonObject& settings) {
   return settings.child(settings.raw("rope_scaling") != nullptr ? "rope_scaling" : "rope_parameters");
 }
 
-void add_rope(Config& config, const std::optional<JsonObject>& rope, double base, double share = 1) {
-  if (!(share > 0 && share <= 1))
-    fail("the rotary share of a head is {}, but must be above 0 and at most 1", share);
-  const auto channels = static_cast<size_t>(static_cast<double>(config.attention.head_size) * share);
+// The first `channels` of each head turn, or else all.
+void add_rope(Config& config, const std::optional<JsonObject>& rope, double base,
+              std::optional<size_t> channels = std::nullopt) {
   config.positions = Positions::rotary;
-  config.frequencies.push_back(rope_frequencies(rope, base, channels, config.context));
+  config.frequencies.push_back(
+      rope_frequencies(rope, base, channels.value_or(config.attention.head_size), config.context));
 }
 
 void configure_gpt2(const JsonObject& settings, Config& config) {
@@ -94,6 +94,16 @@ void read_sizes(const JsonObject& settings, Config& config, size_t head_size = 0
                 settings.get("num_key_value_heads", heads), settings.get("head_dim", head_size));
 }
 
+// A GGUF file counts the channels of a head that turn, where config.json gives their share.
+size_t rotary_channels(const JsonObject& settings, size_t head_size) {
+  if (const auto count = settings.find<size_t>("rope.dimension_count")) return *count;
+  double share = settings.get("rotary_pct", settings.get("partial_rotary_factor", 0.25));
+  if (const auto rope = rope_settings(settings)) share = rope->get("partial_rotary_factor", share);
+  if (!(share > 0 && share <= 1))
+    fail("the rotary share of a head is {}, but must be above 0 and at most 1", share);
+  return static_cast<size_t>(static_cast<double>(head_size) * share);
+}
+
 void configure_neox(const JsonObject& settings, Config& config) {
   read_sizes(settings, config);
   config.norm_epsilon = static_cast<float>(settings.get("layer_norm_eps", 1e-5));
@@ -101,10 +111,8 @@ void configure_neox(const JsonObject& settings, Config& config) {
   if (settings.get("use_parallel_residual", true)) config.wiring = Wiring::parallel;
   if (config.attention.kv_heads != config.attention.heads)
     settings.refuse("num_key_value_heads", "one for each head");
-  const auto rope = rope_settings(settings);
-  const double share = settings.get("rotary_pct", settings.get("partial_rotary_factor", 0.25));
-  add_rope(config, rope, settings.get("rotary_emb_base", settings.get("rope_theta", 1e4)),
-           rope ? rope->get("partial_rotary_factor", share) : share);
+  add_rope(config, rope_settings(settings), settings.get("rotary_emb_base", settings.get("rope_theta", 1e4)),
+           rotary_channels(settings, config.attention.head_size));
 }
 
 void read_gated_sizes(const JsonObject& settings, Config& config, size_t head_size) {

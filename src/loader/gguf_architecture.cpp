@@ -100,9 +100,7 @@ Json rotary_config(const Keys& keys) {
 
 Json neox_config(const Keys& keys) {
   Json config = rotary_config(keys);
-  // Half a channel more, since the share is multiplied by the head size again and rounded down.
-  const double channels = static_cast<double>(keys.size("rope.dimension_count")) + 0.5;
-  config["rotary_pct"] = std::min(1.0, channels / static_cast<double>(head_size(keys)));
+  config["rope.dimension_count"] = std::min(keys.size("rope.dimension_count"), head_size(keys));
   config["use_parallel_residual"] = keys.get<bool>("use_parallel_residual");
   config["layer_norm_eps"] = keys.get<double>("attention.layer_norm_epsilon");
   return config;
