@@ -163,6 +163,8 @@ void check_growth(const Rules& rules) {
 Rules parse_rules(std::string_view json) {
   const Json parsed = parse_json(json);
   const JsonObject root(parsed);
+  constexpr std::string_view parts[] = {"normalizer", "pre_tokenizer", "decoder"};
+  in_context("the tokenizer was made by a newer attn-run", [&] { root.allow_keys(parts); });
   Rules rules;
   for (const JsonObject& rule : rules_in(root, "normalizer", "normalizers")) {
     rules.normalizer.push_back(normalizer_step(rule));

@@ -24,9 +24,9 @@ std::string_view text_at(Bytes block, Section section) {
 
 Tables::Tables(Bytes block) : block_(block) {
   const TablesHeader& header = array_at<TablesHeader>(block, {0, sizeof(TablesHeader)})[0];
-  if (header.version != TablesHeader::current_version) {
-    fail("the tokenizer's tables are damaged, or from another version. Convert the model again.");
-  }
+  if (header.magic != TablesHeader::expected_magic) fail_damaged();
+  if (std::ranges::any_of(header.spare, [](Section section) { return section.offset != 0; }))
+    fail("the tokenizer was made by a newer attn-run. Upgrade attn-run, or convert the model again.");
   options_ = header.options;
   rules_ = text_at(block, header.rules);
   prefix_ = array_at<TokenId>(block, header.prefix);

@@ -1,7 +1,12 @@
 // A tokenizer as one flat block: a header, then the arrays that it points to. It is little-endian.
+//
+// Users keep these blocks in m.bin, and their hash is in result files. So the layout is fixed, and the format
+// grows only in ways that leave today's tokenizers with today's bytes: by a new type or key in the rules, or
+// by a spare section. A build that meets one that it does not know refuses the block.
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <span>
 #include <string_view>
@@ -57,12 +62,14 @@ struct Section {
 };
 
 struct TablesHeader {
-  static constexpr uint64_t current_version = 0x31'4B'4F'54;  // "TOK1"
+  static constexpr uint64_t expected_magic = 0x31'4B'4F'54;  // "TOK1"
 
-  uint64_t version = current_version;
+  uint64_t magic = expected_magic;
   ModelOptions options;
   Section rules, prefix, suffix, tokens, strings, index, merges, trie;
+  std::array<Section, 3> spare{};  // all zero. Take the last to point at more, when they run out.
 };
+static_assert(sizeof(TablesHeader) == 192);
 
 // The trie's roots: for tokens that are matched before normalizing, and after.
 inline constexpr uint32_t raw_root = 0;
