@@ -12,6 +12,7 @@ namespace attn_run {
 Generation::Generation(Origin origin, const Watcher& observer)
     : Answer(std::move(origin)),
       Job(plan_->prompt.ids, observer),
+      rules_(model_, *plan_),
       sampler_(plan_->sampling, seed_, plan_->prompt.ids),
       decoder_(model_.tokenizer, !plan_->prompt.is_chat && !plan_->schema) {
   if (plan_->schema) matcher_.emplace(plan_->schema);
@@ -26,7 +27,7 @@ bool Generation::advance(Runner& runner) {
 }
 
 std::string_view Generation::settled_text() const {
-  return ended_ ? result_.text : before_possible_stop(result_.text, plan_->request.stops);
+  return ended_ ? result_.text : before_possible_stop(result_.text, rules_.stops());
 }
 
 const Result& Generation::result() const {
@@ -84,6 +85,7 @@ TokenId Generation::pick(size_t position, std::span<float> logits, const Kernels
     matcher_->mask(logits);
     for (size_t i = 0; i < ends.size(); ++i) logits[ends[i]] = kept[i];
   }
+  rules_.apply(std::span(tokens).first(position + 1), logits);
   return sampler_.pick(kernels, logits, position);
 }
 
@@ -95,7 +97,7 @@ void Generation::append(TokenId token) {
   result_.token_ids.push_back(token);
   sampler_.accept(token);
   if (matcher_) matcher_->accept(token);
-  if (append_until_stop(result_.text, decoder_.push(token), plan_->request.stops)) {
+  if (append_until_stop(result_.text, decoder_.push(token), rules_.stops())) {
     ended_ = result_.stopped = true;
   } else if (matcher_ && matcher_->finished()) {
     end(true);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "attn_run/generate/answer.h"
+#include "decoding_rules.h"
 #include "drafter.h"
 
 namespace attn_run {
@@ -30,6 +31,7 @@ class Generation final : public Answer, private Job {
   // Of the prompt and the output.
   size_t length() const { return plan_->prompt.ids.size() + result_.token_ids.size(); }
 
+  DecodingRules rules_;
   Sampler sampler_;
   StreamDecoder decoder_;
   std::optional<SchemaMatcher> matcher_;

@@ -1,21 +1,88 @@
 #include "defaults.h"
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
+#include <utility>
 
 #include "attn_run/base/error.h"
 
 namespace attn_run {
+namespace {
+
+struct SamplingRange {
+  std::string_view key;
+  double GenerationDefaults::*setting;
+  double least;
+  double most;
+
+  bool holds(double value) const { return value >= least && value <= most; }
+};
+
+constexpr SamplingRange sampling_ranges[] = {
+    {"temperature", &GenerationDefaults::temperature, 0, 1000},
+    {"top_p", &GenerationDefaults::top_p, 0, 1},
+    {"min_p", &GenerationDefaults::min_p, 0, 1},
+    {"repetition_penalty", &GenerationDefaults::repetition_penalty, 0.001, 1000}};
+
+// The other keys of transformers' GenerationConfig that change the tokens, each with a value that does not.
+// Lengths and counts are left out, since a request has its own.
+constexpr std::string_view neutral_rules = R"({
+  "min_length": 0, "min_new_tokens": 0, "no_repeat_ngram_size": 0, "stop_strings": [], "sequence_bias": [],
+  "bad_words_ids": [], "suppress_tokens": [], "begin_suppress_tokens": [],
+  "forced_bos_token_id": null, "forced_eos_token_id": null,
+  "typical_p": 1, "epsilon_cutoff": 0, "eta_cutoff": 0, "top_h": null,
+  "num_beams": 1, "penalty_alpha": 0, "dola_layers": null, "constraints": null, "force_words_ids": null,
+  "guidance_scale": 1, "encoder_repetition_penalty": 1, "encoder_no_repeat_ngram_size": 0,
+  "exponential_decay_length_penalty": null, "token_healing": false, "watermarking_config": null})";
+
+constexpr size_t top_k_of_transformers = 50;
+
+}  // namespace
+
+std::vector<TokenId> read_token_ids(const JsonObject& settings, std::string_view key) {
+  const Json* value = settings.raw(key);
+  if (value == nullptr || *value == -1) return {};
+  const auto ids =
+      value->is_array() ? settings.need<std::vector<size_t>>(key) : std::vector{settings.need<size_t>(key)};
+  if (std::ranges::any_of(ids, [](size_t id) { return !std::in_range<TokenId>(id); }))
+    fail("{} is {}, which is too large for a token", key, excerpt(*value));
+  return {ids.begin(), ids.end()};
+}
+
+GenerationDefaults read_generation_defaults(const JsonObject& settings) {
+  const bool samples = settings.get("do_sample", false);
+  GenerationDefaults defaults{.end_tokens = read_token_ids(settings, "eos_token_id"),
+                              .temperature = samples ? 1.0 : 0.0,
+                              .top_k = samples ? top_k_of_transformers : 0};
+  Json rules;
+  for (const SamplingRange& range : sampling_ranges) {
+    const Json* value = settings.raw(range.key);
+    if (value == nullptr || (range.key == "temperature" && !samples)) continue;
+    if (value->is_number() && range.holds(value->get<double>())) {
+      defaults.*range.setting = value->get<double>();
+    } else {
+      rules[range.key] = *value;
+    }
+  }
+  // Configs written for vLLM turn top-k off with -1.
+  const Json* top_k = settings.raw("top_k");
+  defaults.top_k = top_k != nullptr && *top_k == -1 ? 0 : settings.get("top_k", defaults.top_k);
+
+  const Json neutral = parse_json(neutral_rules);
+  for (const auto& [key, harmless] : neutral.items()) {
+    if (const Json* value = settings.raw(key); value != nullptr && *value != harmless) rules[key] = *value;
+  }
+  if (!rules.is_null()) defaults.decoding_rules = rules.dump();
+  return defaults;
+}
 
 void settle_defaults(GenerationDefaults& defaults, const Tokenizer& tokenizer, const PromptFormat& format,
                      size_t vocabulary) {
-  const auto check = [](std::string_view name, double value, double least, double most) {
-    if (!(value >= least && value <= most))
-      fail("the model's default {} is {}, but must be from {} to {}", name, value, least, most);
-  };
-  check("temperature", defaults.temperature, 0, 1000);
-  check("top_p", defaults.top_p, 0, 1);
-  check("min_p", defaults.min_p, 0, 1);
-  check("repetition_penalty", defaults.repetition_penalty, 0.001, 1000);
+  for (const SamplingRange& range : sampling_ranges) {
+    if (range.holds(defaults.*range.setting)) continue;
+    fail("the model's default {} is {}, but must be from {} to {}", range.key, defaults.*range.setting,
+         range.least, range.most);
+  }
 
   std::vector<TokenId>& ends = defaults.end_tokens;
   const auto eos = format.special_tokens.find("eos_token");

@@ -1,8 +1,19 @@
 #pragma once
 
+#include <string_view>
+#include <vector>
+
+#include "attn_run/base/json_object.h"
 #include "attn_run/model/model.h"
 
 namespace attn_run {
+
+// One id or a list, such as eos_token_id.
+std::vector<TokenId> read_token_ids(const JsonObject& settings, std::string_view key);
+
+// From generation_config.json, or from the config.json of a model without one. A setting that we lack or
+// cannot use is no Error here, since scoring does not need it: it is kept in `decoding_rules`.
+GenerationDefaults read_generation_defaults(const JsonObject& settings);
 
 // Checks the settings' ranges. Drops end tokens that the model cannot write, and adds the tokenizer's own
 // if a chat ends its turns with it.

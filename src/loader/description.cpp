@@ -53,6 +53,7 @@ void transfer(Archive& archive, Description& description) {
   archive("chat_template", description.format.chat_template);
   archive("special_tokens", description.format.special_tokens);
   archive.optional("formats", description.formats);
+  archive.optional("decoding_rules", description.defaults.decoding_rules);
 }
 
 struct Writer {

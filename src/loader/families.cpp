@@ -4,18 +4,28 @@
 #include <array>
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include <span>
 
 #include "attn_run/base/error.h"
+#include "attn_run/base/utf8.h"
 #include "rope.h"
 
 namespace attn_run {
 namespace {
+
+// The tensors whose names contain `part` have no bias, unless the config turns `key` on.
+struct BiasRule {
+  std::string_view part;
+  std::string_view key = "";
+  bool by_default = false;
+};
 
 // A kind of model is data: how to read its config.json, and what it calls its tensors.
 struct Family {
   std::string_view model_type;
   void (*configure)(const JsonObject& settings, Config& config);
   TensorNames names;
+  std::span<const BiasRule> biases;
   bool tied_by_default = false;
 };
 
@@ -57,27 +67,37 @@ void set_windows(const JsonObject& settings, Config& config, size_t window,
   }
 }
 
+// As in transformers, a rope_scaling that says anything replaces all of rope_parameters.
 std::optional<JsonObject> rope_settings(const JsonObject& settings) {
-  return settings.child(settings.raw("rope_scaling") != nullptr ? "rope_scaling" : "rope_parameters");
+  const auto scaling = settings.child("rope_scaling");
+  return scaling && !scaling->json().empty() ? scaling : settings.child("rope_parameters");
+}
+
+Rope read_rope(const JsonObject& settings, std::string_view base_key) {
+  return {rope_settings(settings), settings.get(base_key, 1e4),
+          settings.find<size_t>("original_max_position_embeddings")};
 }
 
 // The first `channels` of each head turn, or else all.
-void add_rope(Config& config, const std::optional<JsonObject>& rope, double base,
-              std::optional<size_t> channels = std::nullopt) {
+void add_rope(Config& config, const Rope& rope, std::optional<size_t> channels = std::nullopt) {
   config.positions = Positions::rotary;
   config.frequencies.push_back(
-      rope_frequencies(rope, base, channels.value_or(config.attention.head_size), config.context));
+      rope_frequencies(rope, channels.value_or(config.attention.head_size), config.context));
 }
 
 void configure_gpt2(const JsonObject& settings, Config& config) {
+  // The name that other families use beats GPT-2's own.
+  const auto size = [&](std::string_view alias, std::string_view key, size_t fallback) {
+    return settings.get(alias, settings.get(key, fallback));
+  };
   config.vocabulary = settings.get<size_t>("vocab_size", 50257);
-  config.context = settings.get<size_t>("n_positions", 1024);
-  config.width = settings.get<size_t>("n_embd", 768);
+  config.context = size("max_position_embeddings", "n_positions", 1024);
+  config.width = size("hidden_size", "n_embd", 768);
   config.ffn_width = settings.get("n_inner", 4 * config.width);
   config.norm_epsilon = static_cast<float>(settings.get("layer_norm_epsilon", 1e-5));
   config.activation = read_activation(settings, "activation_function", "gelu_new");
-  const auto heads = settings.get<size_t>("n_head", 12);
-  set_attention(config, settings.get<size_t>("n_layer", 12), heads, heads);
+  const auto heads = size("num_attention_heads", "n_head", 12);
+  set_attention(config, size("num_hidden_layers", "n_layer", 12), heads, heads);
   if (!settings.get("scale_attn_weights", true)) config.attention.scale = 1;
   settings.allow_only("scale_attn_by_inverse_layer_idx", false);
   settings.allow_only("add_cross_attention", false);
@@ -97,7 +117,7 @@ void read_sizes(const JsonObject& settings, Config& config, size_t head_size = 0
 // A GGUF file counts the channels of a head that turn, where config.json gives their share.
 size_t rotary_channels(const JsonObject& settings, size_t head_size) {
   if (const auto count = settings.find<size_t>("rope.dimension_count")) return *count;
-  double share = settings.get("rotary_pct", settings.get("partial_rotary_factor", 0.25));
+  double share = settings.get("rotary_pct", 0.25);
   if (const auto rope = rope_settings(settings)) share = rope->get("partial_rotary_factor", share);
   if (!(share > 0 && share <= 1))
     fail("the rotary share of a head is {}, but must be above 0 and at most 1", share);
@@ -111,7 +131,7 @@ void configure_neox(const JsonObject& settings, Config& config) {
   if (settings.get("use_parallel_residual", true)) config.wiring = Wiring::parallel;
   if (config.attention.kv_heads != config.attention.heads)
     settings.refuse("num_key_value_heads", "one for each head");
-  add_rope(config, rope_settings(settings), settings.get("rotary_emb_base", settings.get("rope_theta", 1e4)),
+  add_rope(config, read_rope(settings, "rotary_emb_base"),
            rotary_channels(settings, config.attention.head_size));
 }
 
@@ -128,7 +148,7 @@ void configure_llama(const JsonObject& settings, Config& config) {
   read_gated_sizes(settings, config, default_head_size);
   config.activation = read_activation(settings, "hidden_act", "silu");
   settings.allow_only("rope_interleaved", false);
-  add_rope(config, rope_settings(settings), settings.get("rope_theta", 1e4));
+  add_rope(config, read_rope(settings, "rope_theta"));
 }
 
 void configure_mistral(const JsonObject& settings, Config& config) {
@@ -148,6 +168,21 @@ void configure_qwen(const JsonObject& settings, Config& config) {
               [&](size_t layer) { return layer >= settings.get<size_t>("max_window_layers", 28); });
 }
 
+// Layers with and without a window each have their own entry of rope_parameters. A rope_scaling is laid over
+// that of the layers without.
+void add_gemma3_ropes(const JsonObject& settings, Config& config) {
+  const auto parameters = settings.child("rope_parameters");
+  const auto entry = [&](std::string_view key) { return parameters ? parameters->child(key) : std::nullopt; };
+  Json full = {{"rope_type", "default"}};
+  if (const auto given = entry("full_attention")) full = given->json();
+  const auto scaling = settings.child("rope_scaling");
+  if (scaling) full.update(scaling->json());
+  const JsonObject merged(full, scaling ? "rope_scaling." : "rope_parameters.full_attention.");
+  merged.allow_only("truncate", true);
+  add_rope(config, {merged, settings.get("rope_theta", 1e6)});
+  add_rope(config, {entry("sliding_attention"), settings.get("rope_local_base_freq", 1e4)});
+}
+
 void configure_gemma3(const JsonObject& settings, Config& config) {
   read_gated_sizes(settings, config, 256);
   config.activation = read_activation(settings, "hidden_activation", "gelu_pytorch_tanh");
@@ -159,16 +194,18 @@ void configure_gemma3(const JsonObject& settings, Config& config) {
   const size_t period = std::max<size_t>(settings.get<size_t>("sliding_window_pattern", 6), 1);
   set_windows(settings, config, settings.get<size_t>("sliding_window", 4096),
               [&](size_t layer) { return (layer + 1) % period != 0; });
-
-  const auto rope = rope_settings(settings);
-  const auto global = rope ? rope->child("full_attention") : std::nullopt;
-  add_rope(config, global ? global : rope, settings.get("rope_theta", 1e6));
-  add_rope(config, rope ? rope->child("sliding_attention") : std::nullopt,
-           settings.get("rope_local_base_freq", 1e4));
+  add_gemma3_ropes(settings, config);
 }
 
 // The decoder of "Attention Is All You Need", as PyTorch's nn.TransformerEncoder with a causal mask.
 void configure_original(const JsonObject& settings, Config& config) {
+  // People write this config by hand, and the weights would not show that a key was misspelt.
+  constexpr std::string_view keys[] = {
+      "model_type",          "vocab_size",   "max_len",      "d_model",      "nhead",
+      "dim_feedforward",     "num_layers",   "norm_first",   "activation",   "layer_norm_eps",
+      "tie_word_embeddings", "bos_token_id", "eos_token_id", "pad_token_id", "dropout",
+      "batch_first"};
+  settings.allow_keys(keys);
   config.vocabulary = settings.need<size_t>("vocab_size");
   config.context = settings.need<size_t>("max_len");
   config.width = settings.need<size_t>("d_model");
@@ -227,15 +264,25 @@ constexpr TensorNames gemma3_names = [] {
   return names;
 }();
 
+constexpr BiasRule gpt2_biases[] = {{"lm_head."}};
+constexpr BiasRule neox_biases[] = {{"lm_head."},
+                                    {"embed_out."},
+                                    {"attention.query_key_value.", "attention_bias", true},
+                                    {"attention.dense.", "attention_bias", true}};
+constexpr BiasRule llama_biases[] = {{"lm_head."}, {"self_attn.", "attention_bias"}, {"mlp.", "mlp_bias"}};
+constexpr BiasRule mistral_biases[] = {{"lm_head."}, {"self_attn."}, {"mlp."}};
+constexpr BiasRule qwen2_biases[] = {{"lm_head."}, {"self_attn.o_proj."}, {"mlp."}};
+constexpr BiasRule qwen3_biases[] = {{"lm_head."}, {"self_attn.", "attention_bias"}, {"mlp."}};
+
 constexpr std::array<Family, 8> families{{
-    {"gpt2", configure_gpt2, gpt2_names, true},
-    {"gpt_neox", configure_neox, neox_names},
-    {"llama", configure_llama, llama_names},
-    {"mistral", configure_mistral, llama_names},
-    {"qwen2", configure_qwen<0>, llama_names},
-    {"qwen3", configure_qwen<128>, qwen3_names},
-    {"gemma3_text", configure_gemma3, gemma3_names, true},
-    {"torch_transformer", configure_original, original_names, true},
+    {"gpt2", configure_gpt2, gpt2_names, gpt2_biases, true},
+    {"gpt_neox", configure_neox, neox_names, neox_biases},
+    {"llama", configure_llama, llama_names, llama_biases},
+    {"mistral", configure_mistral, llama_names, mistral_biases},
+    {"qwen2", configure_qwen<0>, llama_names, qwen2_biases},
+    {"qwen3", configure_qwen<128>, qwen3_names, qwen3_biases},
+    {"gemma3_text", configure_gemma3, gemma3_names, qwen3_biases, true},
+    {"torch_transformer", configure_original, original_names, {}, true},
 }};
 
 const Family& find_family(const std::string& type) {
@@ -272,11 +319,31 @@ Architecture read_architecture(const JsonObject& settings) {
     settings.refuse("quantization_config",
                     "F32, F16 and BF16 weights: open the original model, and `convert` it");
   }
+  settings.allow_only("is_causal", true);
+  settings.allow_only("is_encoder_decoder", false);
+  settings.allow_only("per_layer_config", Json::object());
+  settings.allow_only("configuration_files", Json::array());
   Architecture architecture{
       {.family = type}, family.names, settings.get("tie_word_embeddings", family.tied_by_default)};
   family.configure(settings, architecture.config);
   check_config(architecture.config);
   return architecture;
+}
+
+void check_biases(const JsonObject& settings, const Checkpoint& checkpoint) {
+  const Family& family = find_family(settings.need<std::string>("model_type"));
+  for (const BiasRule& rule : family.biases) {
+    if (!rule.key.empty() && settings.get(rule.key, rule.by_default)) continue;
+    for (const auto& [name, source] : checkpoint) {
+      if (!name.ends_with(".bias") || name.find(rule.part) == std::string::npos) continue;
+      if (rule.key.empty())
+        fail("tensor {} has no place in a {} language model", printable(name), family.model_type);
+      fail(
+          "the weights have the tensor {0}, but {1} is off in config.json.\nIf the model was trained with "
+          "it, set \"{1}\": true.",
+          printable(name), rule.key);
+    }
+  }
 }
 
 }  // namespace attn_run

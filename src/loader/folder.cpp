@@ -1,7 +1,7 @@
 #include "folder.h"
 
-#include <algorithm>
 #include <deque>
+#include <map>
 #include <nlohmann/json.hpp>
 #include <set>
 
@@ -11,58 +11,23 @@
 #include "attn_run/formats/safetensors.h"
 #include "defaults.h"
 #include "families.h"
+#include "text_files.h"
 
 namespace attn_run {
 namespace {
 
 namespace fs = std::filesystem;
 
-std::vector<TokenId> read_token_ids(const JsonObject& settings, std::string_view key) {
-  const Json* value = settings.raw(key);
-  if (value == nullptr || *value == -1) return {};
-  const auto ids =
-      value->is_array() ? settings.need<std::vector<size_t>>(key) : std::vector{settings.need<size_t>(key)};
-  if (std::ranges::any_of(ids, [](size_t id) { return !std::in_range<TokenId>(id); }))
-    fail("{} is {}, which is too large for a token", key, excerpt(*value));
-  return {ids.begin(), ids.end()};
-}
-
-void read_generation_config(const JsonObject& settings, GenerationDefaults& defaults) {
-  if (auto ids = read_token_ids(settings, "eos_token_id"); !ids.empty()) defaults.end_tokens = ids;
-  defaults.temperature = settings.get("do_sample", false) ? settings.get("temperature", 1.0) : 0;
-  defaults.top_k = settings.get<size_t>("top_k", 0);
-  defaults.top_p = settings.get("top_p", 1.0);
-  defaults.min_p = settings.get("min_p", 0.0);
-  defaults.repetition_penalty = settings.get("repetition_penalty", 1.0);
-  for (const char* key : {"num_beams", "typical_p"}) settings.allow_only(key, 1);
-  for (const char* key :
-       {"no_repeat_ngram_size", "min_length", "min_new_tokens", "epsilon_cutoff", "eta_cutoff"})
-    settings.allow_only(key, 0);
-  for (const char* key :
-       {"bad_words_ids", "suppress_tokens", "begin_suppress_tokens", "sequence_bias", "stop_strings"}) {
-    settings.allow_only(key, Json::array());
+// torch.compile, DistributedDataParallel, FSDP and activation checkpointing each wrap a module, the whole
+// model or a part, and put a word of their own into the names of its tensors.
+std::string without_wrappers(const std::string& name) {
+  std::string plain = "." + name;
+  for (const std::string_view wrapper :
+       {"._orig_mod.", ".module.", "._fsdp_wrapped_module.", "._checkpoint_wrapped_module."}) {
+    for (size_t at = 0; (at = plain.find(wrapper, at)) != std::string::npos;)
+      plain.erase(at, wrapper.size() - 1);
   }
-}
-
-void read_special_tokens(const JsonObject& settings, PromptFormat& format) {
-  for (const char* key : {"bos_token", "eos_token", "unk_token", "pad_token"}) {
-    const Json* value = settings.raw(key);
-    if (value == nullptr) continue;
-    format.special_tokens.try_emplace(key, value->is_object()
-                                               ? settings.child(key)->need<std::string>("content")
-                                               : settings.need<std::string>(key));
-  }
-}
-
-// One template, or a list of named ones.
-std::string read_chat_template(const JsonObject& settings) {
-  const Json* value = settings.raw("chat_template");
-  if (value == nullptr || !value->is_array()) return settings.get<std::string>("chat_template", "");
-  for (const Json& entry : *value) {
-    if (JsonObject(entry).need<std::string>("name") == "default")
-      return JsonObject(entry).need<std::string>("template");
-  }
-  settings.refuse("chat_template", "a list only if it has a template named default");
+  return plain.substr(1);
 }
 
 class FolderReader {
@@ -70,52 +35,61 @@ class FolderReader {
   explicit FolderReader(const Folder& folder) : folder_(folder) {}
 
   Model read(const Compute& compute) {
-    Architecture architecture;
-    GenerationDefaults defaults;
+    if (folder_.has("adapter_config.json")) {
+      fail(
+          "{} has an adapter (adapter_config.json), which attn-run does not apply.\n"
+          "Merge it with peft, and give the new folder: "
+          "AutoPeftModelForCausalLM.from_pretrained(M).merge_and_unload().save_pretrained(FOLDER). "
+          "If the weights beside it are merged already, remove that file.",
+          folder_.name);
+    }
     require("config.json",
             "Give the folder that holds it beside model.safetensors.\nFor a GGUF file, name the file itself: "
             "FOLDER/file.gguf, or org/name:file.gguf on the Hub.");
-    with_settings("config.json", [&](const JsonObject& settings) {
-      architecture = read_architecture(settings);
-      defaults.end_tokens = read_token_ids(settings, "eos_token_id");
-    });
-    with_settings("generation_config.json",
-                  [&](const JsonObject& settings) { read_generation_config(settings, defaults); });
-    const std::set<std::string> weights_in = weight_files();
-    const ModelText text = read_text_files(architecture.config.vocabulary);
+    const SettingsFile config = settings_file("config.json");
+    const Architecture architecture = config.read(read_architecture);
+    GenerationDefaults defaults = read_defaults(config);
+    const std::set<std::string> weights_in = weight_files(config);
+    const ModelText text = read_text_part(config, architecture.config.vocabulary);
     settle_defaults(defaults, text.tokenizer, text.prompts.format(), architecture.config.vocabulary);
 
     // Last, so that a cache which has the weights has all the rest.
     const Checkpoint checkpoint = open_checkpoint(weights_in);
-    Weights weights =
-        in_context(folder_.name, [&] { return pack_weights(architecture, checkpoint, compute); });
+    Weights weights = in_context(folder_.name, [&] {
+      check_biases(JsonObject(config.json), checkpoint);
+      return pack_weights(architecture, checkpoint, compute);
+    });
     return {folder_.name, std::move(weights), text.tokenizer, text.prompts, defaults, files_};
   }
 
-  // With no `vocabulary`, the tokenizer's.
-  ModelText read_text_files(std::optional<size_t> vocabulary) {
-    PromptFormat format;
-    with_settings("tokenizer_config.json", [&](const JsonObject& settings) {
-      read_special_tokens(settings, format);
-      format.chat_template = read_chat_template(settings);
-    });
-    with_settings("special_tokens_map.json",
-                  [&](const JsonObject& settings) { read_special_tokens(settings, format); });
-    if (folder_.has("chat_template.jinja")) format.chat_template = read_text(fetch("chat_template.jinja"));
-    require("tokenizer.json",
-            "Make one with transformers: AutoTokenizer.from_pretrained(M).save_pretrained(M).");
-    const Tokenizer tokenizer = Tokenizer::from_json(fetch("tokenizer.json"));
-    // GPT-2 names its BOS only by id.
-    with_settings("config.json", [&](const JsonObject& settings) {
-      for (const TokenId id : read_token_ids(settings, "bos_token_id")) {
-        if (!tokenizer.spelling(id).empty())
-          format.special_tokens.try_emplace("bos_token", tokenizer.spelling(id));
-      }
-    });
-    return {tokenizer, PromptBuilder(tokenizer, format, vocabulary.value_or(tokenizer.size()))};
-  }
+  ModelText read_text_alone() { return read_text_part(settings_file("config.json"), std::nullopt); }
 
  private:
+  GenerationDefaults read_defaults(const SettingsFile& config) {
+    if (!folder_.has("generation_config.json")) return config.read(read_generation_defaults);
+    GenerationDefaults defaults = settings_file("generation_config.json").read(read_generation_defaults);
+    if (defaults.end_tokens.empty())
+      defaults.end_tokens =
+          config.read([](const JsonObject& settings) { return read_token_ids(settings, "eos_token_id"); });
+    return defaults;
+  }
+
+  // With no `vocabulary`, the tokenizer's.
+  ModelText read_text_part(const SettingsFile& config, std::optional<size_t> vocabulary) {
+    TextFiles files{.config = config, .tokenizer_config = settings_file("tokenizer_config.json")};
+    // This key took the place of two files, and transformers reads those only without it.
+    if (!files.tokenizer_config.json.contains("added_tokens_decoder")) {
+      files.special_tokens_map = settings_file("special_tokens_map.json");
+      files.added_tokens = settings_file("added_tokens.json");
+    }
+    files.chat_template = text_file("chat_template.jinja");
+    if (files.chat_template) files.tool_template = text_file("additional_chat_templates/tool_use.jinja");
+    require("tokenizer.json",
+            "Make one with transformers: AutoTokenizer.from_pretrained(M).save_pretrained(M).");
+    files.tokenizer = fetch("tokenizer.json");
+    return read_text_files(files, vocabulary);
+  }
+
   fs::path fetch(const std::string& file) {
     const fs::path path = files_.emplace_back(folder_.fetch(file));
     const MappedFile content(path);
@@ -133,26 +107,39 @@ class FolderReader {
     if (!folder_.has(file)) fail("{} has no {}. {}", folder_.name, printable(file), advice);
   }
 
-  // Does nothing if the file is absent.
-  void with_settings(const std::string& file, const std::function<void(const JsonObject&)>& use) {
-    if (!folder_.has(file)) return;
-    const Json json = read_json(fetch(file));
-    in_context((fs::path(folder_.name) / file).string(), [&] { use(JsonObject(json)); });
+  SettingsFile settings_file(const std::string& file) {
+    return {(fs::path(folder_.name) / file).string(),
+            folder_.has(file) ? read_json(fetch(file)) : Json::object()};
   }
 
-  std::set<std::string> weight_files() {
-    if (folder_.has("model.safetensors")) return {"model.safetensors"};
-    std::set<std::string> shards;
-    with_settings("model.safetensors.index.json", [&](const JsonObject& settings) {
-      if (!settings.child("weight_map")) fail("weight_map is missing");
-      for (const Json& file : *settings.raw("weight_map")) {
-        if (!file.is_string() || fs::path(file.get<std::string>()).has_parent_path()) {
-          fail("weight_map names {}, which is not a file in this folder", excerpt(file));
-        }
-        shards.insert(file.get<std::string>());
-      }
+  std::optional<std::string> text_file(const std::string& file) {
+    return folder_.has(file) ? std::optional(read_text(fetch(file))) : std::nullopt;
+  }
+
+  static std::string file_named(std::string_view key, const Json& file) {
+    if (!file.is_string() || fs::path(file.get<std::string>()).has_parent_path())
+      fail("{} names {}, which is not a file in this folder", key, excerpt(file));
+    return file.get<std::string>();
+  }
+
+  std::set<std::string> shards_in(const std::string& index) {
+    return settings_file(index).read([](const JsonObject& settings) {
+      std::set<std::string> shards;
+      for (const Json& file : settings.need_child("weight_map").json())
+        shards.insert(file_named("weight_map", file));
+      return shards;
     });
-    if (!shards.empty()) return shards;
+  }
+
+  std::set<std::string> weight_files(const SettingsFile& config) {
+    if (const Json* named = JsonObject(config.json).raw("transformers_weights")) {
+      const std::string file =
+          in_context(config.name, [&] { return file_named("transformers_weights", *named); });
+      require(file, "config.json names it as transformers_weights.");
+      return file.ends_with(".index.json") ? shards_in(file) : std::set{file};
+    }
+    if (folder_.has("model.safetensors")) return {"model.safetensors"};
+    if (folder_.has("model.safetensors.index.json")) return shards_in("model.safetensors.index.json");
     if (folder_.has("pytorch_model.bin") || folder_.has("pytorch_model.bin.index.json")) {
       fail(
           "{} has its weights only as pytorch_model.bin, a pickle, which attn-run does not open.\n"
@@ -165,12 +152,17 @@ class FolderReader {
 
   Checkpoint open_checkpoint(const std::set<std::string>& files) {
     Checkpoint checkpoint;
+    std::map<std::string, std::string> stored_names;
     for (const std::string& file : files) {
       require(file, "Its index lists that shard; download it again.");
       const Safetensors& shard = shards_.emplace_back(open_safetensors(fetch(file)));
       for (const auto& [name, tensor] : shard.tensors) {
         const size_t row_bytes = (tensor.shape.empty() ? 1 : tensor.shape.back()) * size_of(tensor.type);
-        checkpoint[name] = stored_source(tensor, row_bytes, shard.file);
+        const std::string plain = without_wrappers(name);
+        if (const auto& first = stored_names.try_emplace(plain, name).first->second; first != name)
+          fail("{} has two tensors for one place: {} and {}", folder_.name, printable(first),
+               printable(name));
+        checkpoint[plain] = stored_source(tensor, row_bytes, shard.file);
       }
     }
     return checkpoint;
@@ -185,8 +177,6 @@ class FolderReader {
 
 Model read_folder(const Folder& folder, const Compute& compute) { return FolderReader(folder).read(compute); }
 
-ModelText read_folder_text(const Folder& folder) {
-  return FolderReader(folder).read_text_files(std::nullopt);
-}
+ModelText read_folder_text(const Folder& folder) { return FolderReader(folder).read_text_alone(); }
 
 }  // namespace attn_run

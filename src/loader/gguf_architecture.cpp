@@ -101,6 +101,7 @@ Json rotary_config(const Keys& keys) {
 Json neox_config(const Keys& keys) {
   Json config = rotary_config(keys);
   config["rope.dimension_count"] = std::min(keys.size("rope.dimension_count"), head_size(keys));
+  config["rotary_emb_base"] = keys.get<double>("rope.freq_base");
   config["use_parallel_residual"] = keys.get<bool>("use_parallel_residual");
   config["layer_norm_eps"] = keys.get<double>("attention.layer_norm_epsilon");
   return config;

@@ -31,11 +31,12 @@ void scale_as_llama3(Frequencies& frequencies, const JsonObject& rope, double fa
 void scale_as_yarn(Frequencies& frequencies, const JsonObject& rope, double factor, double original,
                    double base) {
   const auto pairs = static_cast<double>(frequencies.values.size());
-  const auto pair_with = [&](double turns) {
-    return pairs * math::log(original / (turns * full_turn)) / math::log(base);
+  const auto pair_with = [&](std::string_view key, double usual_turns) {
+    const double turns = rope.get(key, 0.0);
+    return pairs * math::log(original / ((turns != 0 ? turns : usual_turns) * full_turn)) / math::log(base);
   };
-  double low = pair_with(rope.get("beta_fast", 32.0));
-  double high = pair_with(rope.get("beta_slow", 1.0));
+  double low = pair_with("beta_fast", 32);
+  double high = pair_with("beta_slow", 1);
   if (rope.get("truncate", true)) {
     low = std::floor(low);
     high = std::ceil(high);
@@ -67,10 +68,13 @@ Frequencies plain_frequencies(double base, size_t channels) {
   return frequencies;
 }
 
-Frequencies rope_frequencies(const std::optional<JsonObject>& rope, double base, size_t channels,
-                             size_t& context) {
-  if (!rope) return plain_frequencies(base, channels);
-  base = rope->get("rope_theta", base);
+Frequencies rope_frequencies(const Rope& given, size_t channels, size_t& context) {
+  const std::optional<JsonObject>& rope = given.scaling;
+  if (!rope) return plain_frequencies(given.base, channels);
+  for (const char* layer_type : {"full_attention", "sliding_attention"}) {
+    if (rope->raw(layer_type) != nullptr) rope->refuse(layer_type, "one rope for all this family's layers");
+  }
+  const double base = rope->get("rope_theta", given.base);
   Frequencies frequencies = plain_frequencies(base, channels);
   const std::string_view type_key = rope->raw("rope_type") != nullptr ? "rope_type" : "type";
   const auto type = rope->get<std::string>(type_key, "default");
@@ -78,7 +82,8 @@ Frequencies rope_frequencies(const std::optional<JsonObject>& rope, double base,
   if (type != "linear" && type != "llama3" && type != "yarn")
     rope->refuse(type_key, "default, linear, llama3 and yarn");
 
-  const auto original = static_cast<double>(rope->get("original_max_position_embeddings", context));
+  const auto original = static_cast<double>(
+      given.original_context.value_or(rope->get("original_max_position_embeddings", context)));
   const double factor = type == "yarn" ? rope->get("factor", static_cast<double>(context) / original)
                                        : rope->need<double>("factor");
   if (!(factor >= 1 && factor <= 1e6)) rope->refuse("factor", "1 to a million");

@@ -1,4 +1,7 @@
+#include <algorithm>
+#include <map>
 #include <nlohmann/json.hpp>
+#include <set>
 #include <utility>
 
 #include "attn_run/base/error.h"
@@ -128,18 +131,65 @@ void check_model(const JsonObject& model) {
   for (const char* key : {"continuing_subword_prefix", "end_of_word_suffix"}) model.allow_only(key, "");
 }
 
-void add_added_token(const JsonObject& token, TableBuilder& builder) {
-  const auto content = token.need<std::string>("content");
-  const bool special = token.get("special", false);
-  const TokenId known = builder.find(content);
-  builder.set_token(known != no_token ? known : token.need<size_t>("id"),
-                    token.raw("content")->get_ref<const std::string&>(),
+// The file's added tokens, and after them any that `changes` brings.
+std::vector<AddedToken> added_tokens(std::span<const Json> entries, const TokenizerChanges& changes) {
+  std::vector<AddedToken> tokens;
+  std::map<std::string, size_t> places;
+  std::set<size_t> ids;
+  for (const Json& json : entries) {
+    const JsonObject entry(json, "added_tokens.");
+    AddedToken token = AddedToken::from_json(entry);
+    token.id = entry.find<size_t>("id");
+    if (token.id) ids.insert(*token.id);
+    places[token.content] = tokens.size();
+    tokens.push_back(std::move(token));
+  }
+  const auto add = [&](const AddedToken& token) {
+    const bool is_new = !token.content.empty() && places.try_emplace(token.content, tokens.size()).second;
+    if (is_new) tokens.push_back(token);
+  };
+  for (const AddedToken& token : changes.replacing) {
+    if (const auto place = places.find(token.content); place != places.end()) {
+      AddedToken& known = tokens[place->second];
+      const std::optional<size_t> id = known.id;
+      known = token;
+      known.id = id;
+    }
+    add(token);
+  }
+  for (const AddedToken& token : changes.if_absent) {
+    if (!token.id || !ids.contains(*token.id)) add(token);
+  }
+  for (const std::string& content : changes.special) {
+    if (places.contains(content)) tokens[places[content]].special = true;
+  }
+  return tokens;
+}
+
+// transformers numbers the tokens from other files itself, so their own ids serve only to find a clash.
+void add_added_token(const AddedToken& token, bool keeps_id, TableBuilder& builder) {
+  uint64_t id = builder.find(token.content);
+  if (id == no_token) {
+    if (!keeps_id && token.id && builder.is_taken(*token.id)) {
+      fail(
+          "id {} is not {} here, as tokenizer_config.json or added_tokens.json has it. Make the files agree.",
+          *token.id, excerpt(token.content));
+    }
+    id = keeps_id ? token.id.value_or(builder.size()) : builder.size();
+  }
+  builder.set_token(id, token.content,
                     {.added = true,
-                     .special = special,
-                     .normalized = token.get("normalized", !special),
-                     .single_word = token.get("single_word", false),
-                     .lstrip = token.get("lstrip", false),
-                     .rstrip = token.get("rstrip", false)});
+                     .special = token.special,
+                     .normalized = token.normalized,
+                     .single_word = token.single_word,
+                     .lstrip = token.lstrip,
+                     .rstrip = token.rstrip});
+}
+
+void set_prefix_space(Json& rule, bool add) {
+  if (!rule.is_structured()) return;
+  if (rule.contains("type") && rule["type"] == "ByteLevel") rule["add_prefix_space"] = add;
+  for (Json& inner : rule) set_prefix_space(inner, add);
 }
 
 TokenId id_in(const Json& value) {
@@ -189,15 +239,16 @@ ModelOptions model_options(const JsonObject& model, TableBuilder& builder) {
           .ignore_merges = model.get("ignore_merges", false)};
 }
 
-std::vector<std::byte> build_tables(std::string_view json) {
+std::vector<std::byte> build_tables(std::string_view json, const TokenizerChanges& changes) {
   const TokenizerFile file = read_parts(json);
   const Json rest = parse_json(file.rest);
   const JsonObject root(rest);
   if (root.raw("model") == nullptr) fail("there is no \"model\", so this is not a tokenizer.json");
   const JsonObject model = root.need_child("model");
   check_model(model);
-  std::span<const Json> added;
-  if (root.raw("added_tokens") != nullptr) added = root.need_list("added_tokens");
+  std::span<const Json> entries;
+  if (root.raw("added_tokens") != nullptr) entries = root.need_list("added_tokens");
+  const std::vector<AddedToken> added = added_tokens(entries, changes);
 
   TableBuilder builder(file.vocabulary.size() + added.size());
   for (const auto& [spelling, id] : file.vocabulary) builder.set_token(id, spelling, {.in_model = true});
@@ -209,20 +260,31 @@ std::vector<std::byte> build_tables(std::string_view json) {
     }
   }
   builder.options = model_options(model, builder);
-  for (const Json& token : added) add_added_token(JsonObject(token, "added_tokens."), builder);
+  for (size_t i = 0; i < added.size(); ++i) add_added_token(added[i], i < entries.size(), builder);
   if (const Json* rule = root.raw("post_processor")) add_post_processor(*rule, builder);
 
   Json rules;
   for (const char* key : {"normalizer", "pre_tokenizer", "decoder"}) rules[key] = rest.value(key, Json());
+  if (changes.add_prefix_space) set_prefix_space(rules["pre_tokenizer"], *changes.add_prefix_space);
   return builder.finish(rules.dump());
 }
 
 }  // namespace
 }  // namespace text
 
-Tokenizer Tokenizer::from_json(const std::filesystem::path& path) {
+AddedToken AddedToken::from_json(const JsonObject& entry, bool special) {
+  special = entry.get("special", special);
+  return {.content = entry.need<std::string>("content"),
+          .special = special,
+          .normalized = entry.get("normalized", !special),
+          .single_word = entry.get("single_word", false),
+          .lstrip = entry.get("lstrip", false),
+          .rstrip = entry.get("rstrip", false)};
+}
+
+Tokenizer Tokenizer::from_json(const std::filesystem::path& path, const TokenizerChanges& changes) {
   const std::string json = read_text(path);
-  return in_context(input_name(path), [&] { return from_block(text::build_tables(json)); });
+  return in_context(input_name(path), [&] { return from_block(text::build_tables(json, changes)); });
 }
 
 }  // namespace attn_run

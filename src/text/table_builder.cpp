@@ -47,15 +47,15 @@ std::vector<PairSlot> hash_merges(std::span<const PairSlot> merges) {
   return slots;
 }
 
-struct AddedToken {
+struct TrieEntry {
   std::string text;
   uint32_t root;
   TokenId id;
 };
 
-std::vector<PairSlot> build_trie(std::span<const AddedToken> tokens) {
+std::vector<PairSlot> build_trie(std::span<const TrieEntry> tokens) {
   size_t bytes = 0;
-  for (const AddedToken& token : tokens) {
+  for (const TrieEntry& token : tokens) {
     if (token.text.size() > max_added_token_bytes) {
       fail("the added token {} is longer than the limit of {} bytes", shown(token.text),
            max_added_token_bytes);
@@ -64,7 +64,7 @@ std::vector<PairSlot> build_trie(std::span<const AddedToken> tokens) {
   }
   std::vector<PairSlot> slots(2 * bytes);
   uint32_t last_node = normalized_root;
-  for (const AddedToken& token : tokens) {
+  for (const TrieEntry& token : tokens) {
     uint32_t node = token.root;
     for (size_t at = 0; at < token.text.size(); ++at) {
       const auto byte = static_cast<uint8_t>(token.text[at]);
@@ -148,7 +148,7 @@ std::vector<std::byte> TableBuilder::finish(std::string_view rules) const {
     if ((strings += text).size() > UINT32_MAX) fail("the tokens are longer than the limit of 4 GB in all");
     return static_cast<uint32_t>(strings.size());
   };
-  std::vector<AddedToken> added;
+  std::vector<TrieEntry> added;
   for (const auto& [spelling, flags] : tokens_) {
     const std::string text =
         flags.normalized ? normalize(parsed.normalizer, spelling) : std::string(spelling);

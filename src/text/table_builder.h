@@ -21,6 +21,10 @@ class TableBuilder {
   // `spelling` lives until finish(). If it is empty, the id is only reserved.
   void set_token(uint64_t id, std::string_view spelling, TokenFlags flags);
 
+  // One more than the highest id so far.
+  size_t size() const { return tokens_.size(); }
+  bool is_taken(uint64_t id) const { return id < size() && !tokens_[id].spelling.empty(); }
+
   // Or no_token.
   TokenId find(std::string_view spelling);
 

@@ -98,8 +98,6 @@ TEST_CASE("defaults come from generation_config.json") {
   CHECK(defaults.temperature == 0.7);
   CHECK(defaults.top_k == 20);
   CHECK(defaults.end_tokens == Tokens{5, 2});  // A chat's turn still ends at the tokenizer's end token.
-  folder.patch("generation_config.json", R"({"num_beams": 4})");
-  CHECK_THROWS_WITH(folder.load(), mentions("generation_config.json: num_beams is 4"));
 }
 
 TEST_CASE("a chat template is found in each of its places") {

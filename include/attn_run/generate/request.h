@@ -37,6 +37,7 @@ struct Request {
   std::map<TokenId, float> logit_bias;
 
   bool draft = true;
+  bool model_rules = true;  // heed the model's other decoding settings, such as its banned tokens
 };
 
 // One setting of a request, under its name in JSON and its flags on the command line.

@@ -19,6 +19,9 @@ struct GenerationDefaults {
   double top_p = 1;
   double min_p = 0;
   double repetition_penalty = 1;
+  // The other settings that change decoding, as the text of a JSON object; empty if there are none.
+  // Nothing reads them until text is generated, when each is followed or refused.
+  std::string decoding_rules;
 };
 
 // Everything that a command needs of a model. It never changes once it is loaded.

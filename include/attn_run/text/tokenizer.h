@@ -14,6 +14,8 @@
 
 namespace attn_run {
 
+class JsonObject;
+
 struct EncodeOptions {
   // Add the tokens, such as BOS, that the tokenizer puts around a raw text.
   bool add_special = true;
@@ -46,11 +48,33 @@ struct GgufVocabulary {
   std::optional<bool> add_space_prefix;
 };
 
+// A token that is cut out of a text before BPE, with the flags that `tokenizers` gives one.
+struct AddedToken {
+  std::string content;
+  std::optional<size_t> id = std::nullopt;  // that its file gives it
+  bool special = false;
+  bool normalized = false;
+  bool single_word = false;
+  bool lstrip = false;
+  bool rstrip = false;
+
+  // `special` is for an entry that does not say.
+  static AddedToken from_json(const JsonObject& entry, bool special = false);
+};
+
+// What the files beside a tokenizer.json change in it.
+struct TokenizerChanges {
+  std::vector<AddedToken> replacing;     // these bring their own flags. A new one takes the next id.
+  std::vector<AddedToken> if_absent;     // after those, unless an added token has their content or id
+  std::vector<std::string> special;      // added tokens that are special, whatever their flags say
+  std::optional<bool> add_prefix_space;  // for a ByteLevel pre-tokenizer
+};
+
 // Text to ids and back. It is immutable, cheap to copy, and safe to use from several threads.
 class Tokenizer {
  public:
   // From a tokenizer.json. A rule that we do not implement is an Error that names it.
-  static Tokenizer from_json(const std::filesystem::path& path);
+  static Tokenizer from_json(const std::filesystem::path& path, const TokenizerChanges& changes = {});
 
   static Tokenizer from_gguf(const GgufVocabulary& vocabulary);
 

@@ -1,0 +1,130 @@
+#include "decoding_rules.h"
+
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "attn_run/base/error.h"
+
+namespace attn_run {
+namespace {
+
+constexpr std::string_view followed_rules[] = {
+    "sequence_bias",       "bad_words_ids", "suppress_tokens", "begin_suppress_tokens", "forced_bos_token_id",
+    "forced_eos_token_id", "min_length",    "min_new_tokens",  "no_repeat_ngram_size",  "stop_strings"};
+
+// Whether a setting that we cannot follow would change this plan's tokens.
+bool would_matter(std::string_view key, const Plan& plan) {
+  const Request& request = plan.request;
+  const bool greedy = plan.sampling.temperature == 0;
+  // The model's value of one of these four is here only if it is out of range.
+  if (key == "temperature") return !request.temperature && !greedy;
+  if (key == "repetition_penalty") return !request.repetition_penalty;
+  if (key == "top_p") return !request.top_p && !greedy;
+  if (key == "min_p") return !request.min_p && !greedy;
+  if (key == "typical_p" || key == "epsilon_cutoff" || key == "eta_cutoff" || key == "top_h") return !greedy;
+  if (key == "penalty_alpha") return greedy && plan.sampling.top_k != 1;
+  return true;
+}
+
+bool ends_with_tokens(std::span<const TokenId> tokens, std::span<const TokenId> ending) {
+  return tokens.size() >= ending.size() && std::ranges::equal(tokens.last(ending.size()), ending);
+}
+
+void ban_tokens(std::span<const TokenId> tokens, std::span<float> logits) {
+  for (const TokenId token : tokens) logits[token] = -INFINITY;
+}
+
+void force_one_of(std::span<const TokenId> tokens, std::span<float> logits) {
+  if (tokens.empty()) return;
+  std::ranges::fill(logits, -INFINITY);
+  for (const TokenId token : tokens) logits[token] = 0;
+}
+
+}  // namespace
+
+DecodingRules::DecodingRules(const Model& model, const Plan& plan)
+    : model_(model), plan_(plan), stops_(plan.request.stops) {
+  if (model.defaults.decoding_rules.empty() || !plan.request.model_rules || plan.max_tokens == 0) return;
+  in_context("the model's generation config", [&] {
+    const Json json = parse_json(model.defaults.decoding_rules);
+    const JsonObject settings(json);
+    for (const auto& [key, value] : json.items()) {
+      if (std::ranges::count(followed_rules, key) > 0 || !would_matter(key, plan)) continue;
+      fail(
+          "{} is {}, which attn-run cannot follow when it generates text.\nTo generate without it, remove it "
+          "from the model's generation_config.json or config.json{}.",
+          excerpt(key), excerpt(value), model.source.empty() ? "" : ", and convert the model again");
+    }
+    read_biases(settings);
+    // A schema decides what repeats and where the text ends.
+    if (!plan.schema) read_shape(settings);
+  });
+}
+
+// One id or a list.
+std::vector<TokenId> DecodingRules::ids_in(std::string_view key, const Json* value) const {
+  std::vector<TokenId> ids;
+  if (value == nullptr) return ids;
+  for (const Json& id : *value) {
+    if (!id.is_number_unsigned() || id >= model_.config().vocabulary)
+      fail("{} has {}, but an id must be a whole number from 0 to {}", key, excerpt(id),
+           model_.config().vocabulary - 1);
+    ids.push_back(id.get<TokenId>());
+  }
+  return ids;
+}
+
+void DecodingRules::read_biases(const JsonObject& settings) {
+  suppressed_ = ids_in("suppress_tokens", settings.raw("suppress_tokens"));
+  const auto entries = [&](std::string_view key) {
+    return settings.raw(key) != nullptr ? settings.need_list(key) : std::span<const Json>();
+  };
+  for (const Json& entry : entries("sequence_bias")) {
+    if (!entry.is_array() || entry.size() != 2 || !entry[1].is_number())
+      fail("sequence_bias has {}, but each entry must be like [[12, 34], -2.5]", excerpt(entry));
+    biases_.push_back({ids_in("sequence_bias", &entry[0]), entry[1].get<float>()});
+  }
+  for (const Json& entry : entries("bad_words_ids")) {
+    std::vector<TokenId> word = ids_in("bad_words_ids", &entry);
+    const bool is_end = word.size() == 1 && std::ranges::count(model_.defaults.end_tokens, word[0]) > 0;
+    if (!is_end) biases_.push_back({std::move(word), -INFINITY});
+  }
+  std::erase_if(biases_, [](const Bias& bias) { return bias.tokens.empty(); });
+}
+
+void DecodingRules::read_shape(const JsonObject& settings) {
+  suppressed_first_ = ids_in("begin_suppress_tokens", settings.raw("begin_suppress_tokens"));
+  if (plan_.prompt.ids.size() == 1)
+    forced_first_ = ids_in("forced_bos_token_id", settings.raw("forced_bos_token_id"));
+  if (!plan_.request.ignore_eos)
+    forced_last_ = ids_in("forced_eos_token_id", settings.raw("forced_eos_token_id"));
+  const auto min_new = settings.find<size_t>("min_new_tokens");
+  min_length_ = min_new ? plan_.prompt.ids.size() + *min_new : settings.get<size_t>("min_length", 0);
+  unique_ngram_ = settings.get<size_t>("no_repeat_ngram_size", 0);
+  if (const Json* given = settings.raw("stop_strings"); given != nullptr && stops_.empty()) {
+    stops_ = given->is_string() ? std::vector{given->get<std::string>()}
+                                : settings.need<std::vector<std::string>>("stop_strings");
+    std::erase(stops_, "");
+  }
+}
+
+// In transformers' order: a forced token beats the bans before it, but not those after.
+void DecodingRules::apply(std::span<const TokenId> tokens, std::span<float> logits) const {
+  const size_t written = tokens.size() - plan_.prompt.ids.size();
+  for (const Bias& bias : biases_) {
+    if (ends_with_tokens(tokens, std::span(bias.tokens).first(bias.tokens.size() - 1)))
+      logits[bias.tokens.back()] += bias.value;
+  }
+  for (size_t start = 0; unique_ngram_ > 0 && start + unique_ngram_ <= tokens.size(); ++start) {
+    if (ends_with_tokens(tokens, tokens.subspan(start, unique_ngram_ - 1)))
+      logits[tokens[start + unique_ngram_ - 1]] = -INFINITY;
+  }
+  if (tokens.size() < min_length_) ban_tokens(model_.defaults.end_tokens, logits);
+  if (written == 0) force_one_of(forced_first_, logits);
+  if (written + 1 == plan_.max_tokens) force_one_of(forced_last_, logits);
+  ban_tokens(suppressed_, logits);
+  if (written == (forced_first_.empty() ? 0U : 1U)) ban_tokens(suppressed_first_, logits);
+}
+
+}  // namespace attn_run

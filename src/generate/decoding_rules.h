@@ -1,0 +1,49 @@
+// A generation_config.json may ask for more than sampling: banned tokens, a least length, no repeated
+// n-grams. These are transformers' logits processors. They are read here, as a text is started, so that one
+// which we lack stops only what it would change, and never scoring, choices or conversion.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "attn_run/base/json_object.h"
+#include "attn_run/generate/plan.h"
+
+namespace attn_run {
+
+class DecodingRules {
+ public:
+  // An Error names a setting that would change this plan's tokens, and that we do not implement.
+  DecodingRules(const Model& model, const Plan& plan);
+
+  // Changes the logits of the token that follows `tokens`, the prompt and the output so far.
+  void apply(std::span<const TokenId> tokens, std::span<float> logits) const;
+
+  // The request's stop strings, or else the model's.
+  const std::vector<std::string>& stops() const { return stops_; }
+
+ private:
+  // Added to the logit of the last of `tokens`, when the rest of them have just come.
+  struct Bias {
+    std::vector<TokenId> tokens;
+    float value;
+  };
+
+  void read_biases(const JsonObject& settings);
+  void read_shape(const JsonObject& settings);
+  std::vector<TokenId> ids_in(std::string_view key, const Json* value) const;
+
+  const Model& model_;
+  const Plan& plan_;
+  std::vector<Bias> biases_;
+  std::vector<TokenId> suppressed_;
+  std::vector<TokenId> suppressed_first_;
+  std::vector<TokenId> forced_first_;  // after a prompt of one token
+  std::vector<TokenId> forced_last_;
+  size_t min_length_ = 0;  // with the prompt
+  size_t unique_ngram_ = 0;
+  std::vector<std::string> stops_;
+};
+
+}  // namespace attn_run

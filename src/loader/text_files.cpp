@@ -1,0 +1,245 @@
+// transformers spreads a tokenizer over several files. tokenizer.json has the vocabulary and the rules; the
+// rest add tokens, give some a role such as eos_token, and hold the chat template. This puts them together
+// with transformers' precedence.
+#include "text_files.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <map>
+#include <vector>
+
+#include "defaults.h"
+
+namespace attn_run {
+namespace {
+
+// In the order in which transformers gives ids to those that the vocabulary lacks.
+constexpr std::array<std::string_view, 7> standard_roles{"bos_token", "eos_token", "unk_token", "sep_token",
+                                                         "pad_token", "cls_token", "mask_token"};
+// Any other role is kept only if the chat template uses it, so that it does not change the model's hash.
+constexpr std::array<std::string_view, 4> kept_roles{"bos_token", "eos_token", "unk_token", "pad_token"};
+
+// What a tokenizer class of transformers assumes where the files are silent.
+struct TokenizerClass {
+  std::string_view name;
+  std::string_view model_type;
+  std::string_view roles;  // JSON
+  bool byte_level = false;
+};
+
+constexpr TokenizerClass tokenizer_classes[] = {
+    {"GPT2Tokenizer", "gpt2",
+     R"({"bos_token": "<|endoftext|>", "eos_token": "<|endoftext|>", "unk_token": "<|endoftext|>"})", true},
+    {"GPTNeoXTokenizer", "gpt_neox",
+     R"({"bos_token": "<|endoftext|>", "eos_token": "<|endoftext|>", "unk_token": "<|endoftext|>",
+         "pad_token": "<|padding|>"})",
+     true},
+    {"Qwen2Tokenizer", "qwen",
+     R"({"eos_token": "<|endoftext|>", "unk_token": "<|endoftext|>", "pad_token": "<|endoftext|>"})", true},
+    {"LlamaTokenizer", "llama", R"({"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>"})"},
+    {"GemmaTokenizer", "gemma",
+     R"({"bos_token": "<bos>", "eos_token": "<eos>", "unk_token": "<unk>", "pad_token": "<pad>",
+         "mask_token": "<mask>"})"}};
+
+TokenizerClass class_of(const TextFiles& files) {
+  const auto text = [](const SettingsFile& file, std::string_view key) {
+    return file.read([&](const JsonObject& settings) { return settings.get<std::string>(key, ""); });
+  };
+  std::string name = text(files.tokenizer_config, "tokenizer_class");
+  if (name.empty()) name = text(files.config, "tokenizer_class");
+  const std::string model_type = text(files.config, "model_type");
+  for (const TokenizerClass& known : tokenizer_classes) {
+    if (name.empty() ? model_type.starts_with(known.model_type) : name.starts_with(known.name)) return known;
+  }
+  return {.roles = "{}"};
+}
+
+// The special tokens that the files name.
+struct NamedTokens {
+  // In order of mention. A role that is given as null has no content.
+  nlohmann::ordered_map<std::string, AddedToken> roles;
+  std::vector<AddedToken> unnamed;
+
+  // A later file beats an earlier one.
+  void read(const JsonObject& settings) {
+    for (const auto& [key, value] : settings.json().items()) {
+      const bool is_standard = std::ranges::count(standard_roles, key) > 0;
+      const bool is_token = value.is_string() || value.contains("content");
+      if (is_standard || (key.ends_with("_token") && is_token)) roles[key] = token_in(key, value);
+    }
+    const Json* extra = settings.raw("extra_special_tokens");
+    if (extra != nullptr && extra->is_object()) {
+      for (const auto& [key, value] : extra->items()) roles[key] = token_in(key, value);
+    }
+    // The second name is the older.
+    if (extra != nullptr && extra->is_array() && !extra->empty()) {
+      read_list(settings, "extra_special_tokens");
+    } else if (unnamed.empty() && settings.raw("additional_special_tokens") != nullptr) {
+      read_list(settings, "additional_special_tokens");
+    }
+  }
+
+  std::vector<AddedToken> in_order() const {
+    std::vector<AddedToken> tokens;
+    for (const std::string_view role : standard_roles) {
+      if (const auto found = roles.find(std::string(role)); found != roles.end())
+        tokens.push_back(found->second);
+    }
+    for (const auto& [role, token] : roles) tokens.push_back(token);
+    tokens.insert(tokens.end(), unnamed.begin(), unnamed.end());
+    return tokens;
+  }
+
+ private:
+  static AddedToken token_in(const std::string& key, const Json& value) {
+    if (value.is_null()) return {};
+    if (value.is_string()) return {.content = value.get<std::string>(), .special = true};
+    return in_context(key, [&] { return AddedToken::from_json(JsonObject(value), true); });
+  }
+
+  void read_list(const JsonObject& settings, const std::string& key) {
+    for (const Json& value : settings.need_list(key)) unnamed.push_back(token_in(key, value));
+  }
+};
+
+// added_tokens_decoder: {"49152": {"content": "<tool>", ...}}
+std::vector<AddedToken> read_decoder(const JsonObject& settings) {
+  std::vector<AddedToken> tokens;
+  const auto decoder = settings.child("added_tokens_decoder");
+  if (!decoder) return tokens;
+  for (const auto& [key, entry] : decoder->json().items()) {
+    size_t id = 0;
+    if (key.empty() ||
+        std::from_chars(key.data(), key.data() + key.size(), id).ptr != key.data() + key.size())
+      fail("added_tokens_decoder has the key {}, but its keys must be ids", excerpt(key));
+    tokens.push_back(AddedToken::from_json(JsonObject(entry, "added_tokens_decoder." + key + ".")));
+    tokens.back().id = id;
+  }
+  std::ranges::stable_sort(tokens, {}, &AddedToken::id);
+  return tokens;
+}
+
+// added_tokens.json: {"<tool>": 49152}
+std::vector<AddedToken> read_added_tokens(const JsonObject& ids, const std::vector<AddedToken>& named) {
+  std::vector<AddedToken> tokens;
+  for (const auto& [content, id] : ids.json().items()) {
+    if (!id.is_number_unsigned())
+      fail("the id of {} is {}, but must be a whole number", excerpt(content), excerpt(id));
+    const bool special = std::ranges::find(named, content, &AddedToken::content) != named.end();
+    tokens.push_back(
+        {.content = content, .id = id.get<size_t>(), .special = special, .normalized = !special});
+  }
+  std::ranges::stable_sort(tokens, {}, &AddedToken::id);
+  return tokens;
+}
+
+Tokenizer read_changed_tokenizer(const TextFiles& files, const NamedTokens& named,
+                                 const TokenizerClass& kind) {
+  const std::vector<AddedToken> special = named.in_order();
+  TokenizerChanges changes{.replacing = files.tokenizer_config.read(read_decoder),
+                           .if_absent = files.added_tokens.read(
+                               [&](const JsonObject& ids) { return read_added_tokens(ids, special); })};
+  changes.if_absent.insert(changes.if_absent.end(), special.begin(), special.end());
+  for (const auto& [role, token] : named.roles) changes.special.push_back(token.content);
+  const std::optional<bool> prefix_space = files.tokenizer_config.read([](const JsonObject& settings) {
+    settings.allow_only("split_special_tokens", false);
+    settings.allow_only("fast_tokenizer_files", Json::array());
+    return settings.find<bool>("add_prefix_space");
+  });
+  if (kind.byte_level) changes.add_prefix_space = prefix_space;
+
+  Tokenizer tokenizer = Tokenizer::from_json(files.tokenizer, changes);
+  if (kind.name == "LlamaTokenizer" && prefix_space == false) {
+    const std::vector<TokenId> word = tokenizer.encode("a", {.add_special = false});
+    if (!word.empty() && tokenizer.bytes(word.front()).starts_with(' ')) {
+      fail(
+          "{}: add_prefix_space is false, but tokenizer.json adds a space.\nMake them agree with "
+          "transformers: "
+          "AutoTokenizer.from_pretrained(M).save_pretrained(M).",
+          files.tokenizer_config.name);
+    }
+  }
+  return tokenizer;
+}
+
+// One template, or several with names.
+std::map<std::string, std::string> read_templates(const JsonObject& settings) {
+  const Json* value = settings.raw("chat_template");
+  if (value == nullptr || !value->is_structured())
+    return {{"default", settings.get<std::string>("chat_template", "")}};
+  std::map<std::string, std::string> templates;
+  for (const auto& [name, entry] : value->items()) {
+    if (value->is_object()) {
+      templates[name] = settings.need_child("chat_template").need<std::string>(name);
+    } else {
+      const JsonObject named(entry, "chat_template.");
+      templates[named.need<std::string>("name")] = named.need<std::string>("template");
+    }
+  }
+  if (!templates.contains("default"))
+    settings.refuse("chat_template", "several only if one is named default");
+  return templates;
+}
+
+// A template as the body of a Jinja block, which must keep the spaces at its edges as they are when it
+// stands alone. A tag swallows the line break after it, and a template loses its last.
+std::string as_block(std::string source) {
+  if (source.ends_with('\n')) source.pop_back();
+  if (source.ends_with('\r')) source.pop_back();
+  return "\n" + source + "{{ '' }}";
+}
+
+// A chat with tools takes the template named tool_use, if there is one.
+std::string read_chat_template(const TextFiles& files) {
+  std::map<std::string, std::string> templates;
+  if (files.chat_template) {
+    templates["default"] = *files.chat_template;
+    if (files.tool_template) templates["tool_use"] = *files.tool_template;
+  } else {
+    templates = files.tokenizer_config.read(read_templates);
+  }
+  if (!templates.contains("tool_use")) return templates["default"];
+  return "{% if tools is none %}" + as_block(templates["default"]) + "{% else %}" +
+         as_block(templates["tool_use"]) + "{% endif %}";
+}
+
+PromptFormat read_format(const TextFiles& files, const NamedTokens& named, const TokenizerClass& kind,
+                         const Tokenizer& tokenizer) {
+  PromptFormat format{read_chat_template(files)};
+  const auto is_used = [&](const std::string& role) {
+    return format.chat_template.find(role) != std::string::npos;
+  };
+  for (const auto& [role, token] : named.roles) {
+    if (!token.content.empty() && (is_used(role) || std::ranges::count(kept_roles, role) > 0))
+      format.special_tokens[role] = token.content;
+  }
+  const Json assumed = parse_json(kind.roles);
+  for (const auto& [role, content] : assumed.items()) {
+    if (is_used(role) && named.roles.count(role) == 0)
+      format.special_tokens[role] = content.get<std::string>();
+  }
+  // GPT-2 names its BOS only by id. That serves a request for a BOS, but transformers' templates never see
+  // it.
+  const auto ids =
+      files.config.read([](const JsonObject& settings) { return read_token_ids(settings, "bos_token_id"); });
+  for (const TokenId id : ids) {
+    if (!is_used("bos_token") && !tokenizer.spelling(id).empty())
+      format.special_tokens.try_emplace("bos_token", tokenizer.spelling(id));
+  }
+  return format;
+}
+
+}  // namespace
+
+ModelText read_text_files(const TextFiles& files, std::optional<size_t> vocabulary) {
+  NamedTokens named;
+  for (const SettingsFile* file : {&files.tokenizer_config, &files.special_tokens_map})
+    file->read([&](const JsonObject& settings) { named.read(settings); });
+  const TokenizerClass kind = class_of(files);
+  const Tokenizer tokenizer = read_changed_tokenizer(files, named, kind);
+  return {tokenizer, PromptBuilder(tokenizer, read_format(files, named, kind, tokenizer),
+                                   vocabulary.value_or(tokenizer.size()))};
+}
+
+}  // namespace attn_run
