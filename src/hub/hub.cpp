@@ -3,8 +3,8 @@
 #include "attn_run/base/error.h"
 #include "attn_run/base/utf8.h"
 #include "cache.h"
+#include "client.h"
 #include "etag.h"
-#include "server.h"
 #include "text.h"
 
 namespace attn_run {
@@ -57,7 +57,7 @@ struct HubRepo::State {
   Cache cache{settings.cache, id.repo};
   std::string commit;           // every file comes from this one; empty until it is known
   bool learned_commit = false;  // from the server, in this run
-  std::optional<Server> server;
+  std::optional<Client> client;
   std::map<std::string, RemoteFile, std::less<>> answers;
 
   bool known_absent(std::string_view file) const {
@@ -70,8 +70,8 @@ struct HubRepo::State {
       fail("{} of {} is not in the cache at {}, and HF_HUB_OFFLINE is set.\nUnset it to download the model.",
            file, id.repo, settings.cache.string());
     }
-    if (!server) server.emplace(id.repo, settings);
-    const RemoteFile remote = server->look_up(commit.empty() ? id.revision : commit, std::string(file));
+    if (!client) client.emplace(id.repo, settings);
+    const RemoteFile remote = client->look_up(commit.empty() ? id.revision : commit, std::string(file));
     learned_commit = learned_commit || commit != remote.commit;
     commit = remote.commit;
     answers.emplace(file, remote);
@@ -86,7 +86,7 @@ struct HubRepo::State {
   void download(const RemoteFile& remote, const fs::path& partial) {
     // What an earlier run left may be the cause of a mismatch, so that gets a second try.
     for (int tries = is_file(partial) ? 2 : 1; tries > 0; --tries) {
-      server->download(remote, partial, progress ? progress : no_progress);
+      client->download(remote, partial, progress ? progress : no_progress);
       if (matches_etag(partial, remote.etag)) return;
       fs::remove(partial);
     }

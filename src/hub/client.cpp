@@ -1,4 +1,4 @@
-#include "server.h"
+#include "client.h"
 
 #include <fcntl.h>
 #include <spdlog/spdlog.h>
@@ -88,7 +88,7 @@ class PartialFile {
 
 }  // namespace
 
-Server::Server(std::string repo, HubSettings settings)
+Client::Client(std::string repo, HubSettings settings)
     : repo_(std::move(repo)),
       settings_(std::move(settings)),
       http_(settings_),
@@ -99,7 +99,7 @@ Server::Server(std::string repo, HubSettings settings)
   }
 }
 
-RemoteFile Server::look_up(const std::string& revision, const std::string& file) {
+RemoteFile Client::look_up(const std::string& revision, const std::string& file) {
   const auto head = [&](const std::string& url) {
     for (unsigned failures = 0;; ++failures) {
       Reply reply = follow({url, {}, settings_.lookup_timeout});
@@ -136,7 +136,7 @@ RemoteFile Server::look_up(const std::string& revision, const std::string& file)
   return remote;
 }
 
-void Server::download(const RemoteFile& file, const std::filesystem::path& partial,
+void Client::download(const RemoteFile& file, const std::filesystem::path& partial,
                       const Progress& progress) {
   PartialFile out(partial, file);
   uint64_t furthest = out.size();
@@ -165,12 +165,12 @@ void Server::download(const RemoteFile& file, const std::filesystem::path& parti
   if (out.size() > 0) progress(file.name, out.size(), out.size());
 }
 
-std::string Server::url_of(const std::string& revision, const std::string& file) const {
+std::string Client::url_of(const std::string& revision, const std::string& file) const {
   return fmt::format("{}/{}/resolve/{}/{}", settings_.endpoint, repo_, percent_encoded(revision, false),
                      percent_encoded(file, true));
 }
 
-Reply Server::follow(Request request) {
+Reply Client::follow(Request request) {
   for (unsigned redirects = 0; redirects <= max_redirects; ++redirects) {
     Request hop = request;
     const std::string origin = http_.origin(hop.url);
@@ -194,7 +194,7 @@ Reply Server::follow(Request request) {
 }
 
 // False, at once, if the reply is final. A machine that has never reached the server is not made to wait.
-bool Server::wait_to_retry(const Reply& reply, unsigned failures) {
+bool Client::wait_to_retry(const Reply& reply, unsigned failures) {
   const bool temporary = reply.failure.empty() ? is_temporary(reply.status) : reached_;
   if (!temporary || failures >= max_retries) return false;
   const uint64_t pause =
@@ -204,7 +204,7 @@ bool Server::wait_to_retry(const Reply& reply, unsigned failures) {
   return true;
 }
 
-std::string Server::cause_of(const Reply& reply) const {
+std::string Client::cause_of(const Reply& reply) const {
   std::string cause = reply.failure;
   if (cause.empty()) {
     const std::string_view message = reply.header("x-error-message");
@@ -214,7 +214,7 @@ std::string Server::cause_of(const Reply& reply) const {
   return quotes_token ? fmt::format("HTTP {}", reply.status) : printable(cause.substr(0, 200));
 }
 
-void Server::explain(const Reply& reply, const std::string& revision, const std::string& file) const {
+void Client::explain(const Reply& reply, const std::string& revision, const std::string& file) const {
   const std::string_view code = reply.header("x-error-code");
   const std::string cause = cause_of(reply);
   if (!reached_) {

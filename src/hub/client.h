@@ -20,9 +20,9 @@ struct RemoteFile {
 };
 
 // The Hub's protocol, for one repository: redirects, retries, and refusals put into words.
-class Server {
+class Client {
  public:
-  Server(std::string repo, HubSettings settings);
+  Client(std::string repo, HubSettings settings);
 
   RemoteFile look_up(const std::string& revision, const std::string& file);
 
