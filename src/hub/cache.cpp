@@ -1,14 +1,14 @@
 #include "cache.h"
 
-#include <fcntl.h>
 #include <spdlog/spdlog.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdio>
 
 #include "attn_run/base/error.h"
 #include "attn_run/base/input_file.h"
+#include "attn_run/base/memory.h"
 #include "attn_run/base/output_file.h"
 #include "text.h"
 
@@ -28,13 +28,14 @@ void write_note(const fs::path& path, std::string_view text) {
   }
 }
 
-// The lock lasts until the descriptor is closed, however the process ends.
-void lock(const Descriptor& lock_file, std::string_view file) {
-  if (flock(lock_file.number(), LOCK_EX | LOCK_NB) == 0) return;
-  if (errno == EWOULDBLOCK) spdlog::info("waiting for another process to download {}", file);
-  while (flock(lock_file.number(), LOCK_EX) != 0) {
-    if (errno != EINTR) fail_system("cannot lock", lock_file.name());
-  }
+// False if the file system has no symbolic links, as exFAT and many Windows shares have none.
+bool link_to(const fs::path& blob, const fs::path& link) {
+  const fs::path target = blob.lexically_relative(link.parent_path());
+  if (symlink(target.c_str(), link.c_str()) == 0) return true;
+  if (errno != EEXIST) return false;
+  if (is_file(link)) return true;
+  unlink(link.c_str());  // it leads to a blob that was deleted
+  return symlink(target.c_str(), link.c_str()) == 0 || errno == EEXIST;
 }
 
 }  // namespace
@@ -44,11 +45,11 @@ bool is_file(const fs::path& path) {
   return fs::is_regular_file(path, unseen);
 }
 
-Cache::Cache(const fs::path& root, std::string_view repo) {
+Cache::Cache(const HubSettings& settings, std::string_view repo) : uses_links_(settings.uses_links) {
   const size_t slash = repo.find('/');
   const std::string name = fmt::format("models--{}--{}", repo.substr(0, slash), repo.substr(slash + 1));
-  folder_ = root / name;
-  locks_ = root / ".locks" / name;
+  folder_ = settings.cache / name;
+  locks_ = settings.cache / ".locks" / name;
 }
 
 std::string Cache::commit_of(const std::string& revision) const {
@@ -78,27 +79,44 @@ void Cache::record_absent(const std::string& commit, std::string_view file) cons
   write_note(marker_of(commit, file), "");
 }
 
-void Cache::add(const std::string& commit, std::string_view file, const std::string& etag,
-                const std::function<void(const fs::path&)>& complete) const {
-  const fs::path blob = folder_ / "blobs" / etag;
-  const fs::path link = path_of(commit, file);
-  const fs::path lock_path = locks_ / (etag + ".lock");
-  make_parent_folders(blob);
-  make_parent_folders(lock_path);
-  const Descriptor lock_file(lock_path, O_RDWR | O_CREAT);
-  lock(lock_file, file);
+std::optional<Listing> Cache::listing_of(const std::string& commit) const {
+  // In a shared cache, huggingface_hub leaves it readable by its owner alone.
+  const fs::path path = folder_ / "trees" / (commit + ".json");
+  return access(path.c_str(), R_OK) == 0 ? Listing::from_cache(read_bytes(path)) : std::nullopt;
+}
 
-  if (!is_file(blob)) {
-    const fs::path partial = blob.string() + ".incomplete";
-    complete(partial);
-    if (rename(partial.c_str(), blob.c_str()) != 0) fail_system("cannot write", blob);
+void Cache::record_listing(const std::string& commit, const Listing& listing) const {
+  write_note(folder_ / "trees" / (commit + ".json"), listing.for_cache());
+}
+
+void Cache::add(const std::string& commit, std::string_view file, const std::string& etag,
+                const Completer& complete) const {
+  const fs::path blob = folder_ / "blobs" / etag;
+  const fs::path path = path_of(commit, file);
+  make_parent_folders(blob);
+  // Backup programs skip a folder that has this tag.
+  if (const fs::path tag = folder_.parent_path() / "CACHEDIR.TAG"; !is_file(tag))
+    write_note(tag, "Signature: 8a477f597d28d172789f06886806bc55\n");
+  const BlobLock lock(locks_ / (etag + ".lock"), file);
+  try {
+    if (!is_file(path)) place(blob, path, complete);
+  } catch (const std::exception&) {
+    // With neither locks nor links, another process may just have moved the blob to its place.
+    if (!is_file(path)) throw;
   }
   unlink(marker_of(commit, file).c_str());
-  if (is_file(link)) return;
-  make_parent_folders(link);
-  unlink(link.c_str());  // one whose blob was deleted
-  const fs::path target = blob.lexically_relative(link.parent_path());
-  if (symlink(target.c_str(), link.c_str()) != 0 && errno != EEXIST) fail_system("cannot link", link);
+}
+
+void Cache::place(const fs::path& blob, const fs::path& path, const Completer& complete) const {
+  const bool is_new = !is_file(blob);
+  if (is_new) make_blob(blob, complete);
+  make_parent_folders(path);
+  if (uses_links_ && link_to(blob, path)) return;
+  // Other snapshots may link to a blob that was there before.
+  if (is_new && rename(blob.c_str(), path.c_str()) == 0) return;
+  OutputFile copy(path);
+  copy.write(MappedFile(blob).bytes());
+  copy.commit();
 }
 
 }  // namespace attn_run::hub

@@ -1,9 +1,13 @@
 #pragma once
 
 #include <filesystem>
-#include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
+
+#include "attn_run/hub/settings.h"
+#include "blob.h"
+#include "listing.h"
 
 namespace attn_run::hub {
 
@@ -13,9 +17,10 @@ namespace attn_run::hub {
 //                     snapshots/COMMIT/FILE    a link to a blob
 //                     refs/REVISION            a commit
 //                     .no_exist/COMMIT/FILE    empty: that commit has no such file
+//                     trees/COMMIT.json        a list of all its files
 class Cache {
  public:
-  Cache(const std::filesystem::path& root, std::string_view repo);
+  Cache(const HubSettings& settings, std::string_view repo);
 
   // Empty if the revision is unknown.
   std::string commit_of(const std::string& revision) const;
@@ -26,16 +31,21 @@ class Cache {
   bool is_absent(const std::string& commit, std::string_view file) const;
   void record_absent(const std::string& commit, std::string_view file) const;
 
-  // Puts a file in its snapshot. If its blob is missing, `complete` is called under the blob's lock, to
-  // finish a file that may hold the start of an earlier download.
+  std::optional<Listing> listing_of(const std::string& commit) const;
+  void record_listing(const std::string& commit, const Listing& listing) const;
+
+  // Puts a file in its snapshot. `complete` is called if its blob is missing.
   void add(const std::string& commit, std::string_view file, const std::string& etag,
-           const std::function<void(const std::filesystem::path& partial)>& complete) const;
+           const Completer& complete) const;
 
  private:
+  void place(const std::filesystem::path& blob, const std::filesystem::path& path,
+             const Completer& complete) const;
   std::filesystem::path marker_of(const std::string& commit, std::string_view file) const;
 
   std::filesystem::path folder_;
   std::filesystem::path locks_;
+  bool uses_links_;
 };
 
 // Follows links. Anything that cannot be seen is not there.

@@ -14,6 +14,7 @@ namespace {
 
 constexpr unsigned max_retries = 5;
 constexpr unsigned max_redirects = 10;
+constexpr size_t max_listing_bytes = size_t{16} << 20;
 constexpr uint64_t max_pause_seconds = 300;  // the window of the Hub's rate limit
 
 std::string percent_encoded(std::string_view text, bool keep_slashes) {
@@ -30,7 +31,9 @@ std::optional<uint64_t> number_after(std::string_view label, std::string_view te
   return at == std::string_view::npos ? std::nullopt : leading_number(text.substr(at + label.size()));
 }
 
-bool is_temporary(long status) {
+bool is_temporary(const Reply& reply) {
+  if (reply.header("x-error-code") == "EgressLimitReached") return false;
+  const long status = reply.status;
   return status == 408 || status == 429 || status == 500 || (status >= 502 && status <= 504);
 }
 
@@ -100,12 +103,6 @@ Client::Client(std::string repo, HubSettings settings)
 }
 
 RemoteFile Client::look_up(const std::string& revision, const std::string& file) {
-  const auto head = [&](const std::string& url) {
-    for (unsigned failures = 0;; ++failures) {
-      Reply reply = follow({url, {}, settings_.lookup_timeout});
-      if (!wait_to_retry(reply, failures)) return reply;
-    }
-  };
   const Reply reply = head(url_of(revision, file));
   RemoteFile remote{.name = file, .commit = is_commit(revision) ? revision : ""};
   if (remote.commit.empty() && is_commit(reply.header("x-repo-commit"))) {
@@ -114,16 +111,14 @@ RemoteFile Client::look_up(const std::string& revision, const std::string& file)
 
   const std::string_view code = reply.header("x-error-code");
   if (code == "EntryNotFound") return remote;
-  // A mirror's bare 404 does not say whether the file or the whole repository is missing.
-  if (reply.status == 404 && code.empty()) {
-    const std::string listing = fmt::format("{}/api/models/{}/revision/{}", settings_.endpoint, repo_,
-                                            percent_encoded(revision, false));
-    if (!remote.commit.empty() || head(listing).succeeded()) return remote;
+  if (reply.status == 404 && code.empty() && knows_revision(revision)) {
+    remote.is_certain = false;
+    return remote;
   }
   if (!reply.failure.empty() || (!reply.succeeded() && reply.redirect.empty()))
     explain(reply, revision, file);
 
-  remote.exists = true;
+  remote.exists = knows_revision_ = true;
   remote.etag = etag_of(reply);
   remote.size = leading_number(reply.header("x-linked-size"));
   if (!remote.size && reply.succeeded()) remote.size = leading_number(reply.header("content-length"));
@@ -134,6 +129,18 @@ RemoteFile Client::look_up(const std::string& revision, const std::string& file)
         origin_, file);
   }
   return remote;
+}
+
+std::optional<Listing> Client::list(const std::string& commit) {
+  std::string body;
+  const std::string url =
+      fmt::format("{}/api/models/{}/tree/{}?recursive=true", settings_.endpoint, repo_, commit);
+  const Reply reply = follow({url, {}, settings_.lookup_timeout, [&](const Reply&, std::string_view piece) {
+                                if (body.size() < max_listing_bytes) body += piece;
+                              }});
+  // A repository of more than a page of files is asked about one file at a time.
+  const bool has_more = reply.header("link").find("next") != std::string_view::npos;
+  return reply.succeeded() && !has_more ? Listing::from_reply(body) : std::nullopt;
 }
 
 void Client::download(const RemoteFile& file, const std::filesystem::path& partial,
@@ -170,7 +177,24 @@ std::string Client::url_of(const std::string& revision, const std::string& file)
                      percent_encoded(file, true));
 }
 
+Reply Client::head(const std::string& url) {
+  for (unsigned failures = 0;; ++failures) {
+    Reply reply = follow({url, {}, settings_.lookup_timeout});
+    if (!wait_to_retry(reply, failures)) return reply;
+  }
+}
+
+// A bare 404 does not say whether the file or the whole repository is missing.
+bool Client::knows_revision(const std::string& revision) {
+  const std::string facts = fmt::format("{}/api/models/{}/revision/{}", settings_.endpoint, repo_,
+                                        percent_encoded(revision, false));
+  knows_revision_ =
+      knows_revision_ || head(facts).succeeded() || head(url_of(revision, "config.json")).succeeded();
+  return knows_revision_;
+}
+
 Reply Client::follow(Request request) {
+  if (unreachable_) return *unreachable_;
   for (unsigned redirects = 0; redirects <= max_redirects; ++redirects) {
     Request hop = request;
     const std::string origin = http_.origin(hop.url);
@@ -179,6 +203,7 @@ Reply Client::follow(Request request) {
     }
     Reply reply = http_.send(hop);
     reached_ = reached_ || reply.connected;
+    if (!reached_) unreachable_ = reply;
     if (reply.redirect.empty()) return reply;
 
     const std::string next = http_.origin(reply.redirect);
@@ -186,8 +211,11 @@ Reply Client::follow(Request request) {
       fail("{} redirects {} to an address that is not HTTPS. Check HF_ENDPOINT and any proxy.", origin,
            repo_);
     }
-    // The redirect to a large file's store says all that a look-up wants to know.
-    if (!request.receive && next != origin && !reply.header("x-repo-commit").empty()) return reply;
+    // The redirect to a large file's store says all that a look-up wants to know; the store's own ETag is
+    // not the file's hash.
+    const bool describes_file =
+        !reply.header("x-linked-etag").empty() || (next != origin && !reply.header("x-repo-commit").empty());
+    if (!request.receive && describes_file) return reply;
     request.url = reply.redirect;
   }
   fail("{} redirects {} more than {} times. Check HF_ENDPOINT and any proxy.", origin_, repo_, max_redirects);
@@ -195,7 +223,7 @@ Reply Client::follow(Request request) {
 
 // False, at once, if the reply is final. A machine that has never reached the server is not made to wait.
 bool Client::wait_to_retry(const Reply& reply, unsigned failures) {
-  const bool temporary = reply.failure.empty() ? is_temporary(reply.status) : reached_;
+  const bool temporary = reply.failure.empty() ? is_temporary(reply) : reached_;
   if (!temporary || failures >= max_retries) return false;
   const uint64_t pause =
       std::min(pause_asked_for(reply).value_or(1U << std::min(failures, 3U)), max_pause_seconds);
@@ -214,6 +242,12 @@ std::string Client::cause_of(const Reply& reply) const {
   return quotes_token ? fmt::format("HTTP {}", reply.status) : printable(cause.substr(0, 200));
 }
 
+std::string Client::token_advice() const {
+  if (settings_.token.empty()) return "set HF_TOKEN or run `hf auth login`";
+  return settings_.token_is_saved ? "run `hf auth login` again, since your saved login may have expired"
+                                  : "check that HF_TOKEN is valid and may read it";
+}
+
 void Client::explain(const Reply& reply, const std::string& revision, const std::string& file) const {
   const std::string_view code = reply.header("x-error-code");
   const std::string cause = cause_of(reply);
@@ -222,22 +256,28 @@ void Client::explain(const Reply& reply, const std::string& revision, const std:
          origin_, file, repo_, cause);
   }
   if (code == "GatedRepo") {
-    fail("{} is gated. Ask for access at {}/{}, and set HF_TOKEN to a token of that account.", repo_, origin_,
-         repo_);
+    fail("{} is gated. Ask for access at {}/{}.\nOnce you have it, {}.", repo_, origin_, repo_,
+         token_advice());
   }
   if (code == "RevisionNotFound") {
     fail("{} has no branch, tag or commit '{}'. Check the part after '@'.", repo_, revision);
   }
-  if (reply.status == 401 && reply.header("x-error-message").starts_with("Invalid credentials")) {
-    fail("{} does not accept your Hugging Face token. Set HF_TOKEN to a valid one, or unset it.", origin_);
+  const std::string message = lower_case(reply.header("x-error-message"));
+  const auto says = [&](std::string_view word) { return message.find(word) != std::string::npos; };
+  if (reply.status == 401 && !settings_.token.empty() &&
+      (says("credentials") || says("token") || says("expired"))) {
+    fail("{} does not accept your Hugging Face token ({}).\n{}", origin_, cause,
+         settings_.token_is_saved ? "Your saved login has expired or was revoked: run `hf auth login` again."
+                                  : "Set HF_TOKEN to a valid one, or unset it.");
   }
+  if (says("is disabled")) fail("{} has been disabled at {}. Choose another model.", repo_, origin_);
   if (code == "RepoNotFound" || reply.status == 401 || reply.status == 404) {
-    fail("{} was not found at {} (asking for {}).\nCheck its spelling; for a private model, set HF_TOKEN.",
-         repo_, origin_, file);
+    fail("{} was not found at {} (asking for {}).\nCheck its spelling; for a private model, {}.", repo_,
+         origin_, file, token_advice());
   }
   if (reply.status == 403) {
-    fail("{} refuses access to {} of {} ({}).\nCheck the name, and that HF_TOKEN may read it.", origin_, file,
-         repo_, cause);
+    fail("{} refuses access to {} of {} ({}).\nCheck the name; for a private model, {}.", origin_, file,
+         repo_, cause, token_advice());
   }
   fail("cannot download {} of {}: {}\nRun the command again later: it goes on where it stopped.", file, repo_,
        cause);

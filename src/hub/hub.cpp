@@ -1,5 +1,8 @@
 #include "attn_run/hub/hub.h"
 
+#include <map>
+#include <utility>
+
 #include "attn_run/base/error.h"
 #include "attn_run/base/utf8.h"
 #include "cache.h"
@@ -54,15 +57,30 @@ struct HubRepo::State {
   bool refresh;
   Progress progress;
   HubSettings settings;
-  Cache cache{settings.cache, id.repo};
+  Cache cache{settings, id.repo};
   std::string commit;           // every file comes from this one; empty until it is known
   bool learned_commit = false;  // from the server, in this run
   std::optional<Client> client;
   std::map<std::string, RemoteFile, std::less<>> answers;
+  std::optional<Listing> listing;
+  bool read_listing = false;
+  bool asked_for_listing = false;
 
-  bool known_absent(std::string_view file) const {
-    return !refresh && !commit.empty() && cache.is_absent(commit, file);
+  // Whether the commit has the file, if that is known without a request.
+  std::optional<bool> recall(std::string_view file) {
+    if (commit.empty()) return std::nullopt;
+    if (!refresh && !std::exchange(read_listing, true)) listing = cache.listing_of(commit);
+    if (listing) return listing->has(file);
+    return !refresh && cache.is_absent(commit, file) ? std::optional(false) : std::nullopt;
   }
+
+  void ask_for_listing() {
+    if (commit.empty() || settings.offline || std::exchange(asked_for_listing, true)) return;
+    listing = connection().list(commit);
+    if (listing) cache.record_listing(commit, *listing);
+  }
+
+  Client& connection() { return client ? *client : client.emplace(id.repo, settings); }
 
   const RemoteFile& look_up(std::string_view file) {
     if (const auto known = answers.find(file); known != answers.end()) return known->second;
@@ -70,23 +88,18 @@ struct HubRepo::State {
       fail("{} of {} is not in the cache at {}, and HF_HUB_OFFLINE is set.\nUnset it to download the model.",
            file, id.repo, settings.cache.string());
     }
-    if (!client) client.emplace(id.repo, settings);
-    const RemoteFile remote = client->look_up(commit.empty() ? id.revision : commit, std::string(file));
+    const RemoteFile remote = connection().look_up(commit.empty() ? id.revision : commit, std::string(file));
     learned_commit = learned_commit || commit != remote.commit;
     commit = remote.commit;
     answers.emplace(file, remote);
-    // An earlier answer may have come before the commit was known.
-    for (const auto& [name, answer] : answers) {
-      if (!answer.exists && !commit.empty() && !cache.is_absent(commit, name))
-        cache.record_absent(commit, name);
-    }
+    if (!remote.exists && remote.is_certain && !commit.empty()) cache.record_absent(commit, file);
     return answers.find(file)->second;
   }
 
   void download(const RemoteFile& remote, const fs::path& partial) {
     // What an earlier run left may be the cause of a mismatch, so that gets a second try.
     for (int tries = is_file(partial) ? 2 : 1; tries > 0; --tries) {
-      client->download(remote, partial, progress ? progress : no_progress);
+      client->download(remote, partial, progress && settings.shows_progress ? progress : no_progress);
       if (matches_etag(partial, remote.etag)) return;
       fs::remove(partial);
     }
@@ -120,13 +133,15 @@ std::optional<fs::path> HubRepo::cached(std::string_view file) const {
 
 bool HubRepo::has(std::string_view file) {
   if (cached(file)) return true;
-  if (state_->known_absent(file) || (state_->settings.offline && !state_->commit.empty())) return false;
-  return state_->look_up(file).exists;
+  State& state = *state_;
+  if (!state.recall(file).has_value()) state.ask_for_listing();
+  if (const auto known = state.recall(file)) return *known;
+  return state.look_up(file).exists;
 }
 
 std::optional<fs::path> HubRepo::fetch(std::string_view file) {
   State& state = *state_;
-  if (!cached(file) && (state.known_absent(file) || !state.look_up(file).exists)) return std::nullopt;
+  if (!cached(file) && (state.recall(file) == false || !state.look_up(file).exists)) return std::nullopt;
   // The first answer names the commit, whose snapshot may already have the file.
   if (!cached(file)) {
     const RemoteFile& remote = state.look_up(file);

@@ -7,6 +7,7 @@
 #include "attn_run/hub/hub.h"
 #include "folder.h"
 #include "gguf_model.h"
+#include "hub_folder.h"
 #include "model_file.h"
 
 namespace attn_run {
@@ -21,26 +22,6 @@ Folder local_folder(const fs::path& path) {
             return fs::exists(path / file, unreadable);
           },
           [path](const std::string& file) { return path / file; }};
-}
-
-Folder hub_folder(const std::string& name, const std::shared_ptr<HubRepo>& repo) {
-  // If both its weights and its tokenizer were fetched, by us or by transformers, a model is used with no
-  // request, and a file that is not in the cache is absent.
-  const bool complete = repo->cached("config.json") && repo->cached("tokenizer.json") &&
-                        repo->cached("tokenizer_config.json") &&
-                        (repo->cached("model.safetensors") || repo->cached("model.safetensors.index.json"));
-  return {name,
-          [=](const std::string& file) {
-            const bool is_shard = file.ends_with(".safetensors") && file != "model.safetensors";
-            return complete && !is_shard ? repo->cached(file).has_value() : repo->has(file);
-          },
-          [=](const std::string& file) {
-            const auto path = repo->fetch(file);
-            if (!path)
-              fail("{} has no file {}. Check the name among the files on its Hub page.", name,
-                   printable(file));
-            return *path;
-          }};
 }
 
 bool looks_like_a_path(const fs::path& name) {
@@ -75,7 +56,7 @@ std::variant<Folder, fs::path> locate(const std::string& name, const LoadOptions
   const auto id = parse_hub_id(name);
   const bool has_tag = id && !id->file.empty() && !fs::path(id->file).has_extension();
   if (!id || has_tag || looks_like_a_path(name)) refuse_name(name);
-  Folder folder = hub_folder(id->repo, std::make_shared<HubRepo>(*id, options.refresh, options.progress));
+  Folder folder = hub_folder(id->repo, HubRepo(*id, options.refresh, options.progress));
   if (id->file.empty()) return folder;
   return folder.fetch(id->file);
 }

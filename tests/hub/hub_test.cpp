@@ -4,87 +4,13 @@
 
 #include "attn_run/base/error.h"
 #include "attn_run/base/input_file.h"
-#include "mock_server.h"
+#include "mock_hub.h"
 #include "support/catch.h"
 #include "support/files.h"
 
 using namespace attn_run;
 using namespace attn_run::test;
 namespace fs = std::filesystem;
-
-namespace {
-
-// The hashes are those of `git hash-object` and `sha256sum`.
-const std::string config = "{}\n";
-const std::string config_etag = "0967ef424bce6791893e9a57bb952f80fd536e93";
-const std::string weights = std::string(40000, 'a') + std::string(60000, 'b');
-const std::string weights_etag = "18905b2ca45391d9b754c0e5d3b3904bc0eb944a6e8e9f4ee1e7090f04919317";
-const std::string first_commit(40, '1');
-
-// The repository org/name on a mock Hub, whose replies `alter` may change, and an empty cache.
-struct MockHub {
-  std::string commit = first_commit;
-  std::function<void(const MockRequest&, MockReply&)> alter;
-  std::vector<long> pauses;
-  TempFolder cache;
-  fs::path folder = cache / "models--org--name";
-  MockServer server{[this](const MockRequest& request) {
-    MockReply reply = serve(request);
-    if (alter) alter(request, reply);
-    return reply;
-  }};
-  HubSettings settings{
-      .endpoint = server.url(),
-      .cache = cache.path(),
-      .token = "hf_secret",
-      .wait_to_retry = [this](std::chrono::seconds pause) { pauses.push_back(pause.count()); }};
-
-  MockReply serve(const MockRequest& request) const {
-    MockReply reply{200, {{"X-Repo-Commit", commit}}};
-    if (request.target.find("/config.json") != std::string::npos) {
-      reply.headers["ETag"] = "W/\"" + config_etag + "\"";
-      reply.body = config;
-    } else if (request.target.find("/weights") != std::string::npos) {
-      reply.headers["ETag"] = "\"" + weights_etag + "\"";
-      reply.body = weights;
-    } else {
-      reply.status = 404;
-      reply.headers["X-Error-Code"] = "EntryNotFound";
-    }
-    if (!request.range.empty()) {
-      const size_t first = std::stoul(request.range.substr(6));
-      const size_t size = reply.body.size();
-      reply.status = 206;
-      reply.headers["Content-Range"] = fmt::format("bytes {}-{}/{}", first, size - 1, size);
-      reply.body.erase(0, first);
-    }
-    return reply;
-  }
-
-  void always(const MockReply& fixed) {
-    alter = [fixed](const MockRequest&, MockReply& reply) { reply = fixed; };
-  }
-
-  HubRepo open(std::string_view id = "org/name", bool refresh = false,
-               Progress progress = no_progress) const {
-    return HubRepo(parse_hub_id(id).value(), refresh, std::move(progress), settings);
-  }
-
-  std::string content_of(std::string_view file) const { return read_bytes(open().fetch(file).value()); }
-
-  // The Range header of each GET since the last call.
-  std::vector<std::string> take_downloads() {
-    std::vector<std::string> ranges;
-    for (const MockRequest& request : server.take_requests()) {
-      if (request.method == "GET") ranges.push_back(request.range);
-    }
-    return ranges;
-  }
-};
-
-using Texts = std::vector<std::string>;
-
-}  // namespace
 
 TEST_CASE("Hub ids are told from paths") {
   const HubId id = parse_hub_id("Org/name-1.5B@refs/pr/2:q4/m.gguf").value();
@@ -148,6 +74,8 @@ TEST_CASE_METHOD(MockHub, "offline, only the cache is used") {
   cache.write("models--org--name/refs/main", first_commit);
   cache.write("models--org--name/snapshots/" + first_commit + "/config.json", config);
   CHECK(content_of("config.json") == config);
+  CHECK_THROWS_WITH(open().has("optional.json"), mentions("HF_HUB_OFFLINE"));
+  cache.write("models--org--name/.no_exist/" + first_commit + "/optional.json", "");
   CHECK_FALSE(open().has("optional.json"));
   CHECK_THROWS_WITH(open().fetch("weights"), mentions("weights of org/name is not in the cache"));
   CHECK_THROWS_WITH(open("org/name", true), mentions("--refresh"));
@@ -173,6 +101,7 @@ TEST_CASE_METHOD(MockHub, "a cut download goes on from where it stopped") {
     take_downloads();
     CHECK(content_of("weights") == weights);
     CHECK(take_downloads() == Texts{"bytes=50000-"});
+    CHECK(std::distance(fs::directory_iterator(folder / "blobs"), {}) == 1);
   }
   SECTION("or from the start, if the server ignores the range") {
     cache.write("models--org--name/blobs/" + weights_etag + ".incomplete", "aaa");
@@ -215,6 +144,29 @@ TEST_CASE_METHOD(MockHub, "a relative redirect keeps its query and the token") {
   const MockRequest last = server.take_requests().back();
   CHECK(last.target == "/api/config.json?etag=%22a%22");
   CHECK(last.authorization == "Bearer hf_secret");
+}
+
+TEST_CASE_METHOD(MockHub, "a redirect that carries the file's hash is believed, on the same origin too") {
+  std::string stored = weights;
+  alter = [&](const MockRequest& request, MockReply& reply) {
+    reply = {302, {{"Location", "/store"}, {"X-Repo-Commit", commit}, {"X-Linked-Etag", weights_etag}}};
+    if (request.target == "/store")
+      reply = {200, {{"ETag", "of-the-store"}, {"X-Repo-Commit", commit}}, stored};
+  };
+  stored[5] = '?';
+  CHECK_THROWS_WITH(content_of("weights"), mentions("arrived damaged"));
+  stored = weights;
+  CHECK(fs::read_symlink(open().fetch("weights").value()).filename() == weights_etag);
+}
+
+TEST_CASE_METHOD(MockHub, "advice on a refused token fits where the token came from") {
+  always(
+      {401,
+       {{"X-Error-Message", GENERATE("OAuth token has expired", "Invalid credentials in Authorization header",
+                                     "Invalid username or password.")}}});
+  CHECK_THROWS_WITH(content_of("config.json"), mentions("HF_TOKEN") && !mentions("hf auth login"));
+  settings.token_is_saved = true;
+  CHECK_THROWS_WITH(content_of("config.json"), mentions("`hf auth login` again") && !mentions("HF_TOKEN"));
 }
 
 TEST_CASE_METHOD(MockHub, "another origin never sees the token") {
@@ -269,6 +221,8 @@ TEST_CASE_METHOD(MockHub, "a refusal says what to do, without the token") {
       {{404}, "Check its spelling"},
       {{404, {{"X-Error-Code", "RevisionNotFound"}}}, "no branch, tag or commit 'main'"},
       {{401, {{"X-Error-Message", "Invalid credentials in Authorization header"}}}, "does not accept your"},
+      {{403, {{"X-Error-Message", "Access to this resource is disabled."}}}, "has been disabled"},
+      {{429, {{"X-Error-Code", "EgressLimitReached"}}}, "HTTP 429"},
       {{403, {{"X-Error-Message", "hf_secret may not"}}}, "refuses access"},
       {{302, {{"Location", "/again"}}}, "more than 10 times"},
       {{302, {{"Location", "file://" + (cache / "local").string()}}}, "not HTTPS"}};
@@ -281,7 +235,8 @@ TEST_CASE_METHOD(MockHub, "a refusal says what to do, without the token") {
   CHECK_THROWS_WITH(content_of("config.json"), mentions("stray character") && !mentions("hf_secret"));
 }
 
-TEST_CASE_METHOD(MockHub, "a mirror's bare 404 is a missing file if the repository exists") {
+TEST_CASE_METHOD(MockHub,
+                 "a mirror's bare 404 is a missing file if the repository exists, but only for this run") {
   alter = [](const MockRequest& request, MockReply& reply) {
     if (reply.status == 404) reply = {request.target == "/api/models/org/name/revision/main" ? 200 : 404};
   };
@@ -289,10 +244,13 @@ TEST_CASE_METHOD(MockHub, "a mirror's bare 404 is a missing file if the reposito
   CHECK_FALSE(repo.has("first.json"));
   CHECK(repo.fetch("config.json"));
   CHECK_FALSE(repo.has("second.json"));
-  server.take_requests();
-  CHECK_FALSE(open().has("first.json"));
+  CHECK_FALSE(fs::exists(folder / ".no_exist"));
   CHECK_FALSE(open().has("second.json"));
-  CHECK(server.take_requests().empty());
+
+  always({404});
+  CHECK_THROWS_WITH(open().has("weights"), mentions("was not found"));
+  alter = nullptr;
+  CHECK(open().has("weights"));
 }
 
 TEST_CASE_METHOD(MockHub, "a server that cannot be reached is reported at once") {
@@ -326,9 +284,10 @@ TEST_CASE_METHOD(MockHub, "two downloads at once fetch the file once") {
 TEST_CASE("settings follow huggingface_hub's variables, the more specific first") {
   const TempFolder home;
   Environment environment;
-  for (const char* name : {"HF_HOME", "XDG_CACHE_HOME", "HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_TOKEN",
-                           "HUGGING_FACE_HUB_TOKEN", "HF_TOKEN_PATH", "HF_HUB_DISABLE_IMPLICIT_TOKEN",
-                           "HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"}) {
+  for (const char* name :
+       {"HF_HOME", "XDG_CACHE_HOME", "HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_TOKEN",
+        "HUGGING_FACE_HUB_TOKEN", "HF_TOKEN_PATH", "HF_HUB_DISABLE_IMPLICIT_TOKEN", "HF_HUB_OFFLINE",
+        "TRANSFORMERS_OFFLINE", "HF_PROFILE", "UNSET", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"}) {
     environment.unset(name);
   }
   const auto with = [&](const std::string& name, const std::string& value) {
@@ -337,11 +296,21 @@ TEST_CASE("settings follow huggingface_hub's variables, the more specific first"
   };
   CHECK(with("HOME", home.path()).cache == home / ".cache/huggingface/hub");
   CHECK(with("XDG_CACHE_HOME", home / "xdg").cache == home / "xdg/huggingface/hub");
+  environment.set("SCRATCH", "/scratch/me");
+  CHECK(with("HF_HOME", "$SCRATCH/hf").cache == "/scratch/me/hf/hub");
+  CHECK(with("HF_HOME", "${SCRATCH}2/$UNSET/${SCRATCH/$").cache == "/scratch/me2/$UNSET/${SCRATCH/$/hub");
   CHECK(with("HF_HOME", "~/hf").cache == home / "hf/hub");
   CHECK(with("HF_HUB_CACHE", home / "models").cache == home / "models");
   home.write("hf/token", "\xEF\xBB\xBFsaved\r\n");
   CHECK(with("HF_TOKEN", "").token == "saved");
+  CHECK(hub_settings().token_is_saved);
   CHECK(with("HF_TOKEN", "given").token == "given");
+  CHECK_FALSE(hub_settings().token_is_saved);
+  home.write("hf/stored_tokens",
+             "[oauth-home]\nhf_token = one\n\n[oauth-work]\nexpires_at = 1\nhf_token = two\n");
+  CHECK(with("HF_PROFILE", "work").token == "two");
+  CHECK(with("HF_PROFILE", "other").token.empty());
+  environment.unset("HF_PROFILE");
   CHECK(with("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1").token.empty());
   CHECK_FALSE(with("HF_HUB_OFFLINE", "0").offline);
   CHECK(with("HF_HUB_OFFLINE", "True").offline);
@@ -349,6 +318,9 @@ TEST_CASE("settings follow huggingface_hub's variables, the more specific first"
   CHECK(with("CURL_CA_BUNDLE", "curl.pem").certificate_file == "curl.pem");
   CHECK(with("SSL_CERT_FILE", "ssl.pem").certificate_file == "ssl.pem");
   CHECK(with("HF_HUB_DOWNLOAD_TIMEOUT", "60").download_timeout.count() == 60);
+  CHECK(with("HF_HUB_DOWNLOAD_TIMEOUT", "0").download_timeout.count() == 10);
+  CHECK_FALSE(with("HF_HUB_DISABLE_SYMLINKS", "1").uses_links);
+  CHECK_FALSE(with("HF_HUB_DISABLE_PROGRESS_BARS", "1").shows_progress);
 }
 
 TEST_CASE("files come from the real Hub into an empty cache", "[real]") {

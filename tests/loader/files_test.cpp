@@ -187,6 +187,7 @@ TEST_CASE("a Hub id finds its folder, or its one file, in the cache") {
   fs::rename(converted(cache, "gpt2"), snapshot / "m.bin");
   Environment environment;
   environment.set("HF_HUB_CACHE", cache.path());
+  cache.write("models--org--name/.no_exist/" + commit + "/chat_template.jinja", "");
   environment.set("HF_HUB_OFFLINE", "1");
   CHECK(content_hash(load_model("org/name")) == hash_of("llama3"));
   CHECK(content_hash(load_model("org/name@main:m.bin")) == hash_of("gpt2"));

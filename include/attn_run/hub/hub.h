@@ -31,10 +31,11 @@ class HubRepo {
   ~HubRepo();
 
   // The file's path in the cache, downloaded if need be. Nothing if the repository has no such file.
-  // Offline, a file of which the cache knows nothing is an Error: ask has() first if it is optional.
+  // Offline, a file of which the cache knows nothing is an Error.
   std::optional<std::filesystem::path> fetch(std::string_view file);
 
-  // Whether the repository has the file. Downloads nothing. Offline, it has only what is cached.
+  // Whether the repository has the file. Downloads nothing. A file is absent only if the Hub says so, or the
+  // cache has a record that it did; an Error if neither can tell.
   bool has(std::string_view file);
 
   // The file's path if it is already in the cache. Makes no request.

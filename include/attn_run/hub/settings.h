@@ -13,7 +13,10 @@ struct HubSettings {
   std::string endpoint = "https://huggingface.co";  // with no final slash
   std::filesystem::path cache;
   std::string token;
+  bool token_is_saved = false;  // by `hf auth login`; else it is from HF_TOKEN
   bool offline = false;
+  bool uses_links = true;
+  bool shows_progress = true;
   std::string certificate_file;  // both empty for the system's own
   std::string certificate_folder;
   std::chrono::seconds lookup_timeout{10};  // the longest silence from the server
