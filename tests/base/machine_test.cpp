@@ -1,8 +1,13 @@
 #include "attn_run/base/machine.h"
 
 #include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
+#include <cerrno>
+#include <cstring>
 #include <thread>
+#include <vector>
 
 #include "attn_run/base/error.h"
 #include "support/catch.h"
@@ -13,6 +18,9 @@ using namespace attn_run;
 
 namespace {
 
+// While it is not empty, the kernel seems to have 4,096 CPUs, and to allow these.
+std::vector<size_t> pretended_cpus;
+
 // Stands in for /proc and /sys. With no topology in it, each allowed CPU counts as a core.
 struct FakeMachine {
   FakeMachine() {
@@ -21,6 +29,10 @@ struct FakeMachine {
     cpus = static_cast<size_t>(CPU_COUNT(&allowed));
     root.write("proc/meminfo", "MemTotal: 9000 kB\nMemFree: 1000 kB\nMemAvailable:    8000 kB\n");
   }
+
+  FakeMachine(const FakeMachine&) = delete;
+  FakeMachine& operator=(const FakeMachine&) = delete;
+  ~FakeMachine() { pretended_cpus.clear(); }
 
   size_t threads() const { return default_thread_count(root.path()); }
   uint64_t memory() const { return available_memory(root.path()); }
@@ -32,6 +44,29 @@ struct FakeMachine {
 };
 
 }  // namespace
+
+// Takes the place of the C library's, in this program.
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
+extern "C" int sched_getaffinity(pid_t process, size_t bytes, cpu_set_t* set) noexcept {
+  std::memset(set, 0, bytes);
+  if (pretended_cpus.empty()) return syscall(SYS_sched_getaffinity, process, bytes, set) < 0 ? -1 : 0;
+  for (const size_t cpu : pretended_cpus) CPU_SET_S(cpu, bytes, set);
+  errno = EINVAL;
+  return bytes < 4096 / 8 ? -1 : 0;
+}
+
+TEST_CASE_METHOD(FakeMachine, "a machine may have more than 1,024 CPUs") {
+  pretended_cpus = {3, 1023, 1024, 4095};
+  CHECK(threads() == 4);
+}
+
+TEST_CASE_METHOD(FakeMachine, "efficiency cores count only if no other core is allowed") {
+  root.write("sys/devices/cpu_atom/cpus", "2-4,7\n");
+  pretended_cpus = {0, 1, 2, 3, 4, 5, 7};
+  CHECK(threads() == 3);
+  pretended_cpus = {4, 7};
+  CHECK(threads() == 2);
+}
 
 TEST_CASE_METHOD(FakeMachine, "a CPU quota limits the threads, rounded down") {
   SECTION("cgroup 2, with the quota on an ancestor") {
@@ -89,6 +124,8 @@ TEST_CASE_METHOD(FakeMachine, "available memory is the least that the machine an
     root.write("sys/fs/cgroup/job/memory.max", "5000\n");
     root.write("sys/fs/cgroup/job/memory.stat", "anon_thp 7\nanon 1000\nfile 3000\n");
     CHECK(memory() == 4000);
+    root.write("sys/fs/cgroup/job/memory.high", "3500\n");
+    CHECK(memory() == 2500);
     root.write("sys/fs/cgroup/job/memory.stat", "anon 6000\n");
     CHECK(memory() == 0);
   }

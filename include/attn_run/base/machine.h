@@ -6,10 +6,11 @@
 
 namespace attn_run {
 
-// OMP_NUM_THREADS if it is set; else the physical cores that affinity and the cgroup quota allow.
+// OMP_NUM_THREADS if it is set; else the physical cores that affinity and the cgroup quota allow, less
+// any efficiency cores.
 size_t default_thread_count(const std::filesystem::path& root = "/");
 
-// The bytes that can be allocated without swapping, within the cgroup's and the address space's limits.
+// The bytes that can be allocated without swapping, within the cgroup's limits and those of ulimit.
 uint64_t available_memory(const std::filesystem::path& root = "/");
 
 // The most memory that this process has had resident, in bytes.
