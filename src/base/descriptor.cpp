@@ -6,6 +6,7 @@
 #include <cerrno>
 
 #include "attn_run/base/error.h"
+#include "attn_run/base/utf8.h"
 
 namespace attn_run {
 namespace {
@@ -39,6 +40,10 @@ size_t Descriptor::read(std::span<char> buffer) {
 }
 
 void Descriptor::write(std::string_view bytes) {
+  isatty(number_) == 1 ? write_unescaped(printable_except("\n\t", bytes)) : write_unescaped(bytes);
+}
+
+void Descriptor::write_unescaped(std::string_view bytes) {
   while (!bytes.empty()) {
     const ssize_t count = ::write(number_, bytes.data(), bytes.size());
     if (count < 0 && errno != EINTR) fail_system("cannot write", name_);

@@ -58,13 +58,17 @@ std::string show_stray_bytes(std::string_view bytes) {
   }
 }
 
-std::string printable(std::string_view bytes) {
+std::string printable(std::string_view bytes) { return printable_except("", bytes); }
+
+std::string printable_except(std::string_view kept, std::string_view bytes) {
   const std::string valid = show_stray_bytes(bytes);
   std::string text;
   for (std::string_view rest = valid; !rest.empty();) {
     int32_t code = 0;
     const size_t length = first_character(rest, code);
-    if (code == '\n') {
+    if (kept.find(rest[0]) != std::string_view::npos) {
+      text += rest[0];
+    } else if (code == '\n') {
       text += "\\n";
     } else if (code == '\r') {
       text += "\\r";

@@ -1,6 +1,7 @@
 #include "terminal.h"
 
 #include <fcntl.h>
+#include <spdlog/pattern_formatter.h>
 #include <spdlog/sinks/stdout_sinks.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -19,6 +20,20 @@ constexpr std::string_view erase_line = "\r\033[K";
 
 void draw(std::string_view line) { std::fputs(fmt::format("{}{}", erase_line, line).c_str(), stderr); }
 
+// A message may quote a file's name, a template or a server.
+class PrintableMessage final : public spdlog::custom_flag_formatter {
+ public:
+  void format(const spdlog::details::log_msg& message, const std::tm& /*time*/,
+              spdlog::memory_buf_t& line) override {
+    const std::string text = printable_except("\n\t", {message.payload.data(), message.payload.size()});
+    line.append(text.data(), text.data() + text.size());
+  }
+
+  std::unique_ptr<custom_flag_formatter> clone() const override {
+    return std::make_unique<PrintableMessage>();
+  }
+};
+
 }  // namespace
 
 bool is_terminal(Stream stream) { return isatty(static_cast<int>(stream)) == 1; }
@@ -34,24 +49,23 @@ bool wants_colour() {
 }
 
 void print(std::string_view text) {
-  if (!text.empty()) Descriptor("-", O_WRONLY).write(text);
+  if (!is_terminal(Stream::out)) return print_text(text);
+  Descriptor("-", O_WRONLY).write_unescaped(printable_except("\n\t\033", text));
 }
 
-void print_line(const Json& value) { print(value.dump() + "\n"); }
+void print_line(const Json& value) { print_text(value.dump() + "\n"); }
 
 void print_text(std::string_view text) {
-  if (text.empty() || !is_terminal(Stream::out)) return print(text);
-  std::string safe;
-  for (size_t end = 0; (end = text.find_first_of("\n\t")) != std::string_view::npos;
-       text.remove_prefix(end + 1)) {
-    safe += printable(text.substr(0, end)) + text[end];
-  }
-  print(safe + printable(text));
+  if (!text.empty()) Descriptor("-", O_WRONLY).write(text);
 }
 
 void log_to_stderr() {
   spdlog::set_default_logger(spdlog::stderr_logger_mt("attn-run"));
-  spdlog::set_pattern(fmt::format("{}attn-run: %v", is_terminal(Stream::error) ? erase_line : ""));
+  auto formatter = std::make_unique<spdlog::pattern_formatter>();
+  formatter->add_flag<PrintableMessage>('*');
+  formatter->set_pattern(is_terminal(Stream::error) ? fmt::format("{}attn-run: %*", erase_line)
+                                                    : "attn-run: %v");
+  spdlog::set_formatter(std::move(formatter));
   spdlog::stderr_logger_mt("stats")->set_level(spdlog::level::off);
   stats().set_pattern("%v");
 }

@@ -21,7 +21,7 @@ size_t terminal_width(Stream stream);
 // Whether stdout is a terminal that may be coloured.
 bool wants_colour();
 
-// Unbuffered, and checked.
+// Unbuffered, and checked. The text may hold colours, so what it quotes must have been made printable.
 void print(std::string_view text);
 void print_line(const Json& value);
 

@@ -23,7 +23,9 @@ class Descriptor {
 
   // Waits for at least one byte. Returns how many were read, or 0 at the end.
   size_t read(std::span<char> buffer);
+  // A terminal gets escapes in place of the characters that would steer it, so give it whole characters.
   void write(std::string_view bytes);
+  void write_unescaped(std::string_view bytes);
   void close();
 
  private:

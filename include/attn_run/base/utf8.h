@@ -19,4 +19,8 @@ std::string show_stray_bytes(std::string_view bytes);
 // Safe for a terminal: stray bytes as above, and control and direction characters as escapes such as \n.
 std::string printable(std::string_view bytes);
 
+// The same, but the ASCII characters in `kept` stay. JSON keeps its meaning, since its strings allow such
+// escapes.
+std::string printable_except(std::string_view kept, std::string_view bytes);
+
 }  // namespace attn_run
