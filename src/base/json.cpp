@@ -1,6 +1,8 @@
 #include "attn_run/base/json.h"
 
 #include <algorithm>
+#include <array>
+#include <charconv>
 #include <cmath>
 #include <limits>
 #include <nlohmann/json.hpp>
@@ -27,11 +29,16 @@ std::string significant_digits(std::string_view number) {
 // Whether `text` is a way to print `value`, the double nearest to it: 19.90 and 0.10000000000000001 are.
 bool double_holds(std::string_view text, double value) {
   using Limits = std::numeric_limits<double>;
-  if (text.find_first_of(".eE") == text.npos) return false;  // a whole number past 64 bits
   if (text.size() <= Limits::digits10 && std::isnormal(value)) return true;
+  if (text.find('.') == text.npos && text.find_first_of("eE") == text.npos)
+    return false;  // whole, past 64 bits
+  std::array<char, 32> buffer;
+  const std::string_view shortest(buffer.data(),
+                                  std::to_chars(buffer.data(), buffer.data() + buffer.size(), value).ptr);
+  if (text == shortest) return true;
   const std::string digits = significant_digits(text);
   if (digits.size() > Limits::max_digits10) return false;
-  return digits == significant_digits(fmt::format("{}", value)) ||
+  return digits == significant_digits(shortest) ||
          digits == significant_digits(fmt::format("{:.{}g}", value, digits.size()));
 }
 

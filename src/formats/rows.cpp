@@ -55,7 +55,7 @@ void RowParser::end_row(const std::function<Json(std::string_view)>& parse) {
   row.line = first_line_;
   try {
     if (row_.too_long()) fail("the row is larger than the limit of {} MiB", max_row_bytes >> 20);
-    check_row_utf8(row_.text());
+    if (!is_proofread) check_row_utf8(row_.text());
     row.fields = parse(row_.text());
   } catch (const Error& error) {
     row.error = error.what();
@@ -140,7 +140,7 @@ void proofread(TextDecoder& decoder, const std::string& name, bool must_be_utf8)
     text += decoder.read();
     if (first) in_context(name, [&] { refuse_other_formats(text); });
     const size_t valid = must_be_utf8 ? valid_utf8_prefix(text) : text.size();
-    line += static_cast<uint64_t>(std::ranges::count(std::string_view(text).substr(0, valid), '\n'));
+    for (size_t at = text.find('\n'); at < valid; at = text.find('\n', at + 1)) ++line;
     text.erase(0, valid);
     if (text.size() >= (decoder.ended() ? 1 : longest_character)) {
       fail("{}: line {}: the text is not UTF-8: it has the byte 0x{:02X}.\n{}", name, line,
@@ -160,6 +160,7 @@ struct RowReader::State {
     if (!file.is_regular()) return;
     TextDecoder first_reading(file, is_packed(path), options.encoding);
     proofread(first_reading, file.name(), !options.encoding);
+    if (!options.encoding) proofread_bytes = file.position();
     file.rewind();
   }
 
@@ -191,6 +192,7 @@ struct RowReader::State {
         format = RowFormat::csv;
       parser = make_parser(format, options);
     }
+    parser->is_proofread = proofread_bytes > 0 && decoder.bytes_used() <= proofread_bytes;
     split_lines(bytes);
     if (!at_end) return;
     if (in_line) split_lines("\n");
@@ -199,13 +201,19 @@ struct RowReader::State {
 
   // LF, CRLF and CR all end a line.
   void split_lines(std::string_view bytes) {
+    // memchr is fast, but looks for one byte. Each is sought again only once it has been passed.
+    const auto find = [&](char byte) { return bytes.data() + std::min(bytes.find(byte), bytes.size()); };
+    const char* line_feed = find('\n');
+    const char* carriage_return = find('\r');
     while (!bytes.empty()) {
       if (std::exchange(after_return, false) && bytes[0] == '\n') {
         bytes.remove_prefix(1);
         continue;
       }
-      const auto end = std::ranges::find_if(bytes, [](char byte) { return byte == '\n' || byte == '\r'; });
-      const auto length = static_cast<size_t>(end - bytes.begin());
+      if (line_feed < bytes.data()) line_feed = find('\n');
+      if (carriage_return < bytes.data()) carriage_return = find('\r');
+      const char* end = std::min(line_feed, carriage_return);
+      const auto length = static_cast<size_t>(end - bytes.data());
       in_line = length == bytes.size();
       if (length > 0) parser->take(bytes.substr(0, length), line);
       if (in_line) return;
@@ -226,6 +234,7 @@ struct RowReader::State {
   bool at_end = false;
   std::exception_ptr failure;
   uint64_t line = 1;
+  uint64_t proofread_bytes = 0;
   uint64_t rows_given = 0;
   size_t block_bytes = 0;  // of the latest read
   size_t block_rows = 0;   // that it completed

@@ -39,6 +39,7 @@ class RowParser {
   virtual void finish() = 0;
 
   std::deque<InputRow> rows;  // whole, and not yet numbered
+  bool is_proofread = false;  // whether all the text so far is known to be UTF-8
 
  protected:
   void append(std::string_view bytes, uint64_t line) {

@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <list>
 #include <map>
+#include <span>
 #include <unordered_set>
 
 #include "attn_run/base/error.h"
@@ -32,6 +33,16 @@ bool is_blank_cell(const std::string& cell) { return cell.find_first_not_of(blan
 // Without the empty cells that a spreadsheet pads a short row with.
 size_t width(const Cells& cells) {
   return static_cast<size_t>(cells.rend() - std::find_if_not(cells.rbegin(), cells.rend(), is_blank_cell));
+}
+
+// Labels over groups of columns, as in "Who,,,What", count as few. The first cell is blank in pandas'
+// headers.
+size_t title_width(const Cells& cells) {
+  const size_t all = width(cells);
+  if (all == 0) return 0;
+  const auto gaps =
+      static_cast<size_t>(std::ranges::count_if(std::span(cells).subspan(1, all - 1), is_blank_cell));
+  return 2 * gaps >= all ? all - gaps : all;
 }
 
 // The first lines that are not empty.
@@ -198,7 +209,10 @@ class TableParser final : public RowParser {
       end_row([&](std::string_view text) { return read_without_quoting(text); });
     } else if (is_data(splitter)) {
       if (line != first_line_ && splitter.separator() == '\t') refuse_joined_rows(line);
-      end_row([&](std::string_view) { return header_->fields(splitter.cells); });
+      end_row([&](std::string_view text) {
+        if (one_space_apart_) refuse_lost_spaces(text, splitter.separator());
+        return header_->fields(splitter.cells);
+      });
     }
     return true;
   }
@@ -209,6 +223,20 @@ class TableParser final : public RowParser {
     if (splitter.separator() == never_in_utf8) return text.starts_with('"') || !is_filler(text);
     // `cat` of several files repeats the header.
     return !is_filler(text) && width(splitter.cells) > 0 && without_bom(text) != header_text_;
+  }
+
+  // Where the header is typed "a, b", a second space may line a cell up under its name, or else start a word.
+  void refuse_lost_spaces(std::string_view text, char separator) const {
+    bool quoted = false;
+    for (size_t at = 0; at < text.size(); ++at) {
+      quoted ^= text[at] == '"';
+      if (quoted || text[at] != separator) continue;
+      const size_t start = text.find_first_not_of(' ', at + 1);
+      if (start == text.npos || start <= at + 2 || text[start] == '"' || text[start] == separator) continue;
+      fail(
+          "several spaces come before {}. If the cell starts with a space, put it in quotes; else leave one.",
+          excerpt(text.substr(start)));
+    }
   }
 
   // Many programs write TSV with no quoting. There, "Great phone and a later 5" would pass for one cell.
@@ -269,7 +297,7 @@ class TableParser final : public RowParser {
   void note_title(uint64_t line) {
     for (const CellSplitter& splitter : splitters_) {
       Title& widest = titles_[splitter.separator()];
-      if (width(splitter.cells) > width(widest.cells)) widest = {line, splitter.cells};
+      if (title_width(splitter.cells) > title_width(widest.cells)) widest = {line, splitter.cells};
     }
   }
 
@@ -279,7 +307,7 @@ class TableParser final : public RowParser {
     for (const CellSplitter& splitter : splitters_) {
       const Title& title = titles_[splitter.separator()];
       const size_t columns = width(splitter.cells);
-      if (columns < (&splitter == &best ? 1 : 2) || width(title.cells) < columns) continue;
+      if (columns < (&splitter == &best ? 1 : 2) || title_width(title.cells) < columns) continue;
       if (!found) found = &title;
     }
     if (!found) return;
@@ -296,6 +324,7 @@ class TableParser final : public RowParser {
     // One column shows no separator, and its cells may hold any of them unquoted.
     const char separator = best.cells.size() == 1 ? never_in_utf8 : best.separator();
     const bool spaced = is_spaced(best.cells);
+    one_space_apart_ = spaced && header_text_.find("  ") == std::string::npos;
     splitters_.clear();
     splitters_.emplace_back(separator);
     if (spaced) splitters_.front().ignore_spaces_around_cells();
@@ -311,7 +340,8 @@ class TableParser final : public RowParser {
     std::vector<std::string> sets;
     for (const Cells& set : options_.needed) sets.push_back(fmt::format("{}", fmt::join(set, " and ")));
     fail(
-        "the header has no column {}; {} has {}.\nName the columns in the first row, separated by commas, "
+        "found no header, and no column {}; {} has {}.\nName the columns in the first row, separated by "
+        "commas, "
         "semicolons or tabs. For a text on each line, give --input-format text.",
         printable(fmt::format("{}", fmt::join(sets, ", or "))), row, excerpt(cells));
   }
@@ -325,6 +355,7 @@ class TableParser final : public RowParser {
   std::list<CellSplitter> splitters_;  // one for each separator that is still possible
   std::optional<Header> header_;
   std::string header_text_;
+  bool one_space_apart_ = false;
   Cells widest_;                  // of the rows that were not the header
   std::map<char, Title> titles_;  // the widest of those under each separator
   uint64_t lines_searched_ = 0;

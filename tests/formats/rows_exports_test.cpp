@@ -34,6 +34,7 @@ TEST_CASE("a cell of data never becomes the header") {
   const auto [content, header] = GENERATE(table<std::string, std::string>({
       {"id,type,body\n1,image,a\n2,link,b\n3,text,c\n4,link,d\n", R"(["id","type","body"])"},
       {"Export,,\n,type,body\n0,Text,\n1,link,b\n", R"(["","type","body"])"},
+      {",kind\n0,text\n1,link\n", R"(["","kind"])"},
       {"id;body\n1;plain,text,please\n2;b\n", R"(["id","body"])"},
       {"id\tbody\n1\t\"a\ntext\nb\"\n", R"(["id","body"])"},
       {"kind\nimage\ntext\nlink\n", R"(["kind"])"},
@@ -45,6 +46,20 @@ TEST_CASE("a cell of data never becomes the header") {
 TEST_CASE("titles narrower than the header, and a repeated header, are no rows") {
   CHECK(exported("a.csv", "Tickets,,\nMade,today,\n\nid,type,text\n1,a,b\n\uFEFFid,type,text\n2,c,d\n") ==
         Texts{R"({"id":"1","type":"a","text":"b"})", R"({"id":"2","type":"c","text":"d"})"});
+}
+
+TEST_CASE("labels over groups of columns are a title") {
+  CHECK(exported("a.csv", "Who,,,What\nid,a,b,text\n1,2,3,4\n") ==
+        Texts{R"({"id":"1","a":"2","b":"3","text":"4"})"});
+}
+
+TEST_CASE("a table typed with spaces does not lose the space that starts a cell") {
+  const Texts rows = exported("a.csv", "id, text\n1, plain\n22, \" a,  b\"\n33,  cold\n");
+  REQUIRE(rows.size() == 3);
+  CHECK(rows[0] == R"({"id":"1","text":"plain"})");
+  CHECK(rows[1] == R"({"id":"22","text":" a,  b"})");
+  CHECK_THAT(rows[2], mentions("put it in quotes"));
+  CHECK(exported("a.csv", "id,  text\n1,   lined up\n") == Texts{R"({"id":"1","text":"lined up"})"});
 }
 
 TEST_CASE("stray quotes in a TSV do not join rows") {
@@ -208,6 +223,12 @@ TEST_CASE("a file may grow, move or be saved again while it is read") {
   SECTION("move") { std::filesystem::rename(file.path, file.folder / "b"); }
   SECTION("be saved") { file.write(file.content, std::ios::trunc); }
   CHECK(rest_of(file.reader).size() == rows);
+}
+
+TEST_CASE("a row that is added later must be UTF-8 too") {
+  BegunFile file;
+  file.write("caf\xE9\n", std::ios::app);
+  CHECK_THAT(rest_of(file.reader).back(), mentions("--encoding"));
 }
 
 TEST_CASE("a change after the last row is still found") {
