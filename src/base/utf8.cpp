@@ -2,6 +2,8 @@
 
 #include <utf8proc.h>
 
+#include <cstring>
+
 #include "attn_run/base/error.h"
 
 namespace attn_run {
@@ -14,6 +16,14 @@ size_t first_character(std::string_view bytes, int32_t& code) {
   return length > 0 ? static_cast<size_t>(length) : 0;
 }
 
+// Most text is ASCII, which can be checked eight bytes at a time.
+bool starts_with_ascii_word(std::string_view bytes) {
+  uint64_t word = 0;
+  if (bytes.size() < sizeof word) return false;
+  std::memcpy(&word, bytes.data(), sizeof word);
+  return (word & 0x8080'8080'8080'8080) == 0;
+}
+
 bool steers_a_terminal(int32_t code) {
   const bool sets_direction = (code >= 0x202A && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
   return utf8proc_category(code) == UTF8PROC_CATEGORY_CC || sets_direction;
@@ -24,6 +34,10 @@ bool steers_a_terminal(int32_t code) {
 size_t valid_utf8_prefix(std::string_view bytes) {
   size_t at = 0;
   while (at < bytes.size()) {
+    if (starts_with_ascii_word(bytes.substr(at))) {
+      at += sizeof(uint64_t);
+      continue;
+    }
     int32_t code = 0;
     const size_t length =
         static_cast<uint8_t>(bytes[at]) < 0x80 ? 1 : first_character(bytes.substr(at), code);
