@@ -111,7 +111,8 @@ def main() -> int:
     context = ray.data.DataContext.get_current()
     context.execution_options.preserve_order = True
 
-    # attn-run itself reads the input, and checks what the output file already holds.
+    # attn-run itself reads the input, checks what the output file already holds, and mends its failed lines.
+    # That may put a new file in its place, so the output is opened only afterwards.
     files = ["--input", arguments.input, "--output", str(arguments.output)]
     split = subprocess.run([*arguments.command, *files, "--split"], stdout=subprocess.PIPE)
     if split.returncode not in (0, SOME_LINES_FAILED):

@@ -1,5 +1,7 @@
 #include "answers.h"
 
+#include <algorithm>
+
 #include "attn_run/base/error.h"
 
 namespace attn_run::batch {
@@ -13,21 +15,32 @@ void Answers::add(const std::shared_ptr<const Plan>& plan, uint64_t seed, size_t
 
 bool Answers::advance(Runner& runner) {
   constexpr size_t most_at_once = 256;
-  for (size_t i = finished_; i < std::min(answers_.size(), finished_ + most_at_once); ++i) {
+  for (size_t i = finished_; i < std::min(answers_.size(), finished_ + most_at_once) && admit(i); ++i) {
     if (answers_[i]->advance(runner) && i == finished_) write_files(finished_++);
   }
   return finished_ == answers_.size();
 }
 
+bool Answers::admit(size_t index) {
+  if (index < started_ || witnesses_.empty()) return true;
+  const uint64_t bytes = witnesses_[index]->most_bytes();
+  waits_ = budget_.held > 0 && budget_.held + bytes > budget_.most;
+  if (waits_) return false;
+  budget_.held += bytes;
+  ++started_;
+  return true;
+}
+
 void Answers::write_files(size_t index) {
   if (witnesses_.empty()) return;
+  const std::unique_ptr<Witness> witness = std::move(witnesses_[index]);
+  budget_.held -= witness->most_bytes();
   try {
     answers_[index]->result();
   } catch (const Error&) {
     return;  // result() reports it
   }
-  for (std::string& file : witnesses_[index]->write(*answers_[index])) files_.push_back(std::move(file));
-  witnesses_[index].reset();
+  for (std::string& file : witness->write(*answers_[index])) files_.push_back(std::move(file));
 }
 
 Json Answers::result() const {

@@ -1,3 +1,15 @@
+// A result line must prove that today's command would write it, and where it cannot, the user should learn
+// which of some thirty settings differs. A line has no room for them all, and one hash of them all could
+// only say "something". So a line holds two sums, as a code that locates one wrong digit does. With h(i) the
+// hash of setting i's value (0 if it is not set) and w(i) the hash of its name, both modulo 2^32:
+//
+//   plain = sum of h(i)        weighted = sum of w(i) * h(i)
+//
+// Subtract the line's sums from today's, and every setting that is the same cancels. If only setting k
+// differs, and its hash by d, what is left is d and w(k) * d. So k is the setting whose weight turns the
+// first difference into the second. In small numbers: the weights are 2, 3 and 5, and the sums moved by 4 and
+// 12; 12 = 3 * 4, so it was the second setting. If several differ, no weight fits. And since a setting that
+// is not set adds nothing, a later version can add settings, and old files still match.
 #include "check.h"
 
 #include <charconv>
@@ -5,6 +17,7 @@
 #include "attn_run/base/error.h"
 #include "attn_run/base/exact_json.h"
 #include "attn_run/base/hash.h"
+#include "meaning.h"
 
 namespace attn_run::batch {
 namespace {
@@ -16,15 +29,37 @@ constexpr size_t model_at = request_width + 1;
 constexpr size_t settings_at = model_at + word_width + 1;
 constexpr size_t check_width = settings_at + 2 * word_width;
 
+constexpr std::string_view check_key = R"(,"check":")";
+
 uint32_t weight(std::string_view name) { return static_cast<uint32_t>(hash_text(name)); }
 
-uint32_t word_at(std::string_view check, size_t at) {
+uint32_t setting_hash(std::string_view name, const Json& value) {
+  const std::string text = value.dump(-1, ' ', false, Json::error_handler_t::replace);
+  return value.is_null() ? 0 : static_cast<uint32_t>(hash_text(text, hash_text(name)));
+}
+
+uint32_t word_at(std::string_view digits, size_t at) {
   uint32_t word = 0;
-  std::from_chars(check.data() + at, check.data() + at + word_width, word, 16);
+  std::from_chars(digits.data() + at, digits.data() + at + word_width, word, 16);
   return word;
 }
 
 }  // namespace
+
+LineParts::LineParts(std::string_view line) {
+  if (!line.starts_with(R"({"id":)")) return;
+  // An id that is an object may have a member of that name too.
+  for (size_t at = line.find(check_key); at != line.npos; at = line.find(check_key, at + 1)) {
+    const std::string_view check = line.substr(at + check_key.size());
+    if (check.find('"') != check_width || check[model_at - 1] != '-') continue;
+    ids = line.substr(0, at);
+    request = check.substr(0, request_width);
+    model = check.substr(model_at, word_width);
+    settings = check.substr(settings_at, 2 * word_width);
+    rest = check.substr(check_width + 1);
+    return;
+  }
+}
 
 Checks::Checks(const Workload& workload, const Options& options)
     : workload_(workload),
@@ -32,22 +67,48 @@ Checks::Checks(const Workload& workload, const Options& options)
       model_(fmt::format("{:08x}", static_cast<uint32_t>(options.model_hash))) {
   settings_.update(options.settings);
   for (const auto& [name, value] : settings_.items()) {
-    if (value.is_null()) continue;
-    const std::string text = value.dump(-1, ' ', false, Json::error_handler_t::replace);
-    const auto hash = static_cast<uint32_t>(hash_text(text, hash_text(name)));
+    const uint32_t hash = setting_hash(name, value);
     sums_.plain += hash;
     sums_.weighted += hash * weight(name);
   }
 }
 
-std::string Checks::line_start(const Item& item) const {
+std::string Checks::request_part(const Item& item, bool marked) const {
   const Source& source = *item.source;
-  const uint64_t request = random_bits(random_bits(source.hash, workload_.seed(source.row)), item.sample);
-  std::string start = dump_json(workload_.identify(source));
+  uint64_t request = random_bits(random_bits(source.hash, workload_.seed(source.row)), item.sample);
+  if (marked) request = hash_text("since 0.1", request);
+  return fmt::format("{:012x}", request >> (64 - 4 * request_width));
+}
+
+std::string Checks::line_start(const Item& item) const {
+  std::string start = dump_json(workload_.identify(*item.source));
   start.pop_back();
-  fmt::format_to(std::back_inserter(start), R"(,"check":"{:012x}-{}-{:08x}{:08x}")",
-                 request >> (64 - 4 * request_width), model_, sums_.plain, sums_.weighted);
+  fmt::format_to(std::back_inserter(start), R"({}{}-{}-{:08x}{:08x}")", check_key,
+                 request_part(item, !item.source->new_meaning.empty()), model_, sums_.plain, sums_.weighted);
   return start;
+}
+
+std::optional<std::string> Checks::changed_setting(const LineParts& line) const {
+  const uint32_t plain = sums_.plain - word_at(line.settings, 0);
+  const uint32_t weighted = sums_.weighted - word_at(line.settings, word_width);
+  for (const auto& [name, value] : settings_.items()) {
+    if (plain != 0 && plain * weight(name) == weighted) return name;
+  }
+  return std::nullopt;
+}
+
+std::string Checks::setting_difference(const LineParts& line) const {
+  const std::optional<std::string> name = changed_setting(line);
+  if (!name) return "was written with other settings (more than one differs)";
+  const Json& value = settings_[*name];
+  if (*name == "--prompt" && value.is_string()) {
+    const uint32_t former = word_at(line.settings, 0) - sums_.plain + setting_hash(*name, value);
+    for (const std::string& text : meaning::as_once_read(value.get<std::string>())) {
+      if (setting_hash(*name, text) == former) return meaning::outdated(meaning::template_file);
+    }
+  }
+  return fmt::format("was written with another setting of {} (now {})", *name,
+                     value.is_null() ? "not set" : excerpt(value));
 }
 
 std::string Checks::difference(std::string_view line, const Item& item) const {
@@ -56,34 +117,33 @@ std::string Checks::difference(std::string_view line, const Item& item) const {
     found = parse_exact_json(line);
   } catch (const Error&) {
   }
-  if (!found.contains("id") || !found.contains("check") || !found["check"].is_string() ||
-      found["check"].get_ref<std::string&>().size() != check_width) {
-    return "is not a whole result of this command";
-  }
-  const std::string check = found["check"];
-  if (check.substr(model_at, word_width) != model_) return "was written with another model";
-  const Sums sums{word_at(check, settings_at), word_at(check, settings_at + word_width)};
-  if (sums.plain != sums_.plain || sums.weighted != sums_.weighted)
-    return "was written with " + changed_setting(sums);
+  const LineParts old(line);
+  if (!found.contains("id") || !found.contains("check")) return "is not a whole result of this command";
+  if (old.ids.empty()) return "has been reformatted, or is no result of this command";
+  const std::string start = line_start(item);
+  const LineParts now(start);
+  if (old.model != now.model) return fmt::format("was written with another model ({})", meaning::model_files);
+  if (old.settings != now.settings) return setting_difference(old);
 
-  const uint64_t input_line = item.source->row.line;
-  const Json ids = workload_.identify(*item.source);
+  const Source& source = *item.source;
+  if (old.request == request_part(item, false) && !source.new_meaning.empty())
+    return meaning::outdated(source.new_meaning);
+  Source rounded = source;
+  rounded.hash = hash_text(dump_json(with_rounded_numbers(source.row.fields)));
+  if (rounded.hash != source.hash &&
+      old.request == request_part({std::make_shared<Source>(std::move(rounded)), item.sample}, false))
+    return meaning::outdated(meaning::long_numbers);
+  const Json ids = workload_.identify(source);
   for (const auto& [name, id] : ids.items()) {
     if (found[name] == id) continue;
     return fmt::format("has the {} {}, but the input's line {} has {}: the input or --shard has changed",
-                       name, excerpt(found[name]), input_line, excerpt(id));
+                       name, excerpt(found[name]), source.row.line, excerpt(id));
   }
-  if (line_start(item).find(check) != std::string::npos) return "has been reformatted";
-  return fmt::format("answers another request than the input's line {}: the input or --shard has changed",
-                     input_line);
-}
-
-std::string Checks::changed_setting(Sums other) const {
-  for (const auto& [name, value] : settings_.items()) {
-    if ((sums_.plain - other.plain) * weight(name) != sums_.weighted - other.weighted) continue;
-    return fmt::format("another setting of {} (now {})", name, value.is_null() ? "not set" : excerpt(value));
-  }
-  return "other settings (more than one differs)";
+  if (old.request == now.request) return "has been reformatted";
+  return fmt::format(
+      "answers another request than the input's line {}: the input or --shard has changed, or an earlier "
+      "attn-run read that row in another way",
+      source.row.line);
 }
 
 }  // namespace attn_run::batch

@@ -4,6 +4,19 @@
 
 namespace attn_run::batch {
 
+// The parts of a result line, found without parsing it. All are empty if it is no such line.
+struct LineParts {
+  explicit LineParts(std::string_view line);
+
+  bool failed() const { return rest.starts_with(R"(,"error":)"); }
+
+  std::string_view ids;  // all before `check`
+  std::string_view request;
+  std::string_view model;
+  std::string_view settings;
+  std::string_view rest;  // all after `check`
+};
+
 // Writes the start of each result line, which ties it to its request, the model and the settings:
 //   {"id":7,"check":"<request>-<model>-<settings>"
 class Checks {
@@ -14,18 +27,20 @@ class Checks {
 
   std::string line_start(const Item& item) const;
 
+  // The flag of the setting that `line` was written with another value of, if there is just one.
+  std::optional<std::string> changed_setting(const LineParts& line) const;
+
   // Says why `line` does not start as that of `item` would.
   std::string difference(std::string_view line, const Item& item) const;
 
  private:
-  // Two sums over the hashes of the settings, the second weighted by name. If only one setting differs
-  // between two runs, the changes in the two sums give its weight, and so its name.
   struct Sums {
     uint32_t plain = 0;
     uint32_t weighted = 0;
   };
 
-  std::string changed_setting(Sums other) const;
+  std::string request_part(const Item& item, bool marked) const;
+  std::string setting_difference(const LineParts& line) const;
 
   const Workload& workload_;
   Json settings_;

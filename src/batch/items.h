@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <exception>
 
 #include "attn_run/batch/run.h"
@@ -26,8 +27,21 @@ class ItemReader {
   // Whether it ended at the limit, not at the end of the input.
   bool reached_limit() const { return limit_ && last_number_ >= *limit_; }
 
+  // An Error if the input was rewritten since it was opened.
+  void check_unchanged() { rows_.check_unchanged(); }
+
  private:
+  // A row that has been read, and the share of the input that ends with it.
+  struct Read {
+    std::shared_ptr<Source> source;
+    std::optional<double> fraction;
+  };
+
+  bool read_ahead();
+  void note_id(const Source& source);
+  void choose_id(Source& source);
   bool read_source();
+  void find_meaning(Source& source) const;
   Item item_from_split(InputRow row) const;
   std::shared_ptr<Source> make_source(InputRow row) const;
   std::optional<double> fraction_after(size_t sample) const;
@@ -39,9 +53,16 @@ class ItemReader {
   std::optional<uint64_t> limit_;
   FileNames names_;
 
+  std::deque<Read> ahead_;
+  size_t bytes_ahead_ = 0;
+  std::exception_ptr fault_;  // in the input, after those rows
+  // From the least to the greatest id so far that is a whole number, and not its own row's.
+  std::optional<std::pair<uint64_t, uint64_t>> other_ids_;
+
   std::optional<Item> next_;
-  std::shared_ptr<const Source> source_;  // the latest
-  size_t sample_ = 0;                     // its next
+  std::shared_ptr<Source> source_;  // the latest
+  bool knows_meaning_ = false;
+  size_t sample_ = 0;  // its next
   uint64_t last_number_ = 0;
   uint64_t to_skip_;  // results of other shards before the next of this one
   double fraction_before_ = 0;

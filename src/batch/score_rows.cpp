@@ -8,6 +8,7 @@
 #include "attn_run/generate/plan.h"
 #include "attn_run/generate/scoring.h"
 #include "fields.h"
+#include "meaning.h"
 
 namespace attn_run::batch {
 namespace {
@@ -21,10 +22,15 @@ const std::vector<std::string>& fields_of(Kind kind) {
   return fields[static_cast<size_t>(kind)];
 }
 
-Kind kind_of(const Json& fields) {
+std::optional<Kind> find_kind(const Json& fields) {
   for (const Kind kind : {Kind::continuation, Kind::choices, Kind::text}) {
     if (find_field(fields, fields_of(kind).back()) != nullptr) return kind;
   }
+  return std::nullopt;
+}
+
+Kind kind_of(const Json& fields) {
+  if (const std::optional<Kind> kind = find_kind(fields)) return *kind;
   fail("expected the fields prompt and continuation, prompt and choices, or text");
 }
 
@@ -107,9 +113,7 @@ class ScoreWorkload final : public Workload {
   std::unique_ptr<Task> start(const Item& item) override {
     const Json& fields = item.source->row.fields;
     const Kind kind = kind_of(fields);
-    auto task = std::make_unique<ScoreTask>(kind, meta_.of(fields, [&](const std::string& name) {
-      return std::ranges::count(fields_of(kind), name) > 0;
-    }));
+    auto task = std::make_unique<ScoreTask>(kind, meta_of(fields));
     const PromptSpec spec{.content = text_field(fields, fields_of(kind).front()), .raw = true, .bos = bos_};
     if (kind == Kind::text) {
       std::vector<TokenId> tokens = model_.prompts.build(spec).ids;
@@ -129,7 +133,28 @@ class ScoreWorkload final : public Workload {
     return task;
   }
 
+  std::string_view new_meaning(const InputRow& row) const override {
+    const Kind kind = kind_of(row.fields);
+    if (kind == Kind::text) return "";
+    if (kind == Kind::choices && row.fields["choices"].is_string()) return meaning::bad_cell;
+    return meaning::of_endings(model_.tokenizer, text_field(row.fields, "prompt"),
+                               endings_of(kind, row.fields));
+  }
+
+  Json failure(const Item& item, const std::string& message) override {
+    Json members = Workload::failure(item, message);
+    if (Json meta = meta_of(item.source->row.fields); !meta.is_null()) members["meta"] = std::move(meta);
+    return members;
+  }
+
  private:
+  Json meta_of(const Json& fields) {
+    if (fields.empty()) return nullptr;
+    const Kind kind = find_kind(fields).value_or(Kind::continuation);
+    return meta_.of(fields,
+                    [&](const std::string& name) { return std::ranges::count(fields_of(kind), name) > 0; });
+  }
+
   const Model& model_;
   std::optional<bool> bos_;
   Meta meta_;

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "attn_run/base/error.h"
+#include "attn_run/base/machine.h"
 #include "attn_run/base/utf8.h"
 #include "attn_run/batch/requests.h"
 #include "attn_run/report/dump.h"
@@ -23,6 +24,13 @@ std::string with_name(std::string pattern, const std::string& name) {
   return pattern;
 }
 
+bool dump_exists(const std::string& path) {
+  return std::ranges::all_of(dump_files(Paths{path}), [](const std::filesystem::path& file) {
+    std::error_code error;
+    return file_size(file, error) > 0 && !error;
+  });
+}
+
 class AttentionWitness final : public batch::Witness {
  public:
   // With a `title`, it draws too: on stderr, since stdout is for the results.
@@ -30,6 +38,7 @@ class AttentionWitness final : public batch::Witness {
       : dump_(std::move(dump)), title_(std::move(title)), threads_(threads) {}
 
   Watcher watcher() override { return dump_->watcher(); }
+  uint64_t most_bytes() const override { return dump_->most_bytes(); }
 
   std::vector<std::string> write(const Answer& answer) override {
     dump_->write(answer);
@@ -66,11 +75,14 @@ class BatchCommand final : public Command {
     std::ranges::copy(request_.files(), std::back_inserter(inputs));
     check(inputs);
     batch::RequestOptions options{request_.request(), prompt_.text(), rows_.keep(), truncate_};
-    if (request_.drew_seed())
-      spdlog::info("the seed is {0}; to resume, give --seed {0}", *options.defaults.seed);
+    options.drew_seed = request_.drew_seed();
 
     const Engine engine = model_.load();
-    if (dumps_.wanted()) options.make_witness = witness_maker(engine, inputs);
+    if (dumps_.wanted()) {
+      options.make_witness = witness_maker(engine, inputs);
+      options.witness_bytes = engine.options.cache_bytes.value_or(available_memory() / 2);
+      options.has_file = dump_exists;
+    }
     const auto workload = batch::make_request_workload(engine.model, std::move(options));
     return rows_.run(engine, *workload, dumps_.settings(), inputs);
   }

@@ -7,6 +7,7 @@
 
 #include "attn_run/base/error.h"
 #include "attn_run/base/utf8.h"
+#include "encoding_option.h"
 #include "terminal.h"
 
 namespace attn_run {
@@ -90,6 +91,7 @@ void RowsOptions::declare(Options& options, std::string_view input_help) {
                    selection_.is_split = index > static_cast<size_t>(RowFormat::text);
                    if (!selection_.is_split) selection_.format = static_cast<RowFormat>(index);
                  });
+  declare_encoding(options, selection_.encoding);
   options.text("-o,--output", "FILE", "Where the results go (stdout). A file that exists is resumed",
                output_);
   options.flag("--overwrite", "Start that file again", overwrite_);
@@ -107,7 +109,7 @@ void RowsOptions::declare(Options& options, std::string_view input_help) {
 
 bool RowsOptions::given() const {
   return input_ || output_ || keep_ || overwrite_ || dry_run_ || split_ || selection_.format ||
-         selection_.is_split || selection_.limit || selection_.shard.count > 1;
+         selection_.encoding || selection_.is_split || selection_.limit || selection_.shard.count > 1;
 }
 
 std::vector<std::filesystem::path> RowsOptions::files() const {
@@ -137,7 +139,7 @@ int RowsOptions::run(const Engine& engine, batch::Workload& workload, const Json
   };
   stop_on_signals();
   const batch::Tally tally = dry_run_ ? batch::dry_run(model, workload, options)
-                             : split_ ? batch::split(workload, options)
+                             : split_ ? batch::split(model, workload, options, engine.options)
                                       : batch::run(model, workload, options, engine.options);
   if (!dry_run_ && !split_) reporter.sum_up(tally);
   if (stop_signal == 0) return tally.failed > 0 ? some_lines_failed : 0;

@@ -4,6 +4,7 @@
 #include "attn_run/base/input_file.h"
 #include "attn_run/batch/score_rows.h"
 #include "attn_run/generate/scoring.h"
+#include "attn_run/jinja/template.h"
 #include "command.h"
 #include "request_options.h"
 #include "rows_options.h"
@@ -69,7 +70,8 @@ class Score final : public Command {
   }
 
   void score_file(const std::string& file) const {
-    const std::string text = read_text(file);
+    // CRLF is read as LF, as Python reads text. The added newline is the one that this takes off.
+    const std::string text = jinja::with_plain_newlines(read_text(file) + "\n");
     const Engine engine = model_.load();
     size_t context = engine.model.config().context;
     std::optional<Model> reference;

@@ -21,7 +21,8 @@ AnswerDump::AnswerDump(const Model& model, const Compute& compute, const Plan& p
     : recorder_(model, *compute.kernels, checked(std::move(selection), model, plan, files, max_bytes),
                 plan.prompt.ids.size(), most_tokens(plan)),
       files_(std::move(files)),
-      threads_(compute.threads) {}
+      threads_(compute.threads),
+      cache_bytes_(divide_up(most_tokens(plan), page_size) * model.config().attention.page_bytes()) {}
 
 AttentionMap AnswerDump::map(const Answer& answer) const {
   std::vector<TokenId> tokens = answer.plan().prompt.ids;

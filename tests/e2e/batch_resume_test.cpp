@@ -148,7 +148,8 @@ TEST_CASE("--overwrite starts again, but only once model and input have opened")
   files.folder.write("out.jsonl", "old");
   files.check_refused({"--overwrite", "-m", files.folder / "missing.bin"}, "missing.bin");
   files.check_refused({"--overwrite", "--input", files.folder / "missing.jsonl"}, "missing.jsonl");
-  files.check_refused({"--overwrite", "--input", files.folder.write("a.csv", "a,b\n1,2\n")}, "no header");
+  files.check_refused({"--overwrite", "--input", files.folder.write("a.csv", "a,b\n1,2\n")},
+                      "no column prompt");
   CHECK(run(files.command({"--overwrite", "--output", files.input})).status == 2);
   CHECK(run_in_shell(R"(timeout 60 "$0" "${@:2}" --input "$1" >> "$1")",
                      Arguments{files.input} + batch_of("gpt2"))

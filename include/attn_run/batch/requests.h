@@ -14,6 +14,9 @@ class Witness {
   virtual ~Witness() = default;
   virtual Watcher watcher() = 0;
 
+  // The most memory that it and its answer take. It takes none before the answer starts.
+  virtual uint64_t most_bytes() const = 0;
+
   // Returns the files' paths, once they are complete. An Error stops the whole run.
   virtual std::vector<std::string> write(const Answer& answer) = 0;
 };
@@ -26,7 +29,11 @@ struct RequestOptions {
   std::optional<std::string> prompt_template;  // Jinja source
   Keep keep;
   std::optional<std::string> truncate;  // a field's name
+  bool drew_seed = false;  // that of `defaults` is random, so the one that the output file records goes first
+
   MakeWitness make_witness;
+  uint64_t witness_bytes = 0;                             // for all that are at work; one may always be
+  std::function<bool(const std::string& path)> has_file;  // whether what a witness wrote is still there
 };
 
 // The model must outlive it.

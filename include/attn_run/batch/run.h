@@ -22,19 +22,20 @@ struct Shard {
 struct Input {
   std::filesystem::path path = "-";
   std::optional<RowFormat> format;
+  std::optional<std::string> encoding;
   bool is_split = false;  // it holds what Batch::split wrote, to which the next two were already applied
   Shard shard;
   std::optional<uint64_t> limit;  // the last request's number
 };
 
 struct Tally {
-  uint64_t kept = 0;               // lines that an earlier run wrote
+  uint64_t kept = 0;               // lines that an earlier run wrote, and that did not run again
   uint64_t done = 0;               // lines, with those
   uint64_t failed = 0;             // of them
   TokenCount tokens;               // of this run
   std::optional<double> fraction;  // of the input that is done
-  double kept_fraction = 0;        // that was done when this run began
-  std::string first_error;         // of this run
+  double kept_fraction = 0;        // that the kept lines answer
+  std::string first_error;         // of the first that failed
 };
 
 struct Options {
@@ -49,14 +50,14 @@ struct Options {
   std::function<bool(const Tally&)> go_on = [](const Tally&) { return true; };
 };
 
-// Answers the items that the output file lacks.
+// Answers the items that the output file lacks, or has failed lines for.
 Tally run(const Model& model, Workload& workload, const Options& options, const RunnerOptions& runner);
 
 // Prints the first prompt, the settings, token totals and the lines that would fail. The model does not run.
 Tally dry_run(const Model& model, Workload& workload, const Options& options);
 
-// Prints the items that the output file lacks, one a line. Any process with the same model and settings
-// answers each with the very line that run() would write.
-Tally split(Workload& workload, const Options& options);
+// Mends the lines that the output file has, as run() does, and prints the items after them, one a line. Any
+// process with the same model and settings answers each with the very line that run() would add.
+Tally split(const Model& model, Workload& workload, const Options& options, const RunnerOptions& runner);
 
 }  // namespace attn_run::batch

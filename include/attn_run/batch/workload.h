@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "attn_run/formats/rows.h"
@@ -14,11 +15,13 @@ namespace attn_run::batch {
 // A row of the input, as all of its results share it.
 struct Source {
   InputRow row;
-  Json id;             // its own, or else its number
-  size_t results = 1;  // lines of output
-  uint64_t hash = 0;   // of its content
-  size_t bytes = 0;    // about what it takes in memory
-  std::string name;    // unique and safe as a file name, if the workload wants one
+  Json id;  // its own, or else made from its number
+  bool has_own_id = false;
+  size_t results = 1;            // lines of output
+  uint64_t hash = 0;             // of its content
+  size_t bytes = 0;              // about what it takes in memory
+  std::string name;              // unique and safe as a file name, if the workload wants one
+  std::string_view new_meaning;  // see Workload
 };
 
 // What one line of the output answers.
@@ -46,6 +49,9 @@ class Task {
   // Gives the runner what there is to do, and returns whether all is done. An Error stops the whole run.
   virtual bool advance(Runner& runner) = 0;
 
+  // Whether advance() held work back until other tasks free memory.
+  virtual bool waits_for_memory() const { return false; }
+
   // Once it is done: the members of its line, after `check`. An Error fails this line alone.
   virtual Json result() const = 0;
 
@@ -68,7 +74,15 @@ class Workload {
   // An Error if the settings are wrong, as far as the input's first row can tell.
   virtual void check_settings(const InputRow& /*first*/) const {}
 
-  // A table has only text: gives its cells the types that they would have in JSON.
+  // A usage error if another process with the same options would write other lines.
+  virtual void check_shareable() const {}
+
+  // Called before settings(), with the output's first line (null if it has none), or nothing if it is no
+  // file. It may take up what an earlier run left to chance, and returns members that record that in each
+  // line.
+  virtual Json join_output(const std::optional<Json>& /*first_line*/) { return Json::object(); }
+
+  // A table has only text: gives its cells the types that they would have in JSON. An Error breaks the row.
   virtual void read_cells(Json& fields) const = 0;
 
   virtual bool wants_names() const { return false; }
@@ -83,10 +97,18 @@ class Workload {
   // The row is not broken. An Error fails this line alone.
   virtual std::unique_ptr<Task> start(const Item& item) = 0;
 
-  // The members of a failed line after `check`. The first is "error".
-  virtual Json failure(const Item& /*item*/, const std::string& message) const {
-    return {{"error", message}};
+  // Why release 0.1 answered this row, which is not broken, in another way; else nothing. See
+  // batch/meaning.h. An Error means that the row fails, as it did then.
+  virtual std::string_view new_meaning(const InputRow& /*row*/) const { return ""; }
+
+  // Whether a good line with the item's check is still all that it would write. It was written with another
+  // value of `setting`, if that names one. An Error, which ends "its line 3 ...", if the run must not go on.
+  virtual bool still_stands(const Item& /*item*/, std::string_view /*line*/, std::string_view setting) {
+    return setting.empty();
   }
+
+  // The members of a failed line after `check`. The first is "error".
+  virtual Json failure(const Item& /*item*/, const std::string& message) { return {{"error", message}}; }
 };
 
 // The fields to return under `meta`; left out, all of them.

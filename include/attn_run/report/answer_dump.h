@@ -17,6 +17,10 @@ class AnswerDump {
 
   Watcher watcher() { return recorder_.watcher(); }
 
+  // The most memory that the answer takes: what is recorded, and its keys and values, which it shares with
+  // none.
+  uint64_t most_bytes() const { return recorder_.most_bytes() + cache_bytes_; }
+
   // Once the answer is done. It is valid while this object is.
   AttentionMap map(const Answer& answer) const;
 
@@ -29,6 +33,7 @@ class AnswerDump {
   Recorder recorder_;
   std::vector<std::filesystem::path> files_;
   size_t threads_;
+  uint64_t cache_bytes_;
 };
 
 }  // namespace attn_run

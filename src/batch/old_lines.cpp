@@ -1,0 +1,193 @@
+// Resuming. A good line is work to protect: it stays if it is what this run would write, and else the run is
+// refused. A failed line protects nothing, so whatever row is now in its place runs, which is how a mended
+// row gets its result. That row may have more or fewer samples than before, so the next good line is the
+// anchor.
+//
+// A good line runs again only as part of a mend: its files are gone, another sample of its row failed and the
+// row was changed, or a setting was changed as an error asked and the line depends on it.
+#include "old_lines.h"
+
+#include <algorithm>
+#include <array>
+
+#include "attn_run/base/error.h"
+#include "attn_run/base/hash.h"
+
+namespace attn_run::batch {
+namespace {
+
+// The settings that leave most results as they are, and words of the errors that each can mend.
+constexpr auto remedies = std::to_array<std::pair<std::string_view, std::string_view>>(
+    {{"--max-tokens", "(-n)"}, {"--truncate", "context"}, {"--max-dump-size", "--max-dump-size"}});
+
+bool same_request(const LineParts& one, const LineParts& other) {
+  return one.request == other.request && one.model == other.model;
+}
+
+// A row without an id has one of two, as ItemReader finds the ids of the other rows.
+bool same_row(const LineParts& old, const LineParts& now, const Source& source) {
+  const uint64_t number = source.row.number;
+  return old.ids == now.ids || (!source.has_own_id && (old.ids == fmt::format(R"({{"id":{})", number) ||
+                                                       old.ids == fmt::format(R"({{"id":"row {}")", number)));
+}
+
+}  // namespace
+
+void LineCursor::next() {
+  constexpr size_t block = 65536;
+  offset_ += length_;
+  begin_ += length_;
+  size_t end = buffer_.find('\n', begin_);
+  while (end == std::string::npos) {
+    buffer_.erase(0, std::exchange(begin_, 0));
+    const size_t had = buffer_.size();
+    const size_t more = std::min<uint64_t>(block, file_.old_size() - offset_ - had);
+    // Reading on through one endless line of some other file could take all memory.
+    if (more == 0 || (had > 0 && buffer_[0] != '{' && buffer_[0] != '\0')) break;
+    buffer_.resize(had + more);
+    file_.read_old(offset_ + had, {&buffer_[had], more});
+    end = buffer_.find('\n', had);
+  }
+  length_ = end == std::string::npos ? buffer_.size() : end + 1 - begin_;
+}
+
+Past OldLines::take(const Item& item) {
+  if (ended()) return {};
+  const std::string start = checks_.line_start(item);
+  if (!cursor_.is_whole()) return take_torn(item, start);
+  return LineParts(cursor_.line()).failed() ? take_failed(item, start) : take_good(item, start);
+}
+
+Past OldLines::take_torn(const Item& item, std::string_view start) {
+  // After a power cut, some file systems leave zeros where the last bytes would have been.
+  const std::string_view text = cursor_.line().substr(0, cursor_.line().find_last_not_of('\0') + 1);
+  const auto could_be = [&](std::string_view head) {
+    return text.starts_with(head) || head.starts_with(text);
+  };
+  // Part of a line is worth nothing, so it need only show that the file is one of results.
+  const bool is_part =
+      !Json::accept(text) &&
+      could_be(line_number_ > 1 ? R"({"id":)" : std::string(LineParts(start).ids) + R"(,"check":)");
+  if (!could_be(start) && !is_part && !LineParts(text).failed()) refuse(checks_.difference(text, item));
+  file_.drop_torn(cursor_.line().size());
+  cursor_.next();
+  return {};
+}
+
+Past OldLines::take_failed(const Item& item, std::string_view start) {
+  const LineParts old(cursor_.line());
+  const LineParts now(start);
+  if (cursor_.line().starts_with(start)) {
+    const std::string place = fmt::format(R"("line {}: )", item.source->row.line);
+    if (old.rest.find(place) == std::string_view::npos) return take_line(Past::Use::nothing);
+    // The same request would write the same tokens, at the price of the longest answer there can be.
+    const bool is_certain = old.rest.starts_with(R"(,"error":)" + place + "the JSON was cut short");
+    return take_line(is_certain ? Past::Use::line : Past::Use::line_if_fails);
+  }
+  if (const LineParts good(next_good_line()); same_request(good, now) && same_row(good, now, *item.source)) {
+    uint64_t left_over = 0;
+    while (cursor_.offset() < ahead_->offset()) left_over += take_line(Past::Use::nothing).bytes;
+    Past past = take_good(item, start);
+    past.bytes += left_over;
+    past.is_stored = false;
+    return past;
+  }
+  if (std::exchange(mended_, item.source) == item.source && old.ids != now.ids) return {};
+  return take_line(Past::Use::nothing);
+}
+
+Past OldLines::take_good(const Item& item, std::string_view start) {
+  const std::string_view line = cursor_.line();
+  const LineParts old(line);
+  const LineParts now(start);
+  const bool is_its_row = same_row(old, now, *item.source);
+  if (old.model != now.model) refuse(checks_.difference(line, item));
+  std::string setting;
+  if (old.settings == now.settings) {
+    saw_these_settings_ = true;
+  } else {
+    setting = checks_.changed_setting(old).value_or("");
+    if (!may_change(setting)) refuse(checks_.difference(line, item));
+  }
+  if (!is_its_row && item.source == mended_) return {};
+  // Nothing below may blame the setting that is allowed to differ.
+  std::string updated(line);
+  updated.replace(static_cast<size_t>(old.settings.data() - line.data()), now.settings.size(), now.settings);
+  if (!is_its_row || old.request != now.request) {
+    if (!is_its_row || item.source->results == 1 || !failures().sampled.contains(hash_text(old.ids)))
+      refuse(checks_.difference(updated, item));
+    mended_ = item.source;
+    return take_line(Past::Use::nothing);
+  }
+
+  Past past = take_line(Past::Use::line);
+  past.line = std::move(updated);
+  past.is_stored = setting.empty();
+  try {
+    if (!workload_.still_stands(item, past.line, setting)) past.use = Past::Use::nothing;
+  } catch (const Error& error) {
+    --line_number_;
+    refuse(error.what());
+  }
+  return past;
+}
+
+Past OldLines::take_line(Past::Use use) {
+  const std::string_view line = cursor_.line();
+  if (line.ends_with("\r\n")) refuse("ends in CRLF, so another program has rewritten the file");
+  if (!line.ends_with("}\n") || !Json::accept(line)) refuse("is damaged");
+  Past past{use, std::string(line), line.size(), true};
+  cursor_.next();
+  ++line_number_;
+  return past;
+}
+
+uint64_t OldLines::take_rest() {
+  uint64_t bytes = 0;
+  while (!ended()) {
+    if (!cursor_.is_whole() || !LineParts(cursor_.line()).failed())
+      refuse("has no request in the input, which ends before it");
+    bytes += take_line(Past::Use::nothing).bytes;
+  }
+  return bytes;
+}
+
+std::string_view OldLines::next_good_line() {
+  if (!ahead_ || ahead_->offset() < cursor_.offset()) ahead_.emplace(file_, cursor_.offset());
+  while (ahead_->is_whole() && LineParts(ahead_->line()).failed()) ahead_->next();
+  return ahead_->is_whole() ? ahead_->line() : std::string_view();
+}
+
+// A slip of the hand must not rewrite results, so an error has to ask for the change. If earlier lines have
+// it already, a run that made it was stopped.
+bool OldLines::may_change(const std::string& setting) {
+  return std::ranges::any_of(remedies, [&](const auto& remedy) { return remedy.first == setting; }) &&
+         (saw_these_settings_ || failures().settings.contains(setting));
+}
+
+const OldLines::Failures& OldLines::failures() {
+  if (failures_) return *failures_;
+  Failures& found = failures_.emplace();
+  for (LineCursor all(file_, 0); all.is_whole(); all.next()) {
+    const LineParts line(all.line());
+    if (!line.failed()) continue;
+    const std::string_view error = line.rest.substr(0, line.rest.find(R"(,"meta":)"));
+    if (error.find(R"(,"sample":)") != error.npos) found.sampled.insert(hash_text(line.ids));
+    for (const auto& [setting, words] : remedies) {
+      if (error.find(words) != error.npos) found.settings.emplace(setting);
+    }
+  }
+  return found;
+}
+
+void OldLines::refuse(std::string_view why) const {
+  fail(
+      "cannot resume {}: its line {} {}.\n{}. Undo the difference, choose another --output, or start again "
+      "with "
+      "--overwrite.",
+      file_.name(), line_number_, why,
+      file_.was_rewritten() ? "Some earlier lines were mended, and the rest is as it was"
+                            : "Nothing was changed");
+}
+
+}  // namespace attn_run::batch

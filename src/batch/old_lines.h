@@ -1,0 +1,86 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <unordered_set>
+
+#include "check.h"
+#include "result_file.h"
+
+namespace attn_run::batch {
+
+// Reads what a result file held when it was opened.
+class LineCursor {
+ public:
+  LineCursor(const ResultFile& file, uint64_t offset) : file_(file), offset_(offset) { next(); }
+
+  // With its newline, unless it is torn. Empty at the end, and valid until next().
+  std::string_view line() const { return std::string_view(buffer_).substr(begin_, length_); }
+  bool is_whole() const { return line().ends_with('\n'); }
+  uint64_t offset() const { return offset_; }
+  void next();
+
+ private:
+  const ResultFile& file_;
+  uint64_t offset_;  // of the line
+  std::string buffer_;
+  size_t begin_ = 0;
+  size_t length_ = 0;
+};
+
+// What the result file already has for an item.
+struct Past {
+  enum class Use {
+    nothing,       // the item runs
+    line,          // `line` is its result
+    line_if_fails  // the item runs, and `line` is its result if it fails again
+  };
+
+  Use use = Use::nothing;
+  std::string line;
+  uint64_t bytes = 0;      // of the old lines that the item's line takes the place of
+  bool is_stored = false;  // those bytes are `line`
+};
+
+// Pairs the lines of an earlier run with the items of this one.
+class OldLines {
+ public:
+  OldLines(ResultFile& file, Workload& workload, const Checks& checks)
+      : file_(file), workload_(workload), checks_(checks), cursor_(file, 0) {}
+
+  bool ended() const { return cursor_.line().empty(); }
+
+  // For each item in turn. An Error if a good line in its place answers something else.
+  Past take(const Item& item);
+
+  // Once the input has ended: the bytes of the failed lines that are left. An Error if a good one is.
+  uint64_t take_rest();
+
+ private:
+  // What the failed lines of the whole file allow.
+  struct Failures {
+    std::set<std::string> settings;        // that their errors ask to change
+    std::unordered_set<uint64_t> sampled;  // hashes of the ids of rows with a failed sample
+  };
+
+  Past take_torn(const Item& item, std::string_view start);
+  Past take_failed(const Item& item, std::string_view start);
+  Past take_good(const Item& item, std::string_view start);
+  Past take_line(Past::Use use);
+  std::string_view next_good_line();
+  bool may_change(const std::string& setting);
+  const Failures& failures();
+  [[noreturn]] void refuse(std::string_view why) const;
+
+  ResultFile& file_;
+  Workload& workload_;
+  const Checks& checks_;
+  LineCursor cursor_;
+  uint64_t line_number_ = 1;
+  std::optional<LineCursor> ahead_;       // at the first good line after some failed ones
+  std::shared_ptr<const Source> mended_;  // the latest row that took the place of another
+  bool saw_these_settings_ = false;
+  std::optional<Failures> failures_;
+};
+
+}  // namespace attn_run::batch

@@ -1,0 +1,149 @@
+#include "row_form.h"
+
+#include <algorithm>
+#include <cctype>
+
+#include "attn_run/base/error.h"
+#include "fields.h"
+#include "meaning.h"
+
+namespace attn_run::batch {
+namespace {
+
+constexpr std::string_view prompt_flag = "--prompt";
+constexpr std::string_view system_flag = "--system";
+constexpr std::string_view choice_flag = "--choice";
+
+bool has_braces(std::string_view text) {
+  const auto has = [&](std::string_view open, std::string_view close) {
+    return text.find(close, text.find(open)) != text.npos;
+  };
+  return has("{{", "}}") || has("{%", "%}");
+}
+
+bool has_null(const Json& value) {
+  return value.is_null() || (value.is_structured() && std::ranges::any_of(value, has_null));
+}
+
+// With `stand_in` for each null, at any depth; without one, the nulls are left out.
+Json replace_nulls(const Json& value, const std::optional<Json>& stand_in) {
+  if (!value.is_structured()) return value;
+  Json result(value.type());
+  for (const auto& [name, item] : value.items()) {
+    if (item.is_null() && !stand_in && value.is_object()) continue;
+    Json kept = item.is_null() ? stand_in.value_or(item) : replace_nulls(item, stand_in);
+    if (value.is_object()) {
+      result.get_ref<Json::object_t&>().emplace_back(name, std::move(kept));
+    } else {
+      result.push_back(std::move(kept));
+    }
+  }
+  return result;
+}
+
+// Whether the template only asks about the nulls, as `{% if note %}` does, and prints none of them.
+bool only_tests_nulls(const jinja::Template& form, const Json& fields) {
+  try {
+    std::string text = form.fill(fields);
+    if (text == form.fill(replace_nulls(fields, Json(false)))) return true;
+    std::ranges::transform(text, text.begin(), [](unsigned char letter) { return std::tolower(letter); });
+    return text.find("none") == std::string::npos;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+// Jinja would print a null as "None". Here it is a missing field: an Error, or a case for `default`.
+jinja::Rendered render_row(const jinja::Template& form, const Json& fields) {
+  if (!has_null(fields)) return form.render({.data = &fields});
+  try {
+    const Json present = replace_nulls(fields, std::nullopt);
+    return form.render({.data = &present});
+  } catch (const Error& error) {
+    if (only_tests_nulls(form, fields)) return form.render({.data = &fields});
+    fail("{} A field that is null counts as missing.", error.what());
+  }
+}
+
+}  // namespace
+
+RowForm::RowForm(const std::optional<std::string>& prompt, const Request& defaults)
+    : has_prompt_(prompt.has_value()) {
+  if (prompt) add(prompt_flag, *prompt);
+  if (const auto& system = defaults.prompt.system; system && has_braces(*system))
+    in_context(system_flag, [&] { add(system_flag, *system); });
+  for (size_t i = 0; i < defaults.choices.size(); ++i) {
+    if (has_braces(defaults.choices[i]))
+      in_context(choice_flag, [&] { add(choice_flag, defaults.choices[i], i); });
+  }
+}
+
+void RowForm::add(std::string_view flag, const std::string& source, size_t choice) {
+  parts_.push_back({flag, {source, jinja::Dialect::row}, choice});
+  const size_t known = variables_.size();
+  for (const std::string& name : parts_.back().form.variables()) {
+    if (std::ranges::count(std::span(variables_).first(known), name) == 0) variables_.push_back(name);
+  }
+}
+
+// Found by trying.
+std::vector<std::string> RowForm::required() const {
+  constexpr size_t most_to_try = 64;
+  if (variables_.size() > most_to_try) return variables_;
+  const auto error_without = [&](const Part& part, const std::string& missing) -> std::string {
+    Json row = Json::object();
+    for (const std::string& name : variables_) {
+      if (name != missing) row[name] = "1";
+    }
+    try {
+      part.form.fill(row);
+      return "";
+    } catch (const Error& error) {
+      return error.what();
+    }
+  };
+  std::vector<std::string> names;
+  for (const std::string& name : variables_) {
+    const auto needs_it = [&](const Part& part) {
+      const std::string error = error_without(part, name);
+      return !error.empty() && error != error_without(part, "");
+    };
+    if (std::ranges::any_of(parts_, needs_it)) names.push_back(name);
+  }
+  return names;
+}
+
+// A row that is a request may bring its own system text or choices.
+bool RowForm::is_overridden(const Part& part, const Json& fields) const {
+  return !has_prompt_ && find_field(fields, part.flag == system_flag ? "system" : "choices") != nullptr;
+}
+
+void RowForm::fill(Request& request, const Json& fields) const {
+  for (const Part& part : parts_) {
+    if (part.flag == prompt_flag) {
+      jinja::Rendered rendered = render_row(part.form, fields);
+      request.prompt.content = std::move(rendered.text);
+      request.prompt.literal = std::move(rendered.data);
+    } else if (!is_overridden(part, fields)) {
+      std::string text = in_context(part.flag, [&] { return render_row(part.form, fields).text; });
+      (part.flag == system_flag ? request.prompt.system.emplace() : request.choices[part.choice]) =
+          std::move(text);
+    }
+  }
+}
+
+std::string_view RowForm::new_meaning(const Json& fields) const {
+  for (const Part& part : parts_) {
+    if (part.flag != prompt_flag && !is_overridden(part, fields)) return meaning::braces;
+  }
+  if (!has_prompt_ || !has_null(fields)) return "";
+  const jinja::Template& form = parts_.front().form;
+  const std::string former = form.fill(fields);
+  try {
+    return render_row(form, fields).text == former ? "" : meaning::null_field;
+  } catch (const Error&) {
+    return meaning::null_field;
+  }
+}
+
+}  // namespace attn_run::batch

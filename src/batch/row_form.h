@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "attn_run/generate/request.h"
+#include "attn_run/jinja/template.h"
+
+namespace attn_run::batch {
+
+// The options that a row's fields fill: the prompt, and a system text or choice that has Jinja's braces.
+class RowForm {
+ public:
+  RowForm(const std::optional<std::string>& prompt, const Request& defaults);
+
+  bool has_prompt() const { return has_prompt_; }
+
+  // The fields that it reads, and those of them that it cannot do without. The prompt's come first.
+  const std::vector<std::string>& variables() const { return variables_; }
+  std::vector<std::string> required() const;
+
+  // `request` has the defaults.
+  void fill(Request& request, const Json& fields) const;
+
+  // As in meaning.h.
+  std::string_view new_meaning(const Json& fields) const;
+
+ private:
+  struct Part {
+    std::string_view flag;
+    jinja::Template form;
+    size_t choice = 0;
+  };
+
+  void add(std::string_view flag, const std::string& source, size_t choice = 0);
+  bool is_overridden(const Part& part, const Json& fields) const;
+
+  bool has_prompt_;
+  std::vector<Part> parts_;
+  std::vector<std::string> variables_;
+};
+
+}  // namespace attn_run::batch
