@@ -57,7 +57,6 @@ Engine ModelOptions::load() const {
   const LoadOptions loading = load_options();
   Engine engine{load_model(name(), loading), runner_};
   engine.options.compute = loading.compute;
-  if (!name_) engine.model.name = "tiny.bin";
   if (ablated_) {
     const Config& config = engine.model.config();
     engine.ablation = std::make_unique<Ablation>(

@@ -9,6 +9,7 @@
 #include "gguf_model.h"
 #include "hub_folder.h"
 #include "model_file.h"
+#include "public_name.h"
 
 namespace attn_run {
 namespace {
@@ -22,12 +23,6 @@ Folder local_folder(const fs::path& path) {
             return fs::exists(path / file, unreadable);
           },
           [path](const std::string& file) { return path / file; }};
-}
-
-bool looks_like_a_path(const fs::path& name) {
-  const bool names_hub_file = name.string().find(':') != std::string::npos;
-  const fs::path extension = name.extension();
-  return !names_hub_file && (extension == ".bin" || extension == ".gguf" || extension == ".safetensors");
 }
 
 [[noreturn]] void refuse_name(const std::string& name) {
@@ -82,7 +77,9 @@ Model load_model(const std::string& name, const LoadOptions& options) {
   const auto* path = std::get_if<fs::path>(&place);
   Model model = path != nullptr ? read_file(name, *path, options)
                                 : read_folder(std::get<Folder>(place), options.compute);
-  model.name = name;
+  std::error_code absent;
+  model.name = public_name(fs::exists(name, absent) ? fs::absolute(name).string() : name);
+  model.source = public_name(model.source);  // 0.1 stored it as it was typed
   if (path != nullptr) model.files = {*path};
   return model;
 }

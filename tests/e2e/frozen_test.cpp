@@ -61,7 +61,5 @@ TEST_CASE("a dump is still written as the release wrote it") {
   const Arguments dump{"-m", frozen("q8.bin"), "-p", "The cat sat", "-n", "2", "--heads", "0-1.0-1"};
   const TempFolder folder;
   run(dump + Arguments{"-t", "1", "--dump-attention", folder / "a.json"}).text();
-  Json written = read_json(folder / "a.json");
-  written["model"] = "q8.bin";  // the release was given no path
-  CHECK(written == read_json(frozen("dump.json")));
+  CHECK(read_json(folder / "a.json") == read_json(frozen("dump.json")));
 }

@@ -52,7 +52,9 @@ TEST_CASE("a GGUF file brings its tokenizer, template, end tokens and sampling")
   CHECK(model.defaults.end_tokens == Tokens{0, 17, 2});
   CHECK(model.defaults.temperature == 0.6);
   CHECK(model.defaults.top_k == 20);
-  CHECK(model.files == std::vector<std::filesystem::path>{model.name});
+  REQUIRE(model.files.size() == 1);
+  CHECK(exists(model.files[0]));
+  CHECK(model.files[0].filename() == model.name);
 
   file.tensors.clear();
   CHECK(load_model_text(file.path()).prompts.build(question).ids == folder.prompts.build(question).ids);

@@ -26,7 +26,7 @@ struct GenerationDefaults {
 
 // Everything that a command needs of a model. It never changes once it is loaded.
 struct Model {
-  std::string name;  // as the user gave it
+  std::string name;  // fit to be shared: a Hub id, or a file's or folder's name without its path
   Weights weights;
   Tokenizer tokenizer;
   PromptBuilder prompts;
