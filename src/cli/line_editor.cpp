@@ -17,7 +17,7 @@
 namespace attn_run {
 namespace {
 
-// Linked, it would add about 0.5 ms to the start of every command.
+// Linked, it would add 0.25 ms to the 2.5 ms that any command takes to start.
 struct Libedit {
   SharedLibrary library{ATTN_RUN_EDIT_SONAME, "a conversation at a terminal"};
   decltype(&el_init) create = library.find("el_init");

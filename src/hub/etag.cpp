@@ -14,6 +14,7 @@
 namespace attn_run::hub {
 namespace {
 
+// Linked, libcrypto would add 1 ms to the 2.5 ms that any command takes to start.
 struct Crypto {
   SharedLibrary library{ATTN_RUN_CRYPTO_SONAME, "downloading"};
   decltype(&EVP_MD_CTX_new) create = library.find("EVP_MD_CTX_new");

@@ -51,6 +51,7 @@ size_t on_body(char* data, size_t /*one*/, size_t size, Exchange* exchange) {
 
 }  // namespace
 
+// Linked, libcurl and the libraries under it would add 5 ms to the 2.5 ms that any command takes to start.
 struct HttpClient::Curl {
   SharedLibrary library{ATTN_RUN_CURL_SONAME, "downloading"};
   decltype(&curl_easy_init) create = library.find("curl_easy_init");
