@@ -15,7 +15,6 @@
 #include "keyboard.h"
 
 namespace attn_run {
-namespace {
 
 // Linked, it would add 0.25 ms to the 2.5 ms that any command takes to start.
 struct Libedit {
@@ -30,6 +29,8 @@ struct Libedit {
   decltype(&history_wend) destroy_history = library.find("history_wend");
   decltype(&history_w) history = library.find("history_w");
 };
+
+namespace {
 
 // Models read UTF-8, whatever the user's locale says. This holds for the calling thread, while it exists.
 class Utf8Locale {
