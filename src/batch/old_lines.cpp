@@ -102,13 +102,8 @@ Past OldLines::take_good(const Item& item, std::string_view start) {
   const LineParts now(start);
   const bool is_its_row = same_row(old, now, *item.source);
   if (old.model != now.model) refuse(checks_.difference(line, item));
-  std::string setting;
-  if (old.settings == now.settings) {
-    saw_these_settings_ = true;
-  } else {
-    setting = checks_.changed_setting(old).value_or("");
-    if (!may_change(setting)) refuse(checks_.difference(line, item));
-  }
+  saw_these_settings_ = saw_these_settings_ || old.settings == now.settings;
+  const std::string setting = old.settings == now.settings ? "" : allowed_change(item);
   if (!is_its_row && item.source == mended_) return {};
   // Nothing below may blame the setting that is allowed to differ.
   std::string updated(line);
@@ -120,16 +115,31 @@ Past OldLines::take_good(const Item& item, std::string_view start) {
     return take_line(Past::Use::nothing);
   }
 
-  Past past = take_line(Past::Use::line);
+  Past past = take_line(stands(item, updated, setting) ? Past::Use::line : Past::Use::nothing);
   past.line = std::move(updated);
   past.is_stored = setting.empty();
-  try {
-    if (!workload_.still_stands(item, past.line, setting)) past.use = Past::Use::nothing;
-  } catch (const Error& error) {
-    --line_number_;
-    refuse(error.what());
-  }
   return past;
+}
+
+// The one setting that differs from the line's. The error that asks for it may be in another shard's file.
+std::string OldLines::allowed_change(const Item& item) {
+  std::string setting = checks_.changed_setting(LineParts(cursor_.line())).value_or("");
+  const bool is_remedy =
+      std::ranges::any_of(remedies, [&](const auto& remedy) { return remedy.first == setting; });
+  if (!is_remedy || !(is_shard_ || is_asked_for(setting))) refuse(checks_.difference(cursor_.line(), item));
+  return setting;
+}
+
+bool OldLines::stands(const Item& item, std::string_view line, const std::string& setting) {
+  try {
+    if (workload_.still_stands(item, line, setting)) return true;
+  } catch (const Error& error) {
+    refuse(Json::accept(line) ? error.what() : "is damaged");
+  } catch (const Json::exception&) {
+    refuse("is damaged");
+  }
+  if (!setting.empty() && !is_asked_for(setting)) refuse(checks_.difference(cursor_.line(), item));
+  return false;
 }
 
 Past OldLines::take_line(Past::Use use) {
@@ -160,9 +170,8 @@ std::string_view OldLines::next_good_line() {
 
 // A slip of the hand must not rewrite results, so an error has to ask for the change. If earlier lines have
 // it already, a run that made it was stopped.
-bool OldLines::may_change(const std::string& setting) {
-  return std::ranges::any_of(remedies, [&](const auto& remedy) { return remedy.first == setting; }) &&
-         (saw_these_settings_ || failures().settings.contains(setting));
+bool OldLines::is_asked_for(const std::string& setting) {
+  return saw_these_settings_ || failures().settings.contains(setting);
 }
 
 const OldLines::Failures& OldLines::failures() {

@@ -45,8 +45,8 @@ struct Past {
 // Pairs the lines of an earlier run with the items of this one.
 class OldLines {
  public:
-  OldLines(ResultFile& file, Workload& workload, const Checks& checks)
-      : file_(file), workload_(workload), checks_(checks), cursor_(file, 0) {}
+  OldLines(ResultFile& file, Workload& workload, const Checks& checks, bool is_shard)
+      : file_(file), workload_(workload), checks_(checks), is_shard_(is_shard), cursor_(file, 0) {}
 
   bool ended() const { return cursor_.line().empty(); }
 
@@ -68,13 +68,16 @@ class OldLines {
   Past take_good(const Item& item, std::string_view start);
   Past take_line(Past::Use use);
   std::string_view next_good_line();
-  bool may_change(const std::string& setting);
+  std::string allowed_change(const Item& item);
+  bool stands(const Item& item, std::string_view line, const std::string& setting);
+  bool is_asked_for(const std::string& setting);
   const Failures& failures();
   [[noreturn]] void refuse(std::string_view why) const;
 
   ResultFile& file_;
   Workload& workload_;
   const Checks& checks_;
+  bool is_shard_;
   LineCursor cursor_;
   uint64_t line_number_ = 1;
   std::optional<LineCursor> ahead_;       // at the first good line after some failed ones

@@ -158,7 +158,7 @@ Tally answer(const Model& model, Workload& workload, ItemReader& items, const Op
   Json notes = workload.join_output(is_written_directly(options.output) ? std::nullopt
                                                                         : std::optional(first_line(file)));
   const Checks checks(workload, options);
-  OldLines old(file, workload, checks);
+  OldLines old(file, workload, checks, options.input.shard.count > 1);
   Window window(workload, checks, std::move(notes), tally);
   Runner runner(model.weights, runner_options);
 

@@ -135,6 +135,13 @@ TEST_CASE("shards and --split mend their files too") {
     files.set_rows({good_row, good_row, good_row, good_row});
     files.check_mends(1, {"--shard", "0/2"});
   }
+  SECTION("shards without the error that asks for a larger -n") {
+    files.set_rows({short_json, long_json, good_row});
+    files.resume({"--shard", "0/3"});
+    files.check_mends(1, {"--shard", "0/3", "-n", "20"});
+    files.resume({"--shard", "2/3", "--overwrite"});
+    files.check_refused({"--shard", "2/3", "-n", "20"}, "--max-tokens (now 20)");
+  }
   SECTION("split") {
     files.resume({"--limit", "2"});
     files.folder.write("out.jsonl", read_bytes(files.output) + R"({"id":3,"che)");
