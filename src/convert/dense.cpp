@@ -44,11 +44,7 @@ void add_product(const Kernels& kernels, ConstRows left, ConstRows panel, Rows o
   alignas(64) std::byte scratch[multiply_scratch(most_rows)];
   const Linear linear{PanelFormat::f32, panel.rows, panel_width,
                       reinterpret_cast<const std::byte*>(panel.data), no_bias};
-  const Product product{.linear = &linear,
-                        .input = {reinterpret_cast<const std::byte*>(left.data), left.rows,
-                                  left.columns * sizeof(float), left.stride * sizeof(float)},
-                        .output = out,
-                        .epilogue = {.add = true}};
+  const Product product{.linear = &linear, .input = left, .output = out, .epilogue = {.add = true}};
   for (size_t first = 0; first < left.rows; first += most_rows) {
     kernels.multiply(product, 0, {first, std::min(first + most_rows, left.rows)}, linear.panels, scratch);
   }

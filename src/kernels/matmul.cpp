@@ -53,29 +53,33 @@ Bytes first_weights(const Linear& linear, Range panels) {
 
 Matmul::Matmul(const Kernels& kernels, size_t threads, size_t max_rows, size_t max_inputs)
     : kernels_(kernels),
-      scratch_bytes_(std::max(multiply_scratch(max_rows), max_inputs * sizeof(float))),
+      scratch_bytes_(std::max(multiply_scratch(max_rows), prepare_scratch(max_inputs))),
       scratch_(threads * scratch_bytes_),
-      codes_(max_rows * max_inputs),
-      scales_(max_rows * sizeof(float)) {}
+      prepared_(prepared_bytes(max_rows, max_inputs)) {}
+
+// They cost about as much as one row, and are found when a matrix first meets several.
+const uint16_t* Matmul::bounds_for(Worker& worker, const Linear& linear, size_t rows) {
+  if (kernels_.bound_inputs == nullptr || linear.format != PanelFormat::q8 || rows < 2) return nullptr;
+  const std::pair key{linear.panels, linear.outputs};
+  if (const auto found = bounds_.find(key); found != bounds_.end()) return found->second.data();
+  // Not by `alone`, which does nothing once a hook has failed.
+  worker.sync();
+  if (worker.index() == 0) bounds_[key].resize(linear.inputs / 2);
+  worker.sync();
+  uint16_t* bounds = bounds_.at(key).data();
+  kernels_.bound_inputs(linear, worker.share(linear.inputs / group_inputs), bounds);
+  worker.sync();
+  return bounds;
+}
 
 void Matmul::run(Worker& worker, const Linear& linear, ConstRows input, Rows output, Epilogue epilogue,
                  const Linear* following) {
   std::byte* scratch = &scratch_.as()[worker.index() * scratch_bytes_];
-  Product product{.linear = &linear, .output = output, .epilogue = epilogue};
+  const Product product{
+      &linear, input, output, epilogue, prepared_.as().data(), bounds_for(worker, linear, input.rows)};
   if (is_quantized(linear.format)) {
-    const Matrix<std::byte> codes{codes_.as().data(), input.rows, linear.inputs};
-    const std::span<float> scales = scales_.as<float>();
-    for (const size_t row : worker.share(input.rows).indices()) {
-      scales[row] =
-          kernels_.quantize(linear, input[row].data(), reinterpret_cast<float*>(scratch), codes[row].data());
-    }
-    product.input = codes;
-    product.input_scales = scales.data();
-  } else {
-    product.input = {reinterpret_cast<const std::byte*>(input.data), input.rows,
-                     linear.inputs * sizeof(float), input.stride * sizeof(float)};
+    for (const size_t row : worker.share(input.rows).indices()) kernels_.prepare(product, row, scratch);
   }
-
   worker.share_out([&](size_t owner, auto claim) {
     const Share share(linear, input.rows, owner, worker.count());
     const Range panels = share.panels();

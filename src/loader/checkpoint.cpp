@@ -108,7 +108,7 @@ class Packer {
                   head < attention.heads + attention.kv_heads);
       }
     }
-    finish(layer_tensor(layer, "qkv"), config_.width, names_.inputs_first);
+    finish_in_parts(layer_tensor(layer, "qkv"));
 
     take(matrix(names_.output, attention.heads * size, config_.width), 0, config_.width);
     finish(layer_tensor(layer, "output"), size, names_.inputs_first, attention.heads);
@@ -170,6 +170,19 @@ class Packer {
     bias_.clear();
     plans_.push_back({std::exchange(columns_, {}), inputs_first, runs, run_length});
     reserve_panels(store_, name, plans_.back());
+  }
+
+  // A matrix has one format, so qkv is cut wherever the encoding of its codes changes.
+  void finish_in_parts(const std::string& name) {
+    const std::vector<MatrixPlan::Column> columns = std::exchange(columns_, {});
+    const std::vector<float> biases = std::exchange(bias_, {});
+    for (size_t first = 0, end = 0, part = 0; first < columns.size(); first = end, ++part) {
+      while (end < columns.size() && columns[end].source->encoding() == columns[first].source->encoding())
+        end += config_.attention.head_width();
+      columns_.assign(columns.data() + first, columns.data() + end);
+      bias_.assign(biases.data() + first, biases.data() + end);
+      finish(part == 0 ? name : fmt::format("{}_{}", name, part), config_.width, names_.inputs_first);
+    }
   }
 
   std::string in_layer(size_t layer, std::string_view name) const {

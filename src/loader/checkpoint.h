@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "attn_run/formats/gguf.h"
 #include "attn_run/model/decoder.h"
 
 namespace attn_run {
@@ -18,6 +19,10 @@ struct Source {
   std::function<const std::byte*(size_t row, float* scratch)> row;
   // Says that these rows need not stay in memory.
   std::function<void(Range rows)> release = [](Range /*rows*/) {};
+  // If it is to run on its own codes: the same tensor, as the file has it.
+  const GgufTensor* coded = nullptr;
+
+  const GgufEncoding* encoding() const { return coded != nullptr ? coded->encoding : nullptr; }
 };
 
 // A tensor whose rows are used as they lie in `file`, which must outlive it.

@@ -93,10 +93,11 @@ GenerationDefaults read_defaults(const Gguf& file, const Tokenizer& tokenizer) {
   return defaults;
 }
 
-Source as_source(const Gguf& file, const GgufTensor& tensor) {
+Source as_source(const Gguf& file, const GgufTensor& tensor, bool decode) {
   Source source = stored_source(tensor, tensor.row_bytes(), file.file);
   if (!is_float(tensor.type)) {
     source.type = DType::f32;
+    source.coded = decode ? nullptr : &tensor;
     source.row = [&tensor](size_t row, float* scratch) {
       tensor.decode(row, {scratch, 1, tensor.columns()});
       return reinterpret_cast<const std::byte*>(scratch);
@@ -115,12 +116,15 @@ Model read_gguf_model(const Gguf& file, const LoadOptions& options) {
 
   Checkpoint checkpoint;
   for (const auto& [name, tensor] : file.tensors) {
-    if (name != rope_divisors_tensor) checkpoint.emplace(name, as_source(file, tensor));
+    if (name != rope_divisors_tensor) checkpoint.emplace(name, as_source(file, tensor, options.decode_gguf));
   }
+  const bool has_codes =
+      std::ranges::any_of(checkpoint, [](const auto& entry) { return entry.second.coded != nullptr; });
   return {.weights = pack_weights(architecture, checkpoint, options.compute),
           .tokenizer = text.tokenizer,
           .prompts = text.prompts,
-          .defaults = defaults};
+          .defaults = defaults,
+          .precision = has_codes ? "gguf" : "exact"};
 }
 
 ModelText read_gguf_text(const Gguf& file) { return read_text_keys(file, std::nullopt); }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <utility>
 
 namespace attn_run {
 namespace {
@@ -20,6 +21,8 @@ class PanelFiller {
   void fill(Range panels) {
     if (plan_.inputs_first) {
       copy_rows();
+    } else if (plan_.encoding != nullptr) {
+      for (const size_t panel : panels.indices()) pack_codes(panel);
     } else {
       for (const size_t panel : panels.indices()) transpose_rows(panel);
     }
@@ -29,9 +32,13 @@ class PanelFiller {
  private:
   float* slot(size_t index) const { return &scratch_.as<float>()[index * row_length_]; }
 
-  const std::byte* row(const Source& source, size_t index, float* scratch) {
+  void note_use(const Source& source, size_t index) {
     Range& used = used_.try_emplace(&source, Range{index, index}).first->second;
     used = {std::min(used.begin, index), std::max(used.end, index + 1)};
+  }
+
+  const std::byte* row(const Source& source, size_t index, float* scratch) {
+    note_use(source, index);
     if (source.type == plan_.type) return source.row(index, scratch);
     widen(source.type, {source.row(index, slot(panel_width)), row_length_ * size_of(source.type)},
           {scratch, row_length_});
@@ -53,6 +60,29 @@ class PanelFiller {
     for (size_t run = 0; run < plan_.runs; ++run) {
       kernels_.interleave(columns.data(), plan_.run_length, element_, place(panel, run, 0));
       for (const std::byte*& column : columns) column += plan_.run_length * element_;
+    }
+  }
+
+  void pack_codes(size_t panel) {
+    const GgufEncoding& encoding = *plan_.encoding;
+    const CodedPanel coded{*encoding.layout};
+    std::array<const uint8_t*, panel_width> rows{};
+    for (size_t i = 0; i < panel_width; ++i) {
+      const auto [source, index] = plan_.columns[panel * panel_width + i];
+      if (source == nullptr) continue;
+      note_use(*source, index);
+      rows[i] = reinterpret_cast<const uint8_t*>(&source->coded->bytes[index * source->coded->row_bytes()]);
+    }
+    std::byte* start = &plan_.panels[panel * coded.block_at(plan_.runs * padded(plan_.run_length))];
+    std::array<CodeBlock, panel_width> blocks;
+    for (size_t input = 0; input < row_length_; input += encoding.block_weights) {
+      for (size_t i = 0; i < panel_width; ++i) {
+        if (rows[i] != nullptr)
+          encoding.unpack_block(std::exchange(rows[i], rows[i] + encoding.block_bytes), blocks[i]);
+      }
+      const size_t padded_input =
+          input / plan_.run_length * padded(plan_.run_length) + input % plan_.run_length;
+      coded.pack(kernels_, blocks, start + coded.block_at(padded_input));
     }
   }
 
@@ -82,10 +112,18 @@ class PanelFiller {
 
 void reserve_panels(TensorStore& store, const std::string& name, MatrixPlan& plan) {
   plan.type = plan.columns.front().source->type;
+  plan.encoding = plan.columns.front().source->encoding();
   for (const MatrixPlan::Column& column : plan.columns) {
     if (column.source != nullptr && column.source->type != plan.type) plan.type = DType::f32;
+    if (column.source != nullptr && column.source->encoding() != plan.encoding) plan.encoding = nullptr;
   }
-  const PanelFormat format = plan.type == DType::f32   ? PanelFormat::f32
+  // Padding cannot go in the middle of a block.
+  const bool pads_runs = plan.run_length != padded(plan.run_length);
+  if (plan.encoding != nullptr && pads_runs && plan.run_length % plan.encoding->block_weights != 0)
+    plan.encoding = nullptr;
+  const PanelFormat format = plan.encoding != nullptr
+                                 ? coded_format(plan.encoding->layout - code_layouts.data())
+                             : plan.type == DType::f32 ? PanelFormat::f32
                              : plan.type == DType::f16 ? PanelFormat::f16
                                                        : PanelFormat::bf16;
   plan.panels = store.add_panels(name, format, plan.runs * padded(plan.run_length), plan.columns.size());

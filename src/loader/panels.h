@@ -20,10 +20,11 @@ struct MatrixPlan {
 
   // Filled in by reserve_panels.
   DType type = DType::f32;
+  const GgufEncoding* encoding = nullptr;  // if the panels hold codes
   std::span<std::byte> panels;
 };
 
-// Makes room for NAME.panels, in the sources' own type if they agree on one.
+// Makes room for NAME.panels, in the sources' own type or codes if they agree on them, and else in f32.
 void reserve_panels(TensorStore& store, const std::string& name, MatrixPlan& plan);
 
 void fill_panels(std::span<const MatrixPlan> plans, const Compute& compute);

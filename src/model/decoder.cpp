@@ -1,6 +1,7 @@
 #include "attn_run/model/decoder.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "attn_run/base/math.h"
 
@@ -15,7 +16,7 @@ Linear columns_of(Linear linear, size_t first, size_t count) {
   linear.outputs = count;
   linear.panels = linear.panel(first / panel_width);
   linear.bias += first;
-  if (is_quantized(linear.format)) {
+  if (is_rotated(linear.format)) {
     linear.scales += first;
     linear.sums += first;
   }
@@ -53,7 +54,7 @@ class Decoder::Pass {
   // One block: gather context with attention, then think per position.
   void run_layer(const Layer& layer) {
     offer(Site::resid, of(decoder_.residual_));
-    project(layer.qkv, branch_input(layer.attention_norm, Site::qkv_input), of(decoder_.qkv_));
+    project_qkv(layer, branch_input(layer.attention_norm, Site::qkv_input));
     encode_positions(layer.q_norm, q());
     encode_positions(layer.k_norm, k());
     offer(Site::q, q());
@@ -70,6 +71,15 @@ class Decoder::Pass {
     add_branch(layer.output, of(decoder_.z_), layer.attention_output_norm, Site::attn, layer.attention_norm);
     if (!parallel) widen(layer);
     add_branch(layer.down, of(decoder_.hidden_), layer.ffn_output_norm, Site::mlp, layer.ffn_norm);
+  }
+
+  void project_qkv(const Layer& layer, ConstRows input) {
+    Rows output = of(decoder_.qkv_).columns_from(0, 0);
+    for (size_t i = 0; i <= layer.more_qkv.size(); ++i) {
+      const Linear& part = i == 0 ? layer.qkv : layer.more_qkv[i - 1];
+      output = output.columns_from(output.columns, part.outputs);
+      project(part, input, output);
+    }
   }
 
   // The first half of the FFN.
@@ -182,7 +192,11 @@ class Decoder::Pass {
   // The matrix to fetch next. A wrong guess costs only time.
   const Linear* following(const Linear& linear) const {
     const Layer& layer = weights_.layers[layer_];
-    if (&linear == &layer.qkv) return &layer.output;
+    const Linear* before = &layer.qkv;
+    for (const Linear& part : layer.more_qkv) {
+      if (&linear == std::exchange(before, &part)) return &part;
+    }
+    if (&linear == before) return &layer.output;
     if (&linear == &layer.output) return &layer.up;
     if (&linear == &layer.up) return &layer.down;
     return layer_ + 1 < layers_.end ? &weights_.layers[layer_ + 1].qkv : &weights_.head;

@@ -10,29 +10,39 @@
 namespace attn_run {
 namespace {
 
-// How a tensor of panels is labelled, in the order of PanelFormat. Floats need no name beside their type.
+// How a tensor of panels is labelled. Floats need no name beside their type.
 struct PanelLabel {
   DType type;
   std::string_view format;
 };
-constexpr std::array<PanelLabel, 5> panel_labels{
-    {{DType::f32}, {DType::f16}, {DType::bf16}, {DType::i8, "q8"}, {DType::u8, "q4"}}};
+
+PanelLabel label_of(PanelFormat format) {
+  constexpr std::array<PanelLabel, 5> labels{
+      {{DType::f32}, {DType::f16}, {DType::bf16}, {DType::i8, "q8"}, {DType::u8, "q4"}}};
+  return is_coded(format) ? PanelLabel{DType::u8, coded_panel(format).layout.name}
+                          : labels[static_cast<size_t>(format)];
+}
 
 PanelFormat format_of(const std::string& name, const Tensor& tensor) {
-  const auto* label = std::ranges::find_if(panel_labels, [&](const PanelLabel& known) {
-    return known.format == tensor.format && (!known.format.empty() || known.type == tensor.type);
-  });
-  if (label == panel_labels.end()) {
-    fail("tensor {} is {} in the format '{}', so it was made by a newer attn-run. Upgrade attn-run.", name,
-         name_of(tensor.type), printable(tensor.format));
+  for (size_t i = 0; i < static_cast<size_t>(coded_format(code_layouts.size())); ++i) {
+    const PanelLabel label = label_of(static_cast<PanelFormat>(i));
+    if (label.format == tensor.format && (!label.format.empty() || label.type == tensor.type))
+      return static_cast<PanelFormat>(i);
   }
-  return static_cast<PanelFormat>(label - panel_labels.begin());
+  fail("tensor {} is {} in the format '{}', so it was made by a newer attn-run. Upgrade attn-run.", name,
+       name_of(tensor.type), printable(tensor.format));
 }
 
 std::vector<size_t> panel_shape(PanelFormat format, size_t inputs, size_t outputs) {
   const size_t panels = outputs / panel_width;
   if (format == PanelFormat::q8) return {panels, inputs / 4, panel_width, 4};
   if (format == PanelFormat::q4) return {panels, inputs / q4_group, panel_bytes(format, q4_group)};
+  if (is_coded(format)) {
+    const CodedPanel coded = coded_panel(format);
+    if (inputs % coded.layout.block != 0)
+      fail("{} inputs are not whole blocks of {}", inputs, coded.layout.name);
+    return {panels, inputs / coded.layout.block, coded.block_bytes()};
+  }
   return {panels, inputs, panel_width};
 }
 
@@ -52,7 +62,7 @@ std::span<std::byte> TensorStore::allocate(const std::string& name, DType type, 
 
 std::span<std::byte> TensorStore::add_panels(const std::string& name, PanelFormat format, size_t inputs,
                                              size_t outputs) {
-  const PanelLabel label = panel_labels[static_cast<size_t>(format)];
+  const PanelLabel label = label_of(format);
   const std::span<std::byte> panels =
       allocate(name + ".panels", label.type, panel_shape(format, inputs, outputs));
   tensors_[name + ".panels"].format = label.format;
@@ -82,10 +92,10 @@ Linear TensorStore::linear(const std::string& name, size_t inputs, size_t output
   const PanelFormat format =
       panels != tensors_.end() ? format_of(panels->first, panels->second) : PanelFormat::f32;
   Linear linear{format, padded(inputs), padded(outputs)};
-  linear.panels = checked(name + ".panels", panel_labels[static_cast<size_t>(format)].type,
-                          panel_shape(format, linear.inputs, linear.outputs));
+  linear.panels =
+      checked(name + ".panels", label_of(format).type, panel_shape(format, linear.inputs, linear.outputs));
   linear.bias = floats(name + ".bias", linear.outputs);
-  if (is_quantized(linear.format)) {
+  if (is_rotated(linear.format)) {
     linear.gains = floats(name + ".gains", linear.inputs);
     linear.shifts = floats(name + ".shifts", linear.inputs);
     linear.scales = floats(name + ".scales", linear.outputs);

@@ -1,6 +1,25 @@
 #include "attn_run/model/weights.h"
 
+#include <algorithm>
+#include <utility>
+
 namespace attn_run {
+namespace {
+
+// NAME, and NAME_1 and so on for as long as the store has them. The last has the outputs that are left.
+std::vector<Linear> linear_in_parts(const TensorStore& store, const std::string& name, size_t inputs,
+                                    size_t outputs) {
+  std::vector<Linear> parts;
+  for (std::string part = name; outputs > 0; outputs -= parts.back().outputs) {
+    const std::string next = name + "_" + std::to_string(parts.size() + 1);
+    const bool is_last = !store.has(next + ".bias") || !store.has(part + ".bias");
+    const size_t count = is_last ? outputs : store.tensors().at(part + ".bias").bytes.size() / sizeof(float);
+    parts.push_back(store.linear(std::exchange(part, next), inputs, std::min(count, outputs)));
+  }
+  return parts;
+}
+
+}  // namespace
 
 std::string layer_tensor(size_t layer, std::string_view name) {
   return "layers." + std::to_string(layer) + "." + std::string(name);
@@ -24,9 +43,12 @@ Weights::Weights(Config model_config, TensorStore packed)
   final_norm = optional_norm("final_norm", width);
   for (size_t index = 0; index < config.layers(); ++index) {
     const auto name = [&](std::string_view part) { return layer_tensor(index, part); };
+    const std::vector<Linear> qkv =
+        linear_in_parts(store, name("qkv"), width, config.query_width() + 2 * config.kv_width());
     layers.push_back({
         .attention_norm = norm(name("attention_norm"), width),
-        .qkv = store.linear(name("qkv"), width, config.query_width() + 2 * config.kv_width()),
+        .qkv = qkv.front(),
+        .more_qkv = {qkv.begin() + 1, qkv.end()},
         .q_norm = optional_norm(name("q_norm"), config.attention.head_size),
         .k_norm = optional_norm(name("k_norm"), config.attention.head_size),
         .output = store.linear(name("output"), config.query_width(), width),

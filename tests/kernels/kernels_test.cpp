@@ -20,27 +20,76 @@ void multiply(const Kernels& kernels, const Linear& linear, ConstRows input, Row
 }  // namespace
 
 TEST_CASE("a product is its slow twin's, for every kind of panel and size of tile") {
-  const PanelFormat format =
-      GENERATE(PanelFormat::f32, PanelFormat::f16, PanelFormat::bf16, PanelFormat::q8, PanelFormat::q4);
-  constexpr size_t inputs = 640;
+  const auto format =
+      static_cast<PanelFormat>(GENERATE(range(0, static_cast<int>(coded_format(code_layouts.size())))));
+  constexpr size_t inputs = 768;
   constexpr size_t outputs = 128;
-  constexpr size_t most_rows = tile_rows + 1;
+  constexpr size_t most_rows = 67;
   RandomTensors tensors;
   tensors.add_linear("w", format, inputs, outputs);
   const Linear linear = tensors.store.linear("w", inputs, outputs);
   const slow::Dense twin(linear);
   const Rows x{tensors.add_floats("x", most_rows * inputs, -2, 2).data(), most_rows, inputs};
-  for (const Kernels* kernels : usable_kernels()) {
-    CAPTURE(format, kernels->name);
-    for (size_t rows = 1; rows <= most_rows; ++rows) {
+  for (const size_t rows : {1, 2, 3, 4, 5, 6, 7, 67}) {
+    const slow::Vector expected = twin(wide(x[rows - 1]));
+    const double size = std::sqrt(slow::Dense::dot(expected.data(), expected.data(), outputs) / outputs);
+    for (const Kernels* kernels : usable_kernels()) {
+      CAPTURE(format, kernels->name, rows);
       const Rows y{tensors.add_floats("y", rows * outputs, 0, 0).data(), rows, outputs};
       multiply(*kernels, linear, x.slice({0, rows}), y);
-      // Outputs have a deviation near 1.5, and a byte's rounding one of 0.8% of that.
-      CHECK(largest_difference(y[rows - 1], twin(wide(x[rows - 1]))) < (is_quantized(format) ? 0.06 : 1e-5));
+      CHECK(largest_difference(y[rows - 1], expected) < 6e-6 * size);
     }
+  }
+  for (const Kernels* kernels : usable_kernels()) {
     const std::span<float> column = tensors.add_floats("column", inputs, 0, 0);
     kernels->read_column(linear, 77, column.data());
-    CHECK(largest_difference(column, twin.columns[77]) <= (is_quantized(format) ? 1e-7 : 0));
+    const slow::Vector expected = twin.column(77);
+    CHECK(largest_difference(column, Values(expected.begin(), expected.end())) <=
+          (is_rotated(format) ? 1e-7 : 0));
+  }
+}
+
+// AVX2 adds these products in 16 bits, which the largest codes and inputs would overflow.
+TEST_CASE("quantized products are the same bits on every CPU, however large the bytes") {
+  const auto format = static_cast<PanelFormat>(GENERATE(
+      range(static_cast<int>(PanelFormat::q8), static_cast<int>(coded_format(code_layouts.size())))));
+  constexpr size_t inputs = 256;
+  constexpr size_t rows = 24;
+  RandomTensors tensors;
+  tensors.add_linear("w", format, inputs, 64);
+  std::ranges::fill(tensors.add_floats("w.gains", inputs, 0, 0), 1);
+  tensors.add_floats("w.shifts", inputs, 0, 0);
+  const Linear linear = tensors.store.linear("w", inputs, 64);
+  // The first two columns get the greatest and the least codes.
+  const std::span panel(const_cast<std::byte*>(linear.panels), panel_bytes(format, inputs));
+  for (size_t input = 0; input < inputs && format != PanelFormat::q4; input += 32) {
+    const bool coded = is_coded(format);
+    std::byte* words =
+        &panel[coded ? coded_panel(format).group_at(input) + coded_panel(format).multiple_bytes()
+                     : 64 * input];
+    for (size_t word = 0; word < (coded ? coded_panel(format).layout.bits : 8); ++word) {
+      std::fill_n(words + 256 * word, 4, std::byte(coded ? 255 : 127));
+      std::fill_n(words + 256 * word + 4, 4, std::byte(coded ? 0 : 129));
+    }
+  }
+  if (format == PanelFormat::q8)
+    std::ranges::copy(std::array{127 * 256, -127 * 256}, const_cast<int32_t*>(linear.sums));
+  // Row r has a peak, and otherwise values from near it (r = 0) to small ones, of one sign or of both.
+  const Rows x{tensors.add_floats("x", rows * inputs, 0, 0).data(), rows, inputs};
+  for (size_t r = 0; r < rows; ++r) {
+    const float reach = 1 - static_cast<float>(r - r % 3) / rows;
+    for (float& value : x[r])
+      value = r % 3 == 0 ? reach : r % 3 == 1 ? -reach : tensors.uniform(-reach, reach);
+    x[r][r] = r % 3 == 1 ? -1 : 1;
+    if (is_rotated(format)) choose_kernels().hadamard(x[r].data(), inputs);
+  }
+  const Rows expected{tensors.add_floats("expected", rows * 64, 0, 0).data(), rows, 64};
+  multiply(*usable_kernels().back(), linear, x, expected);
+  for (const Kernels* kernels : usable_kernels()) {
+    CAPTURE(format, kernels->name);
+    const std::span<float> y = tensors.add_floats("y", rows * 64, 0, 0);
+    multiply(*kernels, linear, x, {y.data(), rows, 64});
+    CHECK(std::ranges::equal(y, std::span(expected.data, y.size())));
   }
 }
 

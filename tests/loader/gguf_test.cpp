@@ -21,23 +21,6 @@ TEST_CASE("a GGUF file gives the logits of the folder that it was made from") {
   }
 }
 
-TEST_CASE("quantized GGUF weights run exactly as their decoded values") {
-  GgufCopy quantized("llama3");
-  GgufCopy decoded("llama3");
-  std::mt19937 random(1);
-  std::vector<float> values(72 * 96);
-  std::string blocks;
-  for (size_t i = 0; i < values.size(); ++i) {
-    if (i % 32 == 0) blocks += std::string("\x00\x18", 2);  // 1 / 512 as f16
-    blocks += static_cast<char>(random());
-    values[i] = static_cast<float>(static_cast<int8_t>(blocks.back())) / 512;
-  }
-  constexpr uint32_t q8_0 = 8;
-  quantized.tensors["blk.1.attn_output.weight"] = {q8_0, {72, 96}, blocks};
-  decoded.tensors["blk.1.attn_output.weight"] = f32_entry({72, 96}, values);
-  CHECK(content_hash(quantized.load()) == content_hash(decoded.load()));
-}
-
 TEST_CASE("a GGUF file brings its tokenizer, template, end tokens and sampling") {
   GgufCopy file("llama");
   const Model folder = load_model(fixture("llama"));

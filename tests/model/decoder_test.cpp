@@ -1,3 +1,5 @@
+#include <map>
+
 #include "oracle.h"
 #include "support/catch.h"
 #include "support/decoding.h"
@@ -18,6 +20,30 @@ struct Onlooker final : Hook {
   size_t visits = 0;
 };
 
+// Keeps what it sees of one sequence, by site and layer.
+struct Notes final : Hook {
+  bool wants(Site /*site*/, size_t /*layer*/) const override { return true; }
+  void visit(Site site, size_t layer, std::span<const Row> /*rows*/, Rows values) override {
+    for (size_t r = 0; r < values.rows; ++r)
+      seen[{site, layer}].emplace_back(values[r].begin(), values[r].end());
+  }
+
+  std::map<std::pair<Site, size_t>, std::vector<slow::Vector>> seen;
+};
+
+struct RelativeError {
+  void add(const auto& found, const slow::Vector& expected) {
+    for (size_t i = 0; i < expected.size(); ++i) {
+      error += std::pow(found[i] - expected[i], 2);
+      size += expected[i] * expected[i];
+    }
+  }
+  double value() const { return std::sqrt(error / size); }
+
+  double error = 0;
+  double size = 0;
+};
+
 bool same_bits(std::span<const float> a, std::span<const float> b) {
   return std::ranges::equal(std::as_bytes(a), std::as_bytes(b));
 }
@@ -26,23 +52,46 @@ bool same_bits(std::span<const float> a, std::span<const float> b) {
 
 TEST_CASE("the decoder computes what a plain f64 transformer does") {
   for (const RandomModel& model : random_models) {
+    if (is_quantized(model.format)) continue;
     CAPTURE(model.name);
     const Weights weights = model.weights();
     const Tokens tokens = random_tokens(70);
     const Values found = logits(weights, tokens);
     Oracle oracle(weights);
-    double error = 0;
-    double size = 0;
-    size_t index = 0;
-    for (const TokenId token : tokens) {
-      for (const double expected : oracle.next(token)) {
-        error += std::pow(found[index++] - expected, 2);
-        size += expected * expected;
-      }
+    RelativeError error;
+    for (size_t at = 0; at < tokens.size(); ++at)
+      error.add(&found[at * RandomModel::vocabulary], oracle.next(tokens[at]));
+    CHECK(error.value() < 2e-6);
+    CHECK(error.size / static_cast<double>(found.size()) > 0.25);
+  }
+}
+
+// Rounding to bytes turns any small difference into a large one, so from each site on the two start afresh.
+TEST_CASE("from each site to the next, a quantized decoder computes what an f64 one that rounds does") {
+  for (const RandomModel& model : random_models) {
+    if (!is_quantized(model.format)) continue;
+    const Weights weights = model.weights();
+    const Tokens tokens = random_tokens(70);
+    Notes notes;
+    const Values found = logits(weights, tokens, {.hook = &notes});
+    size_t at = 0;
+    std::map<Site, RelativeError> errors;
+    Oracle oracle(weights, [&](Site site, size_t layer, const slow::Vector& expected) {
+      errors[site].add(notes.seen.at({site, layer})[at], expected);
+      return notes.seen.at({site, layer})[at];
+    });
+    RelativeError logit_error;
+    for (; at < tokens.size(); ++at)
+      logit_error.add(&found[at * RandomModel::vocabulary], oracle.next(tokens[at]));
+    // A value halfway between two bytes may round either way, and one such input costs up to 3e-4.
+    CHECK(logit_error.value() < 4e-4);
+    CHECK(errors.size() == 8);
+    for (const auto& [site, error] : errors) {
+      CAPTURE(model.name, site);
+      // Attention's weights are good to 1e-4 before they are rounded, so a few in a thousand go the other
+      // way.
+      CHECK(error.value() < (site == Site::z ? 0.004 : 4e-4));
     }
-    // A token is rounded to bytes 17 times, at about 0.7% each, so 3% is to be expected.
-    CHECK(std::sqrt(error / size) < (is_quantized(model.format) ? 0.04 : 2e-6));
-    CHECK(size / static_cast<double>(index) > 0.25);
   }
 }
 

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <complex>
+#include <functional>
 
+#include "attn_run/model/hook.h"
 #include "attn_run/model/weights.h"
 #include "support/slow.h"
 
@@ -12,8 +14,13 @@ class Oracle {
  public:
   using Vector = slow::Vector;
 
-  explicit Oracle(const Weights& weights)
-      : weights_(weights),
+  // Sees the value at a site of a layer, and gives the one to go on with.
+  using Visit = std::function<Vector(Site site, size_t layer, Vector value)>;
+
+  explicit Oracle(
+      const Weights& weights, Visit visit = [](Site, size_t, Vector value) { return value; })
+      : visit_(std::move(visit)),
+        weights_(weights),
         config_(weights.config),
         embedding_(weights.embedding),
         positions_(weights.positions),
@@ -29,6 +36,8 @@ class Oracle {
     Vector x = embed(token);
     for (Block& block : blocks_) {
       const Layer& layer = block.layer;
+      layer_ = &block - blocks_.data();
+      x = at(Site::resid, x);
       if (config_.wiring == Wiring::norm_last) {
         x = slow::normalized(layer.attention_norm, sum(x, attend(block, x)));
         x = slow::normalized(layer.ffn_norm, sum(x, feed_forward(block, x)));
@@ -40,7 +49,7 @@ class Oracle {
       }
     }
     ++position_;
-    Vector logits = head_(slow::normalized(weights_.final_norm, x));
+    Vector logits = head_(at(Site::head_input, slow::normalized(weights_.final_norm, x)));
     logits.resize(config_.vocabulary);
     const double cap = config_.logit_cap;
     for (double& logit : logits) logit = cap != 0 ? cap * std::tanh(logit / cap) : logit;
@@ -66,9 +75,9 @@ class Oracle {
   }
 
   Vector embed(TokenId token) const {
-    Vector x = embedding_.columns[token];
+    Vector x = embedding_.column(token);
     for (double& value : x) value *= config_.embedding_scale;
-    if (config_.positions == Positions::learned) return sum(x, positions_.columns[position_]);
+    if (config_.positions == Positions::learned) return sum(x, positions_.column(position_));
     for (size_t i = 0; config_.positions == Positions::sinusoidal && i < config_.width; ++i) {
       x[i] += i % 2 == 0 ? std::sin(angle(config_.frequencies[0], i / 2))
                          : std::cos(angle(config_.frequencies[0], i / 2));
@@ -88,15 +97,36 @@ class Oracle {
     return head;
   }
 
+  // An int8 cache rounds each page's weights together, once each has its value's scale.
+  void round_weights(Vector& weights, std::span<const std::vector<Vector>> seen, size_t value_head) const {
+    Vector scales;
+    for (const auto& heads : seen) {
+      const auto [least, most] = std::ranges::minmax(slow::Dense::hadamard(heads[value_head]));
+      scales.push_back(std::max(-least, most));
+    }
+    std::ranges::transform(weights, scales, weights.begin(), std::multiplies<>());
+    for (size_t at = 0, count = 0; at < seen.size(); at += count) {
+      count = std::min(page_size - (position_ + 1 - seen.size() + at) % page_size, seen.size() - at);
+      slow::round_to_bytes({&weights[at], count});
+    }
+    std::ranges::transform(weights, scales, weights.begin(), std::divides<>());
+  }
+
   Vector attend(Block& block, const Vector& x) const {
     const AttentionShape& shape = config_.attention;
     const size_t width = shape.head_width();
-    const Vector qkv = block.qkv(x);
+    const Vector qkv = block.qkv(at(Site::qkv_input, x));
     std::vector<Vector>& heads = block.history.emplace_back();
     for (size_t i = 0; i < shape.heads + 2 * shape.kv_heads; ++i) {
       const Vector head(qkv.data() + i * width, qkv.data() + (i + 1) * width);
       const Norm& norm = i < shape.heads ? block.layer.q_norm : block.layer.k_norm;
       heads.push_back(i < shape.heads + shape.kv_heads ? rotated(block, slow::normalized(norm, head)) : head);
+    }
+    for (size_t i = 0; shape.layers[layer_].int8 && i < heads.size(); ++i) {
+      heads[i] = slow::Dense::hadamard(heads[i]);
+      slow::round_to_bytes(heads[i]);
+      heads[i] = slow::Dense::hadamard(heads[i]);
+      for (double& value : heads[i]) value /= 64;
     }
     const auto seen = std::span(block.history)
                           .last(block.window != 0 ? std::min(block.window, position_ + 1) : position_ + 1);
@@ -106,26 +136,32 @@ class Oracle {
       Vector scores;
       for (const auto& earlier : seen)
         scores.push_back(shape.scale * slow::Dense::dot(heads[head].data(), earlier[key].data(), width));
-      const Vector attention = slow::softmax(scores);
+      Vector attention = slow::softmax(scores);
+      if (shape.layers[layer_].int8) round_weights(attention, seen, key + shape.kv_heads);
       for (size_t at = 0; at < seen.size(); ++at) {
         const double* value = seen[at][key + shape.kv_heads].data();
         for (size_t i = 0; i < shape.head_size; ++i) z[head * width + i] += attention[at] * value[i];
       }
     }
-    return slow::normalized(block.layer.attention_output_norm, block.output(z));
+    return at(Site::attn, slow::normalized(block.layer.attention_output_norm, block.output(at(Site::z, z))));
   }
 
   Vector feed_forward(const Block& block, const Vector& x) const {
-    const Vector up = block.up(x);
+    const Vector up = block.up(at(Site::up_input, x));
     Vector hidden(padded(config_.ffn_width));
     for (size_t i = 0; i < hidden.size(); ++i) {
       const size_t gate = i / 32 * 64 + i % 32;
       hidden[i] = config_.gated ? slow::activated(config_.activation, up[gate]) * up[gate + 32]
                                 : slow::activated(config_.activation, up[i]);
     }
-    return slow::normalized(block.layer.ffn_output_norm, block.down(hidden));
+    return at(Site::mlp,
+              slow::normalized(block.layer.ffn_output_norm, block.down(at(Site::down_input, hidden))));
   }
 
+  Vector at(Site site, Vector value) const { return visit_(site, layer_, std::move(value)); }
+
+  Visit visit_;
+  size_t layer_ = 0;
   const Weights& weights_;
   const Config& config_;
   slow::Dense embedding_, positions_, head_;

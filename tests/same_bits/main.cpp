@@ -14,8 +14,10 @@ using namespace attn_run::test;
 
 namespace {
 
-// It changes only with the order of arithmetic. tests/model shows that the logits behind it are right.
+// They change only with the order of arithmetic. tests/model and tests/kernels show that what is behind them
+// is right.
 constexpr uint64_t recorded_hash = 0x63ad012775ef6570;
+constexpr uint64_t recorded_hash_of_codes = 0x7e928cec465c9ddc;
 
 uint64_t hash_of_logits(const Kernels& kernels) {
   uint64_t hash = 0;
@@ -31,6 +33,24 @@ uint64_t hash_of_logits(const Kernels& kernels) {
     const float total = kernels.exponentiate(all, kernels.maximum(all), 0.7F, nullptr);
     all.push_back(total);
     hash = hash_bytes(std::as_bytes(std::span(all)), hash);
+  }
+  return hash;
+}
+
+// Of a product with each kind of a GGUF file's codes.
+uint64_t hash_of_codes(const Kernels& kernels) {
+  constexpr size_t rows = 3;
+  constexpr size_t inputs = 512;
+  uint64_t hash = 0;
+  RandomTensors tensors;
+  for (size_t layout = 0; layout < code_layouts.size(); ++layout) {
+    tensors.add_linear("w", coded_format(layout), inputs, panel_width);
+    const Linear linear = tensors.store.linear("w", inputs, panel_width);
+    const Rows x{tensors.add_floats("x", rows * inputs, -2, 2).data(), rows, inputs};
+    const std::span<float> y = tensors.add_floats("y", rows * panel_width, 0, 0);
+    Matmul matmul(kernels, 1, rows, inputs);
+    run_team(1, [&](Worker& worker) { matmul.run(worker, linear, x, {y.data(), rows, panel_width}); });
+    hash = hash_bytes(std::as_bytes(y), hash);
   }
   return hash;
 }
@@ -51,10 +71,12 @@ int main(int argc, char** argv) {
   }
   bool passed = true;
   for (const Kernels* kernels : targets) {
-    const uint64_t hash = hash_of_logits(*kernels);
-    std::printf("%-12s 0x%016" PRIx64 "%s\n", std::string(kernels->name).c_str(), hash,
-                hash == recorded_hash ? "" : " is not the recorded hash");
-    passed = passed && hash == recorded_hash;
+    for (const auto& [hash, recorded] : {std::pair{hash_of_logits(*kernels), recorded_hash},
+                                         {hash_of_codes(*kernels), recorded_hash_of_codes}}) {
+      std::printf("%-12s 0x%016" PRIx64 "%s\n", std::string(kernels->name).c_str(), hash,
+                  hash == recorded ? "" : " is not the recorded hash");
+      passed = passed && hash == recorded;
+    }
   }
   return passed ? 0 : 1;
 }

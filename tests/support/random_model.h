@@ -41,6 +41,7 @@ class RandomTensors {
     const size_t panel_size = panel_bytes(format, padded(inputs));
     const auto panel_of = [&](size_t column) { return &panels[column / panel_width * panel_size]; };
 
+    if (is_coded(format)) return fill_codes(coded_panel(format), panels);
     if (!is_quantized(format)) {
       for (size_t column = 0; column < outputs; ++column) {
         for (size_t input = 0; input < inputs && !is_padding(column); ++input)
@@ -70,6 +71,14 @@ class RandomTensors {
     const auto bits = std::bit_cast<uint32_t>(value);
     const uint32_t f16 = (bits >> 16 & 0x8000) | std::bit_cast<uint32_t>(std::abs(value) * 0x1p-112F) >> 13;
     reinterpret_cast<uint16_t*>(panel)[index] = format == PanelFormat::f16 ? f16 : bits >> 16;
+  }
+
+  // Any bytes are codes and multiples. Units are between 2^-9 and 2^-8, of either sign.
+  void fill_codes(const CodedPanel& coded, std::span<std::byte> panels) {
+    for (size_t at = 0; at < panels.size(); at += 2) {
+      const bool is_unit = at % coded.block_bytes() < coded.unit_bytes();
+      reinterpret_cast<uint16_t&>(panels[at]) = is_unit ? (bits_() & 0x83FF) | 0x1800 : bits_();
+    }
   }
 
   // Both return the sum of the column's weights.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <numbers>
 #include <numeric>
@@ -14,10 +15,48 @@ namespace attn_run::test::slow {
 
 using Vector = std::vector<double>;
 
+inline double half_at(const std::byte* at) {
+  float value = 0;
+  widen(DType::f16, {at, 2}, {&value, 1});
+  return value;
+}
+
+// From the account at the top of coded_panel.h, and none of its code.
+inline double coded_weight(const CodeLayout& layout, const std::byte* panel, size_t input, size_t lane) {
+  const size_t kinds = layout.has_minimum ? 2 : 1;
+  const size_t multiples = layout.block == 256 ? 32 / layout.group : 0;
+  const size_t group_bytes = 64 * kinds * multiples + 256 * layout.bits;
+  const std::byte* block = panel + input / layout.block * (128 * kinds + layout.block / 32 * group_bytes);
+  const std::byte* group = block + 128 * kinds + input % layout.block / 32 * group_bytes;
+  const auto scale = [&](size_t kind) {
+    const size_t index = kind * multiples + input % 32 / layout.group;
+    return half_at(block + 128 * kind + 2 * lane) *
+           (multiples > 0 ? static_cast<int8_t>(group[64 * index + lane]) : 1);
+  };
+  const auto bits = [&](size_t lowest, size_t width) {
+    const size_t bit = input % 32 / 4 * width;
+    const auto byte =
+        static_cast<int>(group[64 * kinds * multiples + 256 * (lowest + bit / 8) + 4 * lane + input % 4]);
+    return (byte >> bit % 8) % (1 << width) << lowest;
+  };
+  const size_t low = std::bit_floor(layout.bits);
+  const int code = bits(0, low) + (low < layout.bits ? bits(low, layout.bits - low) : 0);
+  return scale(0) * ((layout.has_levels ? code_levels[code] : code) - layout.centre) -
+         (layout.has_minimum ? scale(1) : 0);
+}
+
+// Each value as the nearest multiple of the greatest one's 127th.
+inline void round_to_bytes(std::span<double> values) {
+  double unit = 1e-30;
+  for (const double value : values) unit = std::max(unit, std::abs(value) / 127);
+  for (double& value : values) value = std::nearbyint(value / unit) * unit;
+}
+
 // The number that a panel holds, before any scale or rotation.
 inline double stored_weight(const Linear& linear, size_t input, size_t column) {
   const std::byte* panel = linear.panel(column / panel_width);
   const size_t lane = column % panel_width;
+  if (is_coded(linear.format)) return coded_weight(coded_panel(linear.format).layout, panel, input, lane);
   if (linear.format == PanelFormat::q8)
     return static_cast<int8_t>(panel[(input / 4 * panel_width + lane) * 4 + input % 4]);
   if (linear.format == PanelFormat::q4) {
@@ -34,30 +73,37 @@ inline double stored_weight(const Linear& linear, size_t input, size_t column) {
   return weight;
 }
 
-// y = x W + bias, with any gains, shifts, rotation and scales folded in.
+// y = x W + bias. For a quantized matrix, x is first rounded as linear.h says.
 struct Dense {
+  Linear linear;
   std::vector<Vector> columns;
-  Vector bias;
 
-  explicit Dense(const Linear& linear)
-      : columns(linear.outputs, Vector(linear.inputs)), bias(linear.bias, linear.bias + linear.outputs) {
-    for (size_t column = 0; column < linear.outputs; ++column) {
-      Vector& weights = columns[column];
-      for (size_t i = 0; i < linear.inputs; ++i) weights[i] = stored_weight(linear, i, column);
-      if (!is_quantized(linear.format)) continue;
-      weights = hadamard(weights);
-      for (size_t i = 0; i < linear.inputs; ++i) {
-        bias[column] += linear.shifts[i] * weights[i] * linear.scales[column];
-        weights[i] *= static_cast<double>(linear.gains[i]) * linear.scales[column];
-      }
+  explicit Dense(const Linear& stored) : linear(stored), columns(linear.outputs, Vector(linear.inputs)) {
+    for (size_t index = 0; index < linear.outputs; ++index) {
+      const double scale = is_rotated(linear.format) ? linear.scales[index] : 1;
+      for (size_t i = 0; i < linear.inputs; ++i) columns[index][i] = stored_weight(linear, i, index) * scale;
     }
   }
 
-  Vector operator()(const Vector& x) const {
-    Vector y = bias;
-    for (size_t column = 0; column < y.size(); ++column)
-      y[column] += dot(x.data(), columns[column].data(), x.size());
+  Vector operator()(Vector x) const {
+    for (size_t i = 0; is_coded(linear.format) && i < x.size(); i += 32) round_to_bytes({&x[i], 32});
+    if (is_rotated(linear.format)) {
+      for (size_t i = 0; i < x.size(); ++i) x[i] = x[i] * linear.gains[i] + linear.shifts[i];
+      x = hadamard(x);
+      round_to_bytes(x);
+    }
+    Vector y(linear.bias, linear.bias + linear.outputs);
+    for (size_t index = 0; index < y.size(); ++index)
+      y[index] += dot(x.data(), columns[index].data(), x.size());
     return y;
+  }
+
+  // As an embedding: with the rotation and the gains undone.
+  Vector column(size_t index) const {
+    if (!is_rotated(linear.format)) return columns[index];
+    Vector weights = hadamard(columns[index]);
+    for (size_t i = 0; i < weights.size(); ++i) weights[i] *= linear.gains[i];
+    return weights;
   }
 
   static double dot(const double* a, const double* b, size_t size) {

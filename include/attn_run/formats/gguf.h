@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "attn_run/base/codes.h"
 #include "attn_run/base/matrix.h"
 #include "attn_run/base/memory.h"
 #include "attn_run/base/tensor.h"
@@ -20,7 +21,9 @@ struct GgufEncoding {
   std::string_view name;  // "Q4_K"
   size_t block_weights;
   size_t block_bytes;
-  void (*decode_block)(const uint8_t* block, float* out);  // null for F32, F16 and BF16
+  // Both are null for F32, F16 and BF16.
+  const CodeLayout* layout = nullptr;
+  void (*unpack_block)(const uint8_t* block, CodeBlock& out) = nullptr;
 };
 
 // `shape` is outermost first, as in PyTorch, which is the reverse of the file's order. It has no zero.

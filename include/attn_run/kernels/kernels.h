@@ -19,19 +19,23 @@ struct Norm {
   explicit operator bool() const { return weight != nullptr; }
 };
 
-// A matrix product, with its input ready for the tile: f32, or what `quantize` gave.
+// output = epilogue(input W + bias)
 struct Product {
   const Linear* linear = nullptr;
-  Matrix<const std::byte> input;
-  const float* input_scales = nullptr;  // [rows], quantized only
+  ConstRows input;
   Rows output;
   Epilogue epilogue;
+  // For a quantized matrix: the input as `prepare` leaves it, [prepared_bytes].
+  std::byte* prepared = nullptr;
+  // What `bound_inputs` found, if it was asked.
+  const uint16_t* bounds = nullptr;
 };
 
-// `multiply` takes a panel in slices of at most this size, which stay in the first-level cache.
-inline constexpr size_t slice_bytes = 36864;
-
-constexpr size_t multiply_scratch(size_t rows) { return slice_bytes + rows * panel_width * sizeof(float); }
+constexpr size_t prepared_bytes(size_t rows, size_t inputs) {
+  return 4 * padded(rows) + rows * (4 * inputs + 64);
+}
+constexpr size_t prepare_scratch(size_t inputs) { return 5 * inputs; }
+constexpr size_t multiply_scratch(size_t rows) { return rows * panel_width * sizeof(float); }
 
 // All the SIMD code, for one kind of CPU. Every target gives the same bits. Each function runs on the
 // calling thread. Raw pointers are to 64-byte aligned, padded arrays; spans may be any.
@@ -41,8 +45,11 @@ struct Kernels {
   // Computes `rows` of one panel's outputs, and meanwhile fetches `next`, the panel that will follow.
   void (*multiply)(const Product& product, size_t panel, Range rows, const std::byte* next,
                    std::byte* scratch);
-  // Prepares one input row of a quantized `linear`, and returns its scale. `scratch` is [inputs].
-  float (*quantize)(const Linear& linear, const float* row, float* scratch, std::byte* out);
+  // Rounds one input row of a quantized product to bytes.
+  void (*prepare)(const Product& product, size_t row, std::byte* scratch);
+  // Null but on a CPU that multiplies several rows by a q8 matrix faster if it knows how large the weights
+  // are. Fills some groups' part of `bounds`, [inputs / 2].
+  void (*bound_inputs)(const Linear& linear, Range groups, uint16_t* bounds);
   // Gives back one column of W, [inputs]: how an embedding is looked up.
   void (*read_column)(const Linear& linear, size_t column, float* out);
   // Writes `count` elements of each of 64 columns as [count][64]. An element is 2 or 4 bytes.

@@ -4,11 +4,9 @@
 #include <cstdint>
 
 #include "attn_run/base/matrix.h"
+#include "attn_run/kernels/coded_panel.h"
 
 namespace attn_run {
-
-// Weights, keys and values are all stored as panels of this many columns, and every size is padded to it.
-inline constexpr size_t panel_width = 64;
 
 // The most rows that one pass over a panel serves.
 inline constexpr size_t tile_rows = 6;
@@ -20,9 +18,10 @@ constexpr size_t padded(size_t size) { return round_up(size, panel_width); }
 //   q8              [inputs / 4][64][4], signed, within +-127
 //   q4              per 32 inputs: a grid per column, [64], then codes [4][64][4]. A byte's low half is one
 //                   input's code, its high half that of the input four later. See q4_value.
-enum class PanelFormat { f32, f16, bf16, q8, q4 };
+//   coded + i       the codes of code_layouts[i]; see CodedPanel
+enum class PanelFormat : uint8_t { f32, f16, bf16, q8, q4, coded };
 
-inline constexpr size_t q4_group = 32;
+inline constexpr size_t q4_group = group_inputs;
 
 // The q8 weight that a code from 0 to 15 stands for. The low half of `grid` is its step less one, and the
 // high half says where 0 lies, in quarter steps from code 5.5. A grid's values must stay within +-127.
@@ -32,8 +31,21 @@ constexpr int q4_value(int code, int grid) {
 }
 
 constexpr bool is_quantized(PanelFormat format) { return format >= PanelFormat::q8; }
+constexpr bool is_coded(PanelFormat format) { return format >= PanelFormat::coded; }
+// Our own quantized formats.
+constexpr bool is_rotated(PanelFormat format) { return is_quantized(format) && !is_coded(format); }
+
+// Between a coded format and its index in code_layouts.
+constexpr PanelFormat coded_format(size_t index) {
+  return static_cast<PanelFormat>(static_cast<size_t>(PanelFormat::coded) + index);
+}
+constexpr size_t layout_index(PanelFormat format) {
+  return static_cast<size_t>(format) - static_cast<size_t>(PanelFormat::coded);
+}
+constexpr CodedPanel coded_panel(PanelFormat format) { return {code_layouts[layout_index(format)]}; }
 
 constexpr size_t panel_bytes(PanelFormat format, size_t inputs) {
+  if (is_coded(format)) return coded_panel(format).block_at(inputs);
   const size_t weights = inputs * panel_width;
   switch (format) {
     case PanelFormat::f32: return weights * 4;
@@ -51,7 +63,7 @@ struct Linear {
   const std::byte* panels = nullptr;
   const float* bias = nullptr;  // [outputs]
 
-  // Quantized only. The input becomes hadamard(x * gains + shifts) in int8, and W holds the inverse.
+  // Rotated formats only. The input becomes hadamard(x * gains + shifts) in int8, and W holds the inverse.
   const float* gains = nullptr;   // [inputs]
   const float* shifts = nullptr;  // [inputs]
   const float* scales = nullptr;  // [outputs], what one unit of a column is worth

@@ -1,5 +1,9 @@
 #pragma once
 
+#include <map>
+#include <utility>
+#include <vector>
+
 #include "attn_run/base/memory.h"
 #include "attn_run/base/team.h"
 #include "attn_run/kernels/kernels.h"
@@ -7,6 +11,7 @@
 namespace attn_run {
 
 // Matrix products on a team. Threads split the outputs, never a sum, so their number changes no bit.
+// It remembers facts about quantized matrices by their address, so those must outlive it unchanged.
 class Matmul {
  public:
   Matmul(const Kernels& kernels, size_t threads, size_t max_rows, size_t max_inputs);
@@ -17,11 +22,13 @@ class Matmul {
            const Linear* following = nullptr);
 
  private:
+  const uint16_t* bounds_for(Worker& worker, const Linear& linear, size_t rows);
+
   const Kernels& kernels_;
   size_t scratch_bytes_;
   Buffer scratch_;  // [threads][scratch_bytes_]
-  Buffer codes_;    // [rows][inputs]
-  Buffer scales_;   // [rows]
+  Buffer prepared_;
+  std::map<std::pair<const std::byte*, size_t>, std::vector<uint16_t>> bounds_;  // by panels and outputs
 };
 
 }  // namespace attn_run

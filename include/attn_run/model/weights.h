@@ -13,6 +13,8 @@ namespace attn_run {
 struct Layer {
   Norm attention_norm;
   Linear qkv;  // width -> q, k and v, head by head
+  // The rest of those columns, where a GGUF file has q, k and v in different formats: qkv_1, qkv_2.
+  std::vector<Linear> more_qkv;
   Norm q_norm;
   Norm k_norm;
   Linear output;  // z -> width

@@ -30,14 +30,16 @@ HWY_INLINE float head_to_bytes(const float* head, size_t width, int offset, std:
       width, [=](size_t i) ATTN_RUN_LAMBDA { return load(head + i); }, offset, scratch, out);
 }
 
-inline void store_floats(const Page& page, size_t width, size_t slot, const float* key, const float* value) {
+inline void store_as_floats(const Page& page, size_t width, size_t slot, const float* key,
+                            const float* value) {
   for (size_t i = 0; i < width; ++i) reinterpret_cast<float*>(page.keys)[i * page_size + slot] = key[i];
   for (size_t i = 0; value != nullptr && i < width; i += panel_width) {
     Line::from(value + i).save(reinterpret_cast<float*>(page.values) + i * page_size + slot * panel_width);
   }
 }
 
-inline void store_bytes(const Page& page, size_t width, size_t slot, const float* key, const float* value) {
+inline void store_as_bytes(const Page& page, size_t width, size_t slot, const float* key,
+                           const float* value) {
   alignas(64) std::byte bytes[max_head_size];
   page.key_scales[slot] = head_to_bytes(key, width, 0, bytes) / panel_width;
   for (size_t i = 0; i < width; i += 4) std::memcpy(page.keys + i * page_size + slot * 4, bytes + i, 4);
@@ -62,8 +64,8 @@ inline void store_bytes(const Page& page, size_t width, size_t slot, const float
 
 inline void store_position(const HeadCache& cache, size_t position, const float* key, const float* value) {
   const Page page(cache, position / page_size);
-  (cache.format.int8 ? store_bytes : store_floats)(page, cache.format.width, position % page_size, key,
-                                                   value);
+  (cache.format.int8 ? store_as_bytes : store_as_floats)(page, cache.format.width, position % page_size, key,
+                                                         value);
 }
 
 // A tile's scores, over the pages that any of its queries sees.
@@ -184,10 +186,10 @@ struct WeightBytes {
         }
         const float peak = greatest_lane(peaks);
         scales[r][page] = peak * (1.F / 127);
-        std::byte* out = &codes[r][page * page_size];
-        ATTN_RUN_UNROLL for (size_t v = 0; v < Line::size; ++v) {
-          store_low_bytes(bits_of(fused(line.vectors[v], all(127 / peak), all(rounder))), out + v * lanes);
-        }
+        store_bytes<page_size>(
+            [&](size_t i)
+                ATTN_RUN_LAMBDA { return fused(line.vectors[i / lanes], all(127 / peak), all(rounder)); },
+            &codes[r][page * page_size]);
       }
     }
   }

@@ -1,19 +1,15 @@
 // Rows times one panel of weights.
 #pragma once
 
+#include <array>
+#include <utility>
+
 #include "activation.h"
-#include "packing.h"
+#include "short_sums.h"
 #include "tile.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace attn_run::ATTN_RUN_TARGET {
-
-inline float quantize(const Linear& linear, const float* row, float* scratch, std::byte* out) {
-  const auto balanced = [row, gains = linear.gains, shifts = linear.shifts](size_t i) ATTN_RUN_LAMBDA {
-    return fused(load(row + i), load(gains + i), load(shifts + i));
-  };
-  return rotate_to_bytes(linear.inputs, balanced, input_offset, scratch, out);
-}
 
 // Calls write(y, out) for each of `rows`, with one panel's outputs from their finished sums, [rows][64].
 template <class Scalar, class Write>
@@ -22,7 +18,7 @@ HWY_INLINE void for_each_output(const Product& product, size_t panel, Range rows
   constexpr bool quantized = std::is_same_v<Scalar, int32_t>;
   const Line bias = Line::from(product.linear->bias + panel * panel_width);
   const Line scales = quantized ? Line::from(product.linear->scales + panel * panel_width) : bias;
-  const float* input_scales = product.input_scales;
+  const float* input_scales = quantized ? Prepared(product).scales : nullptr;
   const size_t stride = product.output.stride;
   float* out = &product.output[rows.begin][panel * (product.epilogue.gated ? panel_width / 2 : panel_width)];
   for (size_t row = rows.begin; row < rows.end; ++row, sums += panel_width, out += stride) {
@@ -63,6 +59,9 @@ HWY_NOINLINE void deliver(const Product& product, size_t panel, Range rows, cons
   }
 }
 
+// A slice of a panel that stays in the first-level cache.
+inline constexpr size_t slice_bytes = 36864;
+
 // Continues the sums in `from`, whose rows are `from_stride` apart, into `to`, [rows][64].
 template <class Panel, class Scalar = typename Panel::Scalar>
 HWY_NOINLINE void accumulate(size_t rows, const TileWork& work, const Scalar* from, size_t from_stride,
@@ -74,70 +73,52 @@ HWY_NOINLINE void accumulate(size_t rows, const TileWork& work, const Scalar* fr
           ATTN_RUN_LAMBDA { store(sums, to + row * panel_width + column); });
 }
 
-// A few rows wait for memory, so each q4 weight is used as it arrives, and never stored.
-inline void accumulate_q4(Matrix<const std::byte> input, const std::byte* panel, const int32_t* start,
-                          int32_t* sums) {
-  for (size_t r = 0; r < input.rows; ++r)
-    std::memcpy(sums + r * panel_width, start, panel_width * sizeof(int32_t));
-  for_each_q4(panel, input.columns,
-              [=](size_t first, size_t column, const Q4Vectors& vectors) ATTN_RUN_LAMBDA {
-                _Pragma("GCC unroll 1") for (size_t r = 0; r < input.rows; ++r) {
-                  const auto* x = reinterpret_cast<const int32_t*>(&input[r][first]);
-                  Ints sum = hn::Zero(ints);
-                  ATTN_RUN_UNROLL for (size_t i = 0; i < Q4Vectors::steps; ++i) sum =
-                      dot<true>(hn::Set(ints, x[i]), vectors.weights[i], sum);
-                  store(load(sums + r * panel_width + column) + sum, sums + r * panel_width + column);
-                }
-              });
+// Fetches what `deliver` will need for the panel after this one.
+HWY_INLINE void fetch_next_columns(const Linear& linear, size_t panel) {
+  const size_t next = (panel + 1) * panel_width;
+  prefetch(linear.bias + next, panel_width * 4);
+  if (!is_rotated(linear.format)) return;
+  prefetch(linear.scales + next, panel_width * 4);
+  prefetch(linear.sums + next, panel_width * 4);
 }
 
+// With tile.h. The panel is taken in slices that stay in the cache while all the rows go by.
 template <class Panel>
-void multiply_as(const Product& product, size_t panel, Range rows, const std::byte* next,
-                 std::byte* scratch) {
+void multiply_by_tiles(const Product& product, size_t panel, Range rows, const std::byte* next,
+                       std::byte* scratch) {
   using Scalar = typename Panel::Scalar;
   constexpr bool quantized = std::is_same_v<Scalar, int32_t>;
-  constexpr size_t inputs_per_step = quantized ? 4 : 1;
+  constexpr size_t step_bytes = panel_width * Panel::column_bytes;
   const Linear& linear = *product.linear;
-  auto* const sums = reinterpret_cast<Scalar*>(scratch + slice_bytes);
-
+  auto* const sums = reinterpret_cast<Scalar*>(scratch);
   alignas(64) Scalar start[panel_width] = {};
-  prefetch(linear.bias + (panel + 1) * panel_width, sizeof start);
+  Matrix<const std::byte> input{reinterpret_cast<const std::byte*>(product.input.data), product.input.rows,
+                                linear.inputs * sizeof(float), product.input.stride * sizeof(float)};
   if constexpr (quantized) {
-    prefetch(linear.scales + (panel + 1) * panel_width, sizeof start);
-    prefetch(linear.sums + (panel + 1) * panel_width, sizeof start);
+    input = Prepared(product).bytes;
     for (size_t i = 0; i < panel_width; i += lanes)
       store(offset_correction(linear.sums + panel * panel_width + i), start + i);
-    if (linear.format == PanelFormat::q4 && rows.size() <= tile_rows) {
-      accumulate_q4(product.input.slice(rows), linear.panel(panel), start, sums);
-      return deliver(product, panel, rows, sums);
-    }
   }
 
+  // A lone tile waits for memory, so it fetches just ahead of itself; if it makes several passes, that takes
+  // short slices. Several tiles fetch the next slice together.
   const size_t tiles = divide_up(rows.size(), tile_rows);
-  constexpr size_t most_inputs = slice_bytes / (panel_width * Panel::column_bytes) * inputs_per_step;
-  const size_t slice_inputs =
-      round_up(divide_up(linear.inputs, divide_up(linear.inputs, most_inputs)), 16 * inputs_per_step);
-  for (size_t first = 0; first < linear.inputs; first += slice_inputs) {
-    const size_t inputs = std::min(slice_inputs, linear.inputs - first);
-    const bool last = first + inputs == linear.inputs;
-    const std::byte* slice = linear.panel(panel) + panel_bytes(linear.format, first);
-    const size_t bytes = panel_bytes(linear.format, inputs);
-    // One tile only waits for memory, and reads just ahead of itself. Several fetch the next slice together.
-    const std::byte* ahead = tiles == 1 ? slice + 4096 : last ? next : slice + bytes;
-    size_t pace = divide_up(256, tiles);
-    if (linear.format == PanelFormat::q4) {
-      expand_q4(std::exchange(slice, scratch), inputs, scratch);
-      pace = divide_up(pace * 17, 32);
-    }
+  const bool short_slices = tiles == 1 && tile_vectors<Panel>(rows.size()) < Line::size;
+  const size_t steps = input.columns / 4;
+  const size_t slices = divide_up(steps * step_bytes, short_slices ? fetch_distance : slice_bytes);
+  const size_t slice_steps = round_up(divide_up(steps, slices), 16);
+  for (size_t first = 0; first < steps; first += slice_steps) {
+    const size_t count = std::min(slice_steps, steps - first);
+    const bool last = first + count == steps;
+    const std::byte* slice = linear.panel(panel) + first * step_bytes;
+    const size_t bytes = count * step_bytes;
+    const std::byte* ahead = tiles == 1 ? slice + (short_slices ? fetch_distance : 4096)
+                             : last     ? next
+                                        : slice + bytes;
     for (size_t row = rows.begin; row < rows.end; row += tile_rows, ahead += bytes / tiles) {
       const Range part{row, std::min(row + tile_rows, rows.end)};
       Scalar* tile_sums = sums + (row - rows.begin) * panel_width;
-      const TileWork work{&product.input[row][first / inputs_per_step * 4],
-                          product.input.stride,
-                          slice,
-                          inputs / inputs_per_step,
-                          ahead,
-                          pace};
+      const TileWork work{&input[row][4 * first], input.stride, slice, count, ahead, divide_up(256, tiles)};
       accumulate<Panel>(part.size(), work, first == 0 ? start : tile_sums, first == 0 ? 0 : panel_width,
                         tile_sums);
       if (last) deliver(product, panel, part, tile_sums);
@@ -145,16 +126,86 @@ void multiply_as(const Product& product, size_t panel, Range rows, const std::by
   }
 }
 
+// With group_tile.h.
+template <class Columns>
+void multiply_by_groups(const Product& product, size_t panel, Range rows, const std::byte* /*next*/,
+                        std::byte* scratch) {
+  const Prepared prepared(product);
+  const std::byte* weights = product.linear->panel(panel);
+  auto* const sums = reinterpret_cast<typename Columns::Scalar*>(scratch);
+  const size_t blocks = divide_up(rows.size(), group_tile_rows);
+  for (size_t block = 0; block < blocks; ++block) {
+    const Range share = even_part(rows.size(), block, blocks);
+    const Range part{rows.begin + share.begin, rows.begin + share.end};
+    group_tile<Columns>(prepared.groups.columns_from(part.begin, part.size()), weights, sums);
+#if ATTN_RUN_SHORT_SUMS
+    if constexpr (std::is_same_v<Columns, Q8Columns>) add_asides(prepared.asides.slice(part), weights, sums);
+#endif
+    deliver(product, panel, part, sums);
+  }
+}
+
+inline void prepare_q8(const Product& product, size_t row, float* scratch) {
+  const Prepared prepared(product);
+  prepared.scales[row] = round_rotated(*product.linear, product.input[row].data(), input_offset, scratch,
+                                       prepared.bytes[row].data());
+}
+
+template <class Columns>
+void prepare_groups(const Product& product, size_t row, float* scratch) {
+  const Prepared prepared(product);
+  const size_t inputs = product.linear->inputs;
+  auto* const bytes = reinterpret_cast<std::byte*>(scratch + inputs);
+  constexpr bool has_group_scales = std::is_same_v<typename Columns::Scalar, float>;
+  if constexpr (has_group_scales) {
+    round_groups({product.input[row].data(), inputs}, scratch, bytes);
+  } else {
+    prepared.scales[row] = round_rotated(*product.linear, product.input[row].data(), 0, scratch, bytes);
+  }
+#if ATTN_RUN_SHORT_SUMS
+  if constexpr (std::is_same_v<Columns, Q8Columns>)
+    return fill_short_groups(bytes, product.bounds, reinterpret_cast<uint8_t*>(scratch), prepared, row);
+#endif
+  fill_groups<Columns::parts>(bytes, has_group_scales ? scratch : nullptr, Columns::centre, prepared.groups,
+                              row);
+}
+
+// How a product is computed.
+struct Method {
+  decltype(Kernels::multiply) multiply;
+  void (*prepare)(const Product& product, size_t row, float* scratch) = nullptr;
+};
+
+template <class Columns>
+inline constexpr Method by_groups{multiply_by_groups<Columns>, prepare_groups<Columns>};
+
+// In the order of PanelFormat.
+template <size_t... layouts>
+constexpr auto list_methods(std::index_sequence<layouts...> /*all*/) {
+  return std::array{Method{multiply_by_tiles<FloatPanel<float>>},
+                    Method{multiply_by_tiles<FloatPanel<hwy::float16_t>>},
+                    Method{multiply_by_tiles<FloatPanel<hwy::bfloat16_t>>},
+                    Method{multiply_by_tiles<BytePanel<true>>, prepare_q8},
+                    by_groups<Q4Columns>,
+                    by_groups<CodedColumns<layouts>>...};
+}
+
+HWY_INLINE const Method& method_of(const Product& product) {
+  static constexpr auto methods = list_methods(std::make_index_sequence<code_layouts.size()>());
+#if ATTN_RUN_SHORT_SUMS
+  if (product.bounds != nullptr) return by_groups<Q8Columns>;
+#endif
+  return methods[static_cast<size_t>(product.linear->format)];
+}
+
+inline void prepare(const Product& product, size_t row, std::byte* scratch) {
+  method_of(product).prepare(product, row, reinterpret_cast<float*>(scratch));
+}
+
 inline void multiply(const Product& product, size_t panel, Range rows, const std::byte* next,
                      std::byte* scratch) {
-  switch (product.linear->format) {
-    case PanelFormat::f32: return multiply_as<FloatPanel<float>>(product, panel, rows, next, scratch);
-    case PanelFormat::f16:
-      return multiply_as<FloatPanel<hwy::float16_t>>(product, panel, rows, next, scratch);
-    case PanelFormat::bf16:
-      return multiply_as<FloatPanel<hwy::bfloat16_t>>(product, panel, rows, next, scratch);
-    default: return multiply_as<BytePanel<true>>(product, panel, rows, next, scratch);
-  }
+  fetch_next_columns(*product.linear, panel);
+  method_of(product).multiply(product, panel, rows, next, scratch);
 }
 
 }  // namespace attn_run::ATTN_RUN_TARGET

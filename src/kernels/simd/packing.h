@@ -45,52 +45,6 @@ inline void interleave(const std::byte* const* columns, size_t count, size_t ele
   (element_size == 2 ? interleave_as<uint16_t> : interleave_as<uint32_t>)(columns, count, out);
 }
 
-// One vector of columns of one group of a q4 panel, exactly as a q8 panel would have them.
-struct Q4Vectors {
-  static constexpr size_t steps = q4_group / 4;
-  Ints weights[steps];
-
-  HWY_INLINE Q4Vectors(const std::byte* group, size_t column) {
-    const hn::ScalableTag<uint8_t> bytes;
-    const hn::ScalableTag<uint16_t> pairs;
-    const auto* in = reinterpret_cast<const uint8_t*>(group);
-    const Ints grid = hn::PromoteTo(ints, hn::LoadU(hn::Rebind<uint8_t, decltype(ints)>(), in + column));
-    const auto grids = hn::BitCast(pairs, hn::Or(grid, hn::ShiftLeft<16>(grid)));
-    const auto step = hn::And(grids, hn::Set(pairs, 15)) + hn::Set(pairs, 1);
-    const auto middle = hn::ShiftRight<2>((hn::ShiftRight<4>(grids) + hn::Set(pairs, 22)) * step);
-    const auto middles = hn::BitCast(bytes, hn::Or(middle, hn::ShiftLeft<8>(middle)));
-    ATTN_RUN_UNROLL for (size_t i = 0; i < steps; ++i) {
-      const auto both =
-          hn::BitCast(pairs, hn::LoadU(bytes, in + panel_width + (i / 2 * panel_width + column) * 4));
-      const auto codes = hn::And(i % 2 == 0 ? both : hn::ShiftRight<4>(both), hn::Set(pairs, 0x0F0F));
-      // A code times a step fits in a byte, so one 16-bit product does two.
-      weights[i] = hn::BitCast(ints, hn::BitCast(bytes, codes * step) - middles);
-    }
-  }
-};
-
-// Calls visit(first input, first column, vectors) over `inputs` rows of a q4 panel, fetching ahead of itself.
-template <class Visit>
-HWY_INLINE void for_each_q4(const std::byte* panel, size_t inputs, Visit visit) {
-  constexpr size_t group_bytes = panel_bytes(PanelFormat::q4, q4_group);
-  constexpr size_t part_bytes = divide_up(group_bytes, Line::size);
-  for (size_t first = 0; first < inputs; first += q4_group, panel += group_bytes) {
-    for (size_t v = 0; v < Line::size; ++v) {
-      prefetch(panel + 8192 + v * part_bytes, part_bytes);
-      visit(first, v * lanes, Q4Vectors(panel, v * lanes));
-    }
-  }
-}
-
-// Turns `inputs` rows of a q4 panel into a q8 panel.
-inline void expand_q4(const std::byte* from, size_t inputs, std::byte* to) {
-  for_each_q4(from, inputs, [=](size_t first, size_t column, const Q4Vectors& vectors) ATTN_RUN_LAMBDA {
-    ATTN_RUN_UNROLL for (size_t i = 0; i < Q4Vectors::steps; ++i) {
-      store(vectors.weights[i], reinterpret_cast<int32_t*>(to) + (first / 4 + i) * panel_width + column);
-    }
-  });
-}
-
 template <class Stored>
 void read_float_column(const std::byte* panel, size_t lane, size_t inputs, float* out) {
   for (size_t i = 0; i < inputs; i += lanes) {
@@ -109,13 +63,18 @@ inline void hadamard(float* values, size_t count) {
   }
 }
 
-inline void read_quantized_column(const Linear& linear, size_t column, float* out) {
-  alignas(64) std::byte expanded[panel_bytes(PanelFormat::q8, q4_group)];
+inline void read_rotated_column(const Linear& linear, size_t column, float* out) {
+  const size_t lane = column % panel_width;
   for (size_t first = 0; first < linear.inputs; first += q4_group) {
-    const std::byte* group = linear.panel(column / panel_width) + panel_bytes(linear.format, first);
-    if (linear.format == PanelFormat::q4) expand_q4(std::exchange(group, expanded), q4_group, expanded);
+    const auto* group = reinterpret_cast<const uint8_t*>(linear.panel(column / panel_width) +
+                                                         panel_bytes(linear.format, first));
     ATTN_RUN_UNROLL for (size_t i = 0; i < q4_group; ++i) {
-      out[first + i] = static_cast<int8_t>(group[(i / 4 * panel_width + column % panel_width) * 4 + i % 4]);
+      if (linear.format == PanelFormat::q8) {
+        out[first + i] = static_cast<int8_t>(group[(i / 4 * panel_width + lane) * 4 + i % 4]);
+      } else {
+        const int codes = group[panel_width + (i / 8 * panel_width + lane) * 4 + i % 4];
+        out[first + i] = static_cast<float>(q4_value(codes >> (i & 4) & 15, group[lane]));
+      }
     }
   }
   hadamard(out, linear.inputs);
@@ -131,8 +90,13 @@ inline void read_column(const Linear& linear, size_t column, float* out) {
     case PanelFormat::f32: return read_float_column<float>(panel, lane, linear.inputs, out);
     case PanelFormat::f16: return read_float_column<hwy::float16_t>(panel, lane, linear.inputs, out);
     case PanelFormat::bf16: return read_float_column<hwy::bfloat16_t>(panel, lane, linear.inputs, out);
-    default: return read_quantized_column(linear, column, out);
+    case PanelFormat::q8:
+    case PanelFormat::q4: return read_rotated_column(linear, column, out);
+    default: break;
   }
+  const CodedPanel coded = coded_panel(linear.format);
+  for (size_t first = 0; first < linear.inputs; first += coded.layout.block)
+    decode_block(coded.layout, coded.unpack(panel + coded.block_at(first), lane), out + first);
 }
 
 }  // namespace attn_run::ATTN_RUN_TARGET

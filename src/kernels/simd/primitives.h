@@ -25,6 +25,13 @@
 
 #define ATTN_RUN_X86 (HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2)
 
+// Without a dot-product instruction, AVX2 is fastest if it adds products in 16 bits for as long as they fit.
+#if HWY_TARGET == HWY_AVX2 && !defined(ATTN_RUN_DOT_INSTRUCTION)
+#define ATTN_RUN_SHORT_SUMS 1
+#else
+#define ATTN_RUN_SHORT_SUMS 0
+#endif
+
 HWY_BEFORE_NAMESPACE();
 namespace attn_run::ATTN_RUN_TARGET {
 
@@ -38,12 +45,9 @@ inline constexpr size_t lanes = hn::MaxLanes(floats);
 
 // How many registers a tile may fill with sums.
 inline constexpr size_t sum_registers = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON ? 24 : 12;
-// Without a dot-product instruction, AVX2 needs more of its 16 for each step.
-#if HWY_TARGET == HWY_AVX2 && !defined(ATTN_RUN_DOT_INSTRUCTION)
-inline constexpr size_t dot_sum_registers = 8;
-#else
-inline constexpr size_t dot_sum_registers = sum_registers;
-#endif
+inline constexpr bool has_short_sums = ATTN_RUN_SHORT_SUMS;
+// Moving signs takes more of AVX2's 16 registers for each step.
+inline constexpr size_t dot_sum_registers = has_short_sums ? 8 : sum_registers;
 
 // a * b + c, rounded once.
 HWY_INLINE Floats fused(Floats a, Floats b, Floats c) {
@@ -77,13 +81,27 @@ HWY_INLINE Floats swap_lanes(Floats x) {
 #endif
 }
 
-HWY_INLINE void store_low_bytes(Ints x, std::byte* out) {
+// Stores the lowest byte of each of `count` floats, a multiple of 32. source(i) gives their vector at index
+// i.
+template <size_t count, class Source>
+HWY_INLINE void store_bytes(Source source, std::byte* out) {
+  const auto bits = [&](size_t i) ATTN_RUN_LAMBDA { return hn::BitCast(ints, source(i)); };
 #if HWY_TARGET == HWY_AVX3
-  _mm_storeu_si128(reinterpret_cast<__m128i*>(out), _mm512_maskz_cvtepi32_epi8(0xFFFF, x.raw));
+  ATTN_RUN_UNROLL for (size_t i = 0; i < count; i += lanes)
+      _mm_storeu_si128(reinterpret_cast<__m128i*>(out + i), _mm512_maskz_cvtepi32_epi8(0xFFFF, bits(i).raw));
+#elif HWY_TARGET == HWY_AVX2
+  const auto low = [&](size_t i) ATTN_RUN_LAMBDA { return hn::And(bits(i), hn::Set(ints, 0xFF)).raw; };
+  ATTN_RUN_UNROLL for (size_t i = 0; i < count; i += 4 * lanes) {
+    const __m256i packed = _mm256_packus_epi16(_mm256_packus_epi32(low(i), low(i + lanes)),
+                                               _mm256_packus_epi32(low(i + 2 * lanes), low(i + 3 * lanes)));
+    _mm256_storeu_si256(reinterpret_cast<__m256i*>(out + i),
+                        _mm256_permutevar8x32_epi32(packed, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
+  }
 #else
   const hn::Rebind<uint8_t, decltype(ints)> bytes;
   const hn::RebindToUnsigned<decltype(ints)> words;
-  hn::StoreU(hn::TruncateTo(bytes, hn::BitCast(words, x)), bytes, reinterpret_cast<uint8_t*>(out));
+  ATTN_RUN_UNROLL for (size_t i = 0; i < count; i += lanes) hn::StoreU(
+      hn::TruncateTo(bytes, hn::BitCast(words, bits(i))), bytes, reinterpret_cast<uint8_t*>(out + i));
 #endif
 }
 
@@ -131,6 +149,37 @@ HWY_INLINE Ints dot(Ints inputs, Ints weights, Ints sums) {
                              UnsignedWords((Words(pairs) >> 16) + (Words(pairs << 16) >> 16)));
 #endif
   return sums;
+}
+
+// A code sum is a dot product of narrow codes with signed inputs, on its way to a total. With short sums a
+// lane holds two of 16 bits, for the first and the last pair of each step. Otherwise it is just the total.
+HWY_INLINE Ints dot_codes(Ints codes, Ints inputs, Ints sums) {
+#if ATTN_RUN_SHORT_SUMS
+  sums.raw = _mm256_add_epi16(sums.raw, _mm256_maddubs_epi16(codes.raw, inputs.raw));
+  asm("" : "+x"(sums.raw));  // or the compiler does all the products first, and runs out of registers
+  return sums;
+#else
+  return dot<false>(codes, inputs, sums);
+#endif
+}
+
+constexpr int32_t code_sum_of(int first_pairs, int last_pairs) {
+  if (!has_short_sums) return first_pairs + last_pairs;
+  return static_cast<int32_t>((static_cast<uint32_t>(first_pairs) & 0xFFFF) |
+                              static_cast<uint32_t>(last_pairs) << 16);
+}
+
+// Readies numbers of 16 bits for total_times.
+HWY_INLINE Ints as_factor(Ints x) {
+  return has_short_sums ? hn::Or(hn::And(x, hn::Set(ints, 0xFFFF)), hn::ShiftLeft<16>(x)) : x;
+}
+
+HWY_INLINE Ints total_times(Ints code_sums, Ints factor) {
+#if ATTN_RUN_SHORT_SUMS
+  return {_mm256_madd_epi16(code_sums.raw, factor.raw)};
+#else
+  return code_sums * factor;
+#endif
 }
 
 }  // namespace attn_run::ATTN_RUN_TARGET

@@ -1,28 +1,20 @@
 // One target's table of kernels. ../targets.cmake compiles this file once for each target.
 #include "attend.h"
 #include "multiply.h"
+#include "packing.h"
 #include "targets.h"
 
 namespace attn_run::ATTN_RUN_TARGET {
 
-constinit const Kernels kernels{
-    .name = ATTN_RUN_TARGET_NAME,
-    .multiply = multiply,
-    .quantize = quantize,
-    .read_column = read_column,
-    .interleave = interleave,
-    .normalize = normalize,
-    .rotate = rotate,
-    .hadamard = hadamard,
-    .soft_cap = soft_cap,
-    .store = store_position,
-    .attend = attend,
-    .attention_weights = attention_weights,
-    .sum = sum,
-    .maximum = maximum,
-    .find_at_least = find_at_least,
-    .exponentiate = exponentiate,
-    .zero_below = zero_below,
+constinit const Kernels kernels {
+  .name = ATTN_RUN_TARGET_NAME, .multiply = multiply, .prepare = prepare,
+#if ATTN_RUN_SHORT_SUMS
+  .bound_inputs = bound_inputs,
+#endif
+  .read_column = read_column, .interleave = interleave, .normalize = normalize, .rotate = rotate,
+  .hadamard = hadamard, .soft_cap = soft_cap, .store = store_position, .attend = attend,
+  .attention_weights = attention_weights, .sum = sum, .maximum = maximum, .find_at_least = find_at_least,
+  .exponentiate = exponentiate, .zero_below = zero_below,
 };
 
 }  // namespace attn_run::ATTN_RUN_TARGET

@@ -1,4 +1,4 @@
-// The one inner loop: a few rows times a panel. It serves the projections, the scores and the values.
+// The main inner loop: a few rows times a panel. It serves the projections, the scores and the values.
 #pragma once
 
 #include "vectors.h"
@@ -43,6 +43,16 @@ HWY_INLINE Ints offset_correction(const int32_t* weight_sums) {
   return hn::Neg(hn::ShiftLeft<7>(load(weight_sums)));
 }
 
+// How far ahead of itself a loop that waits for memory fetches, in bytes.
+inline constexpr size_t fetch_distance = 8192;
+
+// How many vectors of columns a tile takes in one pass along the inputs.
+template <class Panel>
+constexpr size_t tile_vectors(size_t rows) {
+  const size_t widest = rows < 3 ? 8 : 4;  // The weights need registers too.
+  return std::min({Line::size, std::bit_floor(Panel::most_sums / rows), widest});
+}
+
 struct TileWork {
   const std::byte* rows;
   size_t row_stride;  // bytes
@@ -58,8 +68,7 @@ struct TileWork {
 template <size_t rows, class Panel, class Start, class Finish>
 HWY_INLINE void tile(const TileWork& work, Start start, Finish finish) {
   using Vector = typename Panel::Vector;
-  constexpr size_t widest = rows < 3 ? 8 : 4;  // The weights need registers too.
-  constexpr size_t vectors = std::min({Line::size, std::bit_floor(Panel::most_sums / rows), widest});
+  constexpr size_t vectors = tile_vectors<Panel>(rows);
   constexpr size_t vector_bytes = lanes * Panel::column_bytes;
   const std::byte* ahead = work.ahead;
   const size_t ahead_step = vectors * vector_bytes * work.pace / 256;

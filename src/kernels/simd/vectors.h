@@ -134,26 +134,38 @@ struct Line {
   }
 };
 
+// Keeps the scale of a row of zeros, and its inverse, finite.
+inline constexpr float least_peak = 1e-15F;
+
+// Of two magnitudes. As integers they keep their order and NaN is the greatest, so it reaches the scale.
+inline constexpr auto greater_size = [](Floats a, Floats b) ATTN_RUN_LAMBDA {
+  return hn::BitCast(floats, hn::Max(bits_of(a), bits_of(b)));
+};
+
+// Between signed bytes and the same plus 128.
+HWY_INLINE Ints flip_top_bits(Ints bytes) {
+  return hn::Xor(bytes, hn::Set(ints, static_cast<int32_t>(0x80808080)));
+}
+
 // Rounds hadamard(x) to bytes within +-127, plus `offset`, and returns what one unit is worth.
 // source(i) gives the vector of x at index i. `scratch` is [count].
 template <class Source>
 HWY_INLINE float rotate_to_bytes(size_t count, Source source, int offset, float* scratch, std::byte* out) {
-  // As integers, magnitudes keep their order and NaN is the greatest, so it reaches the scale.
-  const auto greater = [](Floats a, Floats b)
-                           ATTN_RUN_LAMBDA { return hn::BitCast(floats, hn::Max(bits_of(a), bits_of(b))); };
-  Floats peaks = all(1e-15F);
+  Floats peaks = all(least_peak);
   for (size_t i = 0; i < count; i += panel_width) {
     Line line;
     ATTN_RUN_UNROLL for (size_t v = 0; v < Line::size; ++v) line.vectors[v] = source(i + v * lanes);
     line.hadamard();
     line.save(scratch + i);
-    ATTN_RUN_UNROLL for (const Floats x : line.vectors) peaks = greater(peaks, hn::Abs(x));
+    ATTN_RUN_UNROLL for (const Floats x : line.vectors) peaks = greater_size(peaks, hn::Abs(x));
   }
-  const float peak = fold_lanes(peaks, greater);
+  const float peak = fold_lanes(peaks, greater_size);
   const Floats gain = all(127 / peak);
   const Floats shift = all(rounder + static_cast<float>(offset));
-  for (size_t i = 0; i < count; i += lanes)
-    store_low_bytes(bits_of(fused(load(scratch + i), gain, shift)), out + i);
+  for (size_t first = 0; first < count; first += panel_width) {
+    store_bytes<panel_width>(
+        [&](size_t i) ATTN_RUN_LAMBDA { return fused(load(scratch + first + i), gain, shift); }, out + first);
+  }
   return peak * (1.F / 127);
 }
 

@@ -16,7 +16,7 @@ include_directories(${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/tests)
 add_library(hwy::hwy INTERFACE IMPORTED)
 
 file(GLOB sources CONFIGURE_DEPENDS ${src}/attention/*.cpp ${src}/kernels/*.cpp ${src}/model/*.cpp)
-foreach(name error hash math memory team tensor)
+foreach(name codes error hash math memory team tensor)
   list(APPEND sources ${src}/base/${name}.cpp)
 endforeach()
 add_library(attn_run_kernels STATIC ${sources} ${src}/attention/cuda/no_cuda.cpp)
