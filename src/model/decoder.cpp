@@ -1,3 +1,4 @@
+// The transformer, for every family. Start at run_layer: the rest is its steps.
 #include "attn_run/model/decoder.h"
 
 #include <algorithm>
@@ -37,8 +38,9 @@ class Decoder::Pass {
         worker_(worker),
         hook_(step.hook),
         layers_{step.layers.begin, std::min(step.layers.end, config_.layers())},
-        only_logits_(step.only_logits),
-        rows_(step.rows) {}
+        only_logits_(step.only_logits) {
+    use_rows(step.rows);
+  }
 
   void run() {
     compute_angles();
@@ -51,94 +53,103 @@ class Decoder::Pass {
   }
 
  private:
-  // One block: gather context with attention, then think per position.
+  // x += attention(norm(x)), and then x += ffn(norm(x)). In a parallel layer, both read the same x.
   void run_layer(const Layer& layer) {
-    offer(Site::resid, of(decoder_.residual_));
-    project_qkv(layer, branch_input(layer.attention_norm, Site::qkv_input));
-    encode_positions(layer.q_norm, q());
-    encode_positions(layer.k_norm, k());
-    offer(Site::q, q());
-    offer(Site::k, k());
-    offer(Site::v, v());
-    decoder_.attention_->store(worker_, layer_, rows_, k(), v());
-    if (layer_ + 1 == layers_.end) keep_only_logit_rows();
-    decoder_.attention_->attend(worker_, layer_, rows_, q(), of(decoder_.z_));
-    if (rows_.empty()) return;
-    offer(Site::z, of(decoder_.z_));
-
     const bool parallel = config_.wiring == Wiring::parallel;
-    if (parallel) widen(layer);
-    add_branch(layer.output, of(decoder_.z_), layer.attention_output_norm, Site::attn, layer.attention_norm);
-    if (!parallel) widen(layer);
-    add_branch(layer.down, of(decoder_.hidden_), layer.ffn_output_norm, Site::mlp, layer.ffn_norm);
+    const bool norm_last = config_.wiring == Wiring::norm_last;
+    call_hook(Site::resid, x_);
+
+    compute_qkv(layer);       // q, k, v = norm(x) W_qkv
+    encode_positions(layer);  // turn q and k by their positions' angles
+    attend();                 // z = softmax(q k^T / sqrt(d)) v
+    if (rows_.empty()) return;
+    if (parallel) compute_hidden(layer);
+    add_to_x(z_, layer.output, layer.attention_output_norm, Site::attn);  // x += z W_output
+    if (norm_last) normalize(layer.attention_norm, x_, x_);
+
+    if (!parallel) compute_hidden(layer);                             // hidden = activation(norm(x) W_up)
+    add_to_x(hidden_, layer.down, layer.ffn_output_norm, Site::mlp);  // x += hidden W_down
+    if (norm_last) normalize(layer.ffn_norm, x_, x_);
   }
 
-  void project_qkv(const Layer& layer, ConstRows input) {
-    Rows output = of(decoder_.qkv_).columns_from(0, 0);
+  void compute_qkv(const Layer& layer) {
+    const ConstRows input = branch_input(layer.attention_norm, Site::qkv_input);
+    Rows output = q_.columns_from(0, 0);  // k and v follow q in each row
     for (size_t i = 0; i <= layer.more_qkv.size(); ++i) {
       const Linear& part = i == 0 ? layer.qkv : layer.more_qkv[i - 1];
       output = output.columns_from(output.columns, part.outputs);
-      project(part, input, output);
+      project(input, part, output);
     }
   }
 
-  // The first half of the FFN.
-  void widen(const Layer& layer) {
-    project(layer.up, branch_input(layer.ffn_norm, Site::up_input), of(decoder_.hidden_),
+  void encode_positions(const Layer& layer) {
+    normalize_and_rotate(layer.q_norm, q_);
+    normalize_and_rotate(layer.k_norm, k_);
+    call_hook(Site::q, q_);
+    call_hook(Site::k, k_);
+    call_hook(Site::v, v_);
+  }
+
+  // The keys and values join those of earlier positions in the KV cache, and each query reads them all.
+  void attend() {
+    decoder_.attention_->store(worker_, layer_, rows_, k_, v_);
+    if (layer_ + 1 == layers_.end) keep_only_logit_rows();
+    decoder_.attention_->attend(worker_, layer_, rows_, q_, z_);
+    if (!rows_.empty()) call_hook(Site::z, z_);
+  }
+
+  void compute_hidden(const Layer& layer) {
+    project(branch_input(layer.ffn_norm, Site::up_input), layer.up, hidden_,
             {.activation = config_.activation, .gated = config_.gated});
-    offer(Site::down_input, of(decoder_.hidden_));
+    call_hook(Site::down_input, hidden_);
   }
 
   ConstRows branch_input(const Norm& norm, Site site) {
-    return normed_residual(config_.wiring == Wiring::norm_last ? Norm{} : norm, site);
+    return normed_x(config_.wiring == Wiring::norm_last ? Norm{} : norm, site);
   }
 
-  ConstRows normed_residual(const Norm& norm, Site site) {
-    const Rows input = of(norm ? decoder_.normed_ : decoder_.residual_);
-    normalize(norm, of(decoder_.residual_), input);
-    offer(site, input);
+  ConstRows normed_x(const Norm& norm, Site site) {
+    const Rows input = norm ? normed_ : x_;
+    normalize(norm, x_, input);
+    call_hook(site, input);
     return input;
   }
 
-  // residual += output_norm(input W). Unless someone must see the branch alone, the tile does the adding.
-  void add_branch(const Linear& linear, ConstRows input, const Norm& output_norm, Site site,
-                  const Norm& norm) {
-    const Rows residual = of(decoder_.residual_);
-    if (output_norm || hooked(site)) {
-      const Rows branch = of(decoder_.branch_);
-      project(linear, input, branch);
-      normalize(output_norm, branch, branch);
-      offer(site, branch);
-      for (const size_t r : mine()) add(branch[r], residual[r]);
+  // x += output_norm(input W). Unless someone must see the branch alone, the product does the adding.
+  void add_to_x(ConstRows input, const Linear& linear, const Norm& output_norm, Site site) {
+    if (output_norm || is_hooked(site)) {
+      project(input, linear, branch_);
+      normalize(output_norm, branch_, branch_);
+      call_hook(site, branch_);
+      for (const size_t r : own_rows()) add(branch_[r], x_[r]);
     } else {
-      project(linear, input, residual, {.add = true});
+      project(input, linear, x_, {.add = true});
     }
-    if (config_.wiring == Wiring::norm_last) normalize(norm, residual, residual);
   }
 
   void compute_logits() {
-    const ConstRows input = normed_residual(weights_.final_norm, Site::head_input);
+    const ConstRows input = normed_x(weights_.final_norm, Site::head_input);
     if (only_logits_.empty()) unembed(input, 0, weights_.head.outputs);
     for (const TokenId token : only_logits_) unembed(input, token / panel_width * panel_width, panel_width);
   }
 
   void unembed(ConstRows input, size_t first_token, size_t tokens) {
-    const Rows logits = of(decoder_.logits_).columns_from(first_token, tokens);
-    project(columns_of(weights_.head, first_token, tokens), input, logits);
+    const Rows logits = decoder_.logits_.first(rows_.size()).columns_from(first_token, tokens);
+    project(input, columns_of(weights_.head, first_token, tokens), logits);
     if (config_.logit_cap == 0) return;
-    for (const size_t r : mine()) kernels_.soft_cap(logits[r].data(), logits.columns, config_.logit_cap);
+    for (const size_t r : own_rows()) kernels_.soft_cap(logits[r].data(), logits.columns, config_.logit_cap);
   }
 
   void embed() {
-    for (const size_t r : mine()) {
-      const std::span<float> x = of(decoder_.residual_)[r];
+    for (const size_t r : own_rows()) {
+      const std::span<float> x = x_[r];
       kernels_.read_column(weights_.embedding, rows_[r].token, x.data());
       if (config_.embedding_scale != 1) {
         for (float& value : x) value *= config_.embedding_scale;
       }
       if (config_.positions == Positions::learned) {
-        kernels_.read_column(weights_.positions, rows_[r].position, of(decoder_.branch_)[r].data());
-        add(of(decoder_.branch_)[r], x);
+        kernels_.read_column(weights_.positions, rows_[r].position, branch_[r].data());
+        add(branch_[r], x);
       } else if (config_.positions == Positions::sinusoidal) {
         for (size_t i = 0; i < config_.width; ++i) x[i] += (i % 2 == 0 ? sines(r, 0) : cosines(r, 0))[i / 2];
       }
@@ -148,7 +159,7 @@ class Decoder::Pass {
   void compute_angles() {
     for (size_t set = 0; set < config_.frequencies.size(); ++set) {
       const Frequencies& frequencies = config_.frequencies[set];
-      for (const size_t r : mine()) {
+      for (const size_t r : own_rows()) {
         for (size_t i = 0; i < frequencies.values.size(); ++i) {
           // The angle is rounded to f32, as it was in training.
           const auto [sin, cos] =
@@ -160,9 +171,9 @@ class Decoder::Pass {
     }
   }
 
-  void encode_positions(const Norm& norm, Rows heads) {
+  void normalize_and_rotate(const Norm& norm, Rows heads) {
     const size_t set = config_.attention.layers[layer_].window != 0 ? config_.frequencies.size() - 1 : 0;
-    for (const size_t r : mine()) {
+    for (const size_t r : own_rows()) {
       for (size_t column = 0; column < heads.columns; column += config_.attention.head_width()) {
         float* head = &heads[r][column];
         if (norm) kernels_.normalize(norm, head, head);
@@ -176,16 +187,16 @@ class Decoder::Pass {
   void keep_only_logit_rows() {
     if (decoder_.logit_rows_.size() == rows_.size()) return;
     worker_.alone([&] {
-      for (const Rows values : {of(decoder_.residual_), q()}) {
+      for (const Rows values : {x_, q_}) {
         for (size_t r = 0, kept = 0; r < rows_.size(); ++r) {
           if (rows_[r].wants_logits && kept++ != r) std::ranges::copy(values[r], values[kept - 1].begin());
         }
       }
     });
-    rows_ = decoder_.logit_rows_;
+    use_rows(decoder_.logit_rows_);
   }
 
-  void project(const Linear& linear, ConstRows input, Rows output, Epilogue epilogue = {}) {
+  void project(ConstRows input, const Linear& linear, Rows output, Epilogue epilogue = {}) {
     decoder_.matmul_.run(worker_, linear, input, output, epilogue, following(linear));
   }
 
@@ -204,7 +215,7 @@ class Decoder::Pass {
 
   void normalize(const Norm& norm, ConstRows input, Rows output) {
     if (!norm) return;
-    for (const size_t r : mine()) kernels_.normalize(norm, input[r].data(), output[r].data());
+    for (const size_t r : own_rows()) kernels_.normalize(norm, input[r].data(), output[r].data());
   }
 
   static void add(std::span<const float> from, std::span<float> to) {
@@ -212,21 +223,28 @@ class Decoder::Pass {
     for (size_t i = 0; i < to.size(); ++i) to[i] += from[i];
   }
 
-  bool hooked(Site site) const { return hook_ != nullptr && hook_->wants(site, layer_); }
+  bool is_hooked(Site site) const { return hook_ != nullptr && hook_->wants(site, layer_); }
 
-  void offer(Site site, Rows values) {
-    if (hooked(site)) worker_.alone([&] { hook_->visit(site, layer_, rows_, values); });
+  void call_hook(Site site, Rows values) {
+    if (is_hooked(site)) worker_.alone([&] { hook_->visit(site, layer_, rows_, values); });
   }
 
-  Range::Indices mine() const { return worker_.share(rows_.size()).indices(); }
-  Rows of(const Activations& activations) const { return activations.first(rows_.size()); }
-  Rows q() const { return of(decoder_.qkv_).columns_from(0, config_.query_width()); }
-  Rows k() const { return of(decoder_.qkv_).columns_from(config_.query_width(), config_.kv_width()); }
-  Rows v() const {
-    return of(decoder_.qkv_).columns_from(config_.query_width() + config_.kv_width(), config_.kv_width());
+  Range::Indices own_rows() const { return worker_.share(rows_.size()).indices(); }
+
+  void use_rows(std::span<const Row> rows) {
+    rows_ = rows;
+    x_ = decoder_.residual_.first(rows.size());
+    normed_ = decoder_.normed_.first(rows.size());
+    q_ = decoder_.qkv_.first(rows.size()).columns_from(0, config_.query_width());
+    k_ = q_.columns_from(q_.columns, config_.kv_width());
+    v_ = k_.columns_from(k_.columns, config_.kv_width());
+    z_ = decoder_.z_.first(rows.size());
+    hidden_ = decoder_.hidden_.first(rows.size());
+    branch_ = decoder_.branch_.first(rows.size());
   }
+
   float* cosines(size_t row, size_t set) const {
-    return &of(decoder_.angles_)[row][2 * set * angle_count(config_)];
+    return &decoder_.angles_.first(rows_.size())[row][2 * set * angle_count(config_)];
   }
   float* sines(size_t row, size_t set) const { return cosines(row, set) + angle_count(config_); }
 
@@ -238,8 +256,16 @@ class Decoder::Pass {
   Hook* hook_;
   Range layers_;
   std::span<const TokenId> only_logits_;
-  std::span<const Row> rows_;
   size_t layer_ = 0;
+  std::span<const Row> rows_;
+  Rows x_;       // [rows, width], the residual stream
+  Rows normed_;  // [rows, width]
+  Rows q_;       // [rows, heads * head_width]
+  Rows k_;       // [rows, kv_heads * head_width]
+  Rows v_;       // likewise
+  Rows z_;       // as q: for each head, its weighted sum of values
+  Rows hidden_;  // [rows, ffn_width]
+  Rows branch_;  // [rows, width], what is about to be added to x
 };
 
 Decoder::Decoder(const Weights& weights, const Compute& compute, size_t pages)
