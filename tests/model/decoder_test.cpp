@@ -88,8 +88,8 @@ TEST_CASE("from each site to the next, a quantized decoder computes what an f64 
     CHECK(errors.size() == 8);
     for (const auto& [site, error] : errors) {
       CAPTURE(model.name, site);
-      // Attention's weights are good to 1e-4 before they are rounded, so a few in a thousand go the other
-      // way.
+      // Attention's weights are good to 1e-4 before they are rounded, so about 1 in 200 goes the other way.
+      // That makes a quarter of the 1% error that rounding them does.
       CHECK(error.value() < (site == Site::z ? 0.004 : 4e-4));
     }
   }

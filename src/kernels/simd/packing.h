@@ -65,17 +65,19 @@ inline void hadamard(float* values, size_t count) {
 
 inline void read_rotated_column(const Linear& linear, size_t column, float* out) {
   const size_t lane = column % panel_width;
-  for (size_t first = 0; first < linear.inputs; first += q4_group) {
-    const auto* group = reinterpret_cast<const uint8_t*>(linear.panel(column / panel_width) +
-                                                         panel_bytes(linear.format, first));
-    ATTN_RUN_UNROLL for (size_t i = 0; i < q4_group; ++i) {
-      if (linear.format == PanelFormat::q8) {
-        out[first + i] = static_cast<int8_t>(group[(i / 4 * panel_width + lane) * 4 + i % 4]);
-      } else {
-        const int codes = group[panel_width + (i / 8 * panel_width + lane) * 4 + i % 4];
-        out[first + i] = static_cast<float>(q4_value(codes >> (i & 4) & 15, group[lane]));
-      }
-    }
+  const auto* panel = reinterpret_cast<const uint8_t*>(linear.panel(column / panel_width));
+  // The weights are gathered as bytes first, in the end of `out`, so that many loads wait for memory at once.
+  auto* bytes = reinterpret_cast<int8_t*>(out) + 3 * linear.inputs;
+  for (size_t i = 0; linear.format == PanelFormat::q8 && i < linear.inputs; i += 4)
+    std::memcpy(bytes + i, panel + i * panel_width + 4 * lane, 4);
+  for (size_t i = 0; linear.format == PanelFormat::q4 && i < linear.inputs; ++i) {
+    const uint8_t* group = panel + panel_bytes(PanelFormat::q4, i / q4_group * q4_group);
+    const int codes = group[panel_width + (i % q4_group / 8 * panel_width + lane) * 4 + i % 4];
+    bytes[i] = static_cast<int8_t>(q4_value(codes >> (i & 4) & 15, group[lane]));
+  }
+  for (size_t i = 0; i < linear.inputs; i += lanes) {
+    const hn::Rebind<int8_t, decltype(ints)> narrow;
+    store(hn::ConvertTo(floats, hn::PromoteTo(ints, hn::LoadU(narrow, bytes + i))), out + i);
   }
   hadamard(out, linear.inputs);
   for (size_t i = 0; i < linear.inputs; i += lanes) {
