@@ -17,7 +17,7 @@ namespace {
 // They change only with the order of arithmetic. tests/model and tests/kernels show that what is behind them
 // is right.
 constexpr uint64_t recorded_hash = 0x63ad012775ef6570;
-constexpr uint64_t recorded_hash_of_codes = 0x7e928cec465c9ddc;
+constexpr uint64_t recorded_hash_of_codes = 0xbd3715676034293e;
 
 uint64_t hash_of_logits(const Kernels& kernels) {
   uint64_t hash = 0;

@@ -86,7 +86,10 @@ struct Dense {
   }
 
   Vector operator()(Vector x) const {
-    for (size_t i = 0; is_coded(linear.format) && i < x.size(); i += 32) round_to_bytes({&x[i], 32});
+    if (is_coded(linear.format)) {
+      const size_t run = coded_panel(linear.format).layout.name == "Q8_0" ? 16 : 32;
+      for (size_t i = 0; i < x.size(); i += run) round_to_bytes({&x[i], run});
+    }
     if (is_rotated(linear.format)) {
       for (size_t i = 0; i < x.size(); ++i) x[i] = x[i] * linear.gains[i] + linear.shifts[i];
       x = hadamard(x);

@@ -23,7 +23,7 @@ struct Kernels;
 // Weights, keys and values are all stored as panels of this many columns, and every size is padded to it.
 inline constexpr size_t panel_width = 64;
 
-// How many inputs share a scale, of the weights in q4 and of the input row beside a GGUF file's codes.
+// Packed weights are unpacked this many inputs at a time.
 inline constexpr size_t group_inputs = 32;
 inline constexpr size_t group_steps = group_inputs / 4;
 
@@ -44,6 +44,9 @@ struct CodedPanel {
 
   constexpr Plane low() const { return {0, std::bit_floor(layout.bits)}; }
   constexpr Plane high() const { return {low().width, layout.bits - low().width}; }
+  // The input row is rounded to bytes with a scale for each so many. Beside 8-bit weights that rounding is
+  // the larger error, so there it is finer.
+  constexpr size_t input_run() const { return layout.bits == 8 ? 16 : group_inputs; }
   // How many multiples a column has for 32 inputs.
   constexpr size_t multiples() const { return layout.block > layout.group ? group_inputs / layout.group : 0; }
 

@@ -158,7 +158,7 @@ void prepare_groups(const Product& product, size_t row, float* scratch) {
   auto* const bytes = reinterpret_cast<std::byte*>(scratch + inputs);
   constexpr bool has_group_scales = std::is_same_v<typename Columns::Scalar, float>;
   if constexpr (has_group_scales) {
-    round_groups({product.input[row].data(), inputs}, scratch, bytes);
+    round_runs<Columns::shape.input_run()>({product.input[row].data(), inputs}, scratch, bytes);
   } else {
     prepared.scales[row] = round_rotated(*product.linear, product.input[row].data(), 0, scratch, bytes);
   }

@@ -92,12 +92,12 @@ struct CodedColumns : CodedWeights<code_layouts[index].bits, code_layouts[index]
   using Scalar = float;
   static constexpr CodeLayout layout = code_layouts[index];
   static constexpr CodedPanel shape{layout};
-  static constexpr size_t parts = group_inputs / layout.group;
+  static constexpr size_t parts = group_inputs / std::min(layout.group, shape.input_run());
   static constexpr size_t group_bytes = shape.block_bytes() * group_inputs / layout.block;  // on average
 
   Ints weights[group_steps];
-  Floats step;            // with the multiple, if there is one part
-  Ints multiples[parts];  // if there are two
+  Floats step;            // times the multiple, if there is just one
+  Ints multiples[2];      // if there are two
   Floats offsets[parts];  // added to each weight
 
   HWY_INLINE CodedColumns() {}  // NOLINT(modernize-use-equals-default): as for Line
@@ -119,13 +119,17 @@ struct CodedColumns : CodedWeights<code_layouts[index].bits, code_layouts[index]
   }
 
   HWY_INLINE Floats finish(const Ints* found, const InputGroup& group, Floats sums) const {
+    if constexpr (shape.input_run() < group_inputs) {
+      const Floats first = hn::ConvertTo(floats, found[0]) * all(group.scales[0]);
+      return fused(fused(hn::ConvertTo(floats, found[1]), all(group.scales[1]), first), step, sums);
+    }
     Ints total = this->total(found[0]);
-    if constexpr (parts == 2)
+    if constexpr (shape.multiples() == 2)
       total = total_times(found[0], multiples[0]) + total_times(found[1], multiples[1]);
     if constexpr (layout.has_minimum) {
       ATTN_RUN_UNROLL for (size_t i = 0; i < parts; ++i) sums = fused(offsets[i], all(group.totals[i]), sums);
     }
-    return fused(hn::ConvertTo(floats, total), step * all(group.scale), sums);
+    return fused(hn::ConvertTo(floats, total), step * all(group.scales[0]), sums);
   }
 
  private:
@@ -135,7 +139,7 @@ struct CodedColumns : CodedWeights<code_layouts[index].bits, code_layouts[index]
                               ATTN_RUN_LAMBDA { return read_bytes<int8_t>(group + i * panel_width); };
     step = Halves::weights(units);
     ATTN_RUN_UNROLL for (size_t i = 0; i < parts; ++i) {
-      if constexpr (parts == 2) multiples[i] = as_factor(multiple(i));
+      if constexpr (shape.multiples() == 2) multiples[i] = as_factor(multiple(i));
       if constexpr (shape.multiples() == 1) step *= hn::ConvertTo(floats, multiple(0));
       if constexpr (layout.has_minimum) {
         Floats minimum = Halves::weights(units + 2 * panel_width);

@@ -10,12 +10,12 @@
 HWY_BEFORE_NAMESPACE();
 namespace attn_run::ATTN_RUN_TARGET {
 
-// 32 inputs of one row, as the group tile reads them. Where weights have a scale for each 16, so that a group
-// has two parts, the arrays have an entry for each part.
+// 32 inputs of one row, as the group tile reads them. Where weights or inputs have a scale for each 16, the
+// group has two parts, and the arrays have an entry for each.
 struct InputGroup {
   int32_t steps[group_steps];  // four signed bytes each
   int32_t starts[2];           // of a part's sum: minus the codes' centre times the sum of its inputs
-  float scale;                 // what one unit of a byte is worth
+  float scales[2];             // what one unit of a byte is worth
   float totals[2];             // of a part's inputs, scaled
 };
 
@@ -54,16 +54,21 @@ HWY_INLINE float round_rotated(const Linear& linear, const float* row, int offse
   return rotate_to_bytes(linear.inputs, balanced, offset, scratch, out);
 }
 
-// For a GGUF file's codes: rounds each 32 inputs with a scale of their own.
-inline void round_groups(std::span<const float> row, float* scales, std::byte* out) {
+// For a GGUF file's codes: rounds each `run` inputs with a scale of their own. `scales` has one for each 16.
+template <size_t run>
+HWY_NOINLINE void round_runs(std::span<const float> row, float* scales, std::byte* out) {
   for (size_t first = 0; first < row.size(); first += group_inputs) {
-    Floats peaks = all(least_peak);
-    ATTN_RUN_UNROLL for (size_t i = 0; i < group_inputs; i += lanes) peaks =
-        greater_size(peaks, hn::Abs(load(&row[first + i])));
-    const float peak = fold_lanes(peaks, greater_size);
-    scales[first / group_inputs] = peak * (1.F / 127);
+    Floats gains[group_inputs / run];
+    ATTN_RUN_UNROLL for (size_t start = 0; start < group_inputs; start += run) {
+      Floats peaks = all(least_peak);
+      ATTN_RUN_UNROLL for (size_t i = start; i < start + run; i += lanes) peaks =
+          greater_size(peaks, hn::Abs(load(&row[first + i])));
+      const float peak = fold_lanes(peaks, greater_size);
+      scales = std::fill_n(scales, run / 16, peak * (1.F / 127));
+      gains[start / run] = all(127 / peak);
+    }
     store_bytes<group_inputs>(
-        [&](size_t i) ATTN_RUN_LAMBDA { return fused(load(&row[first + i]), all(127 / peak), all(rounder)); },
+        [&](size_t i) ATTN_RUN_LAMBDA { return fused(load(&row[first + i]), gains[i / run], all(rounder)); },
         out + first);
   }
 }
@@ -95,9 +100,10 @@ HWY_NOINLINE void fill_groups(const std::byte* bytes, const float* scales, int c
       const int first = static_cast<int>(sums & 0xFFFF) - 2048 / static_cast<int>(parts);
       const int last = static_cast<int>(sums >> 16) - 2048 / static_cast<int>(parts);
       group.starts[part] = code_sum_of(-centre * first, -centre * last);
-      if (scales != nullptr) group.totals[part] = scales[index] * static_cast<float>(first + last);
+      if (scales == nullptr) continue;
+      group.scales[part] = scales[2 * index + part];
+      group.totals[part] = group.scales[part] * static_cast<float>(first + last);
     }
-    if (scales != nullptr) group.scale = scales[index];
   }
 }
 
