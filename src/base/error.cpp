@@ -1,10 +1,17 @@
 #include "attn_run/base/error.h"
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <system_error>
 
 namespace attn_run {
+
+Error make_error(Error::Kind kind, fmt::string_view wording, fmt::format_args args) {
+  const std::string_view text(wording.data(), wording.size());
+  const std::string_view rest = text.substr(std::min(text.find('`'), text.size() - 1) + 1);
+  return Error(fmt::vformat(spell(text), args), kind, std::string(rest.substr(0, rest.find('`'))));
+}
 
 void fail_system(std::string_view action, const std::string& name) {
   fail("{} {}: {}", action, name, std::generic_category().message(errno));

@@ -56,9 +56,9 @@ JsonObject::JsonObject(const Json& object, std::string prefix)
   if (!object.is_object()) fail("expected a JSON object, but found {}", excerpt(object));
 }
 
-const Json* JsonObject::raw(std::string_view key) const {
-  const auto found = object_->find(key);
-  return found == object_->end() || found->is_null() ? nullptr : &*found;
+const Json* find_field(const Json& object, std::string_view key) {
+  const auto found = object.find(key);
+  return found == object.end() || found->is_null() ? nullptr : &*found;
 }
 
 bool JsonObject::mentions(std::string_view key) const { return object_->contains(key); }

@@ -12,6 +12,7 @@
 // is not set adds nothing, a later version can add settings, and old files still match.
 #include "check.h"
 
+#include <algorithm>
 #include <charconv>
 
 #include "attn_run/base/error.h"
@@ -31,11 +32,17 @@ constexpr size_t check_width = settings_at + 2 * word_width;
 
 constexpr std::string_view check_key = R"(,"check":")";
 
-uint32_t weight(std::string_view name) { return static_cast<uint32_t>(hash_text(name)); }
+// A name is hashed in the form that stored files have, whichever front end gave the setting.
+uint64_t name_hash(std::string name) {
+  std::ranges::replace(name, '_', '-');
+  return hash_text("--" + (name == "choices" ? "choice" : name));
+}
 
-uint32_t setting_hash(std::string_view name, const Json& value) {
+uint32_t weight(const std::string& name) { return static_cast<uint32_t>(name_hash(name)); }
+
+uint32_t setting_hash(const std::string& name, const Json& value) {
   const std::string text = value.dump(-1, ' ', false, Json::error_handler_t::replace);
-  return value.is_null() ? 0 : static_cast<uint32_t>(hash_text(text, hash_text(name)));
+  return value.is_null() ? 0 : static_cast<uint32_t>(hash_text(text, name_hash(name)));
 }
 
 uint32_t word_at(std::string_view digits, size_t at) {
@@ -101,13 +108,13 @@ std::string Checks::setting_difference(const LineParts& line) const {
   const std::optional<std::string> name = changed_setting(line);
   if (!name) return "was written with other settings (more than one differs)";
   const Json& value = settings_[*name];
-  if (*name == "--prompt" && value.is_string()) {
+  if (*name == "prompt" && value.is_string()) {
     const uint32_t former = word_at(line.settings, 0) - sums_.plain + setting_hash(*name, value);
     for (const std::string& text : meaning::as_once_read(value.get<std::string>())) {
       if (setting_hash(*name, text) == former) return meaning::outdated(meaning::template_file);
     }
   }
-  return fmt::format("was written with another setting of {} (now {})", *name,
+  return fmt::format("was written with another setting of {} (now {})", spell_name(*name),
                      value.is_null() ? "not set" : excerpt(value));
 }
 
@@ -122,7 +129,8 @@ std::string Checks::difference(std::string_view line, const Item& item) const {
   if (old.ids.empty()) return "has been reformatted, or is no result of this command";
   const std::string start = line_start(item);
   const LineParts now(start);
-  if (old.model != now.model) return fmt::format("was written with another model ({})", meaning::model_files);
+  if (old.model != now.model)
+    return fmt::format("was written with another model ({})", spell(meaning::model_files));
   if (old.settings != now.settings) return setting_difference(old);
 
   const Source& source = *item.source;
@@ -136,14 +144,14 @@ std::string Checks::difference(std::string_view line, const Item& item) const {
   const Json ids = workload_.identify(source);
   for (const auto& [name, id] : ids.items()) {
     if (found[name] == id) continue;
-    return fmt::format("has the {} {}, but the input's line {} has {}: the input or --shard has changed",
-                       name, excerpt(found[name]), source.row.line, excerpt(id));
+    return fmt::format("has the {} {}, but the input's line {} has {}: the input or {} has changed", name,
+                       excerpt(found[name]), source.row.line, excerpt(id), spell_name("shard"));
   }
   if (old.request == now.request) return "has been reformatted";
   return fmt::format(
-      "answers another request than the input's line {}: the input or --shard has changed, or an earlier "
+      "answers another request than the input's line {}: the input or {} has changed, or an earlier "
       "attn-run read that row in another way",
-      source.row.line);
+      source.row.line, spell_name("shard"));
 }
 
 }  // namespace attn_run::batch

@@ -27,7 +27,7 @@ class Checks {
 
   std::string line_start(const Item& item) const;
 
-  // The flag of the setting that `line` was written with another value of, if there is just one.
+  // The name of the setting that `line` was written with another value of, if there is just one.
   std::optional<std::string> changed_setting(const LineParts& line) const;
 
   // Says why `line` does not start as that of `item` would.

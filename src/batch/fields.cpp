@@ -22,18 +22,6 @@ bool is_meant_as_list(std::string_view name, std::string_view text) {
 
 }  // namespace
 
-const Json* find_field(const Json& fields, std::string_view name) {
-  const auto found = fields.find(name);
-  return found == fields.end() || found->is_null() ? nullptr : &*found;
-}
-
-const std::string& text_field(const Json& fields, std::string_view name) {
-  const Json* value = find_field(fields, name);
-  if (value == nullptr) fail("the row has no field {}", excerpt(name));
-  if (!value->is_string()) fail("{}: expected text, but found {}", name, excerpt(*value));
-  return value->get_ref<const std::string&>();
-}
-
 void drop_empty_cells(Json& fields, std::span<const std::string> names) {
   const auto drop_if_empty = [&](const std::string& name) {
     const Json* cell = find_field(fields, name);
@@ -68,7 +56,8 @@ Json Meta::of(const Json& fields, const std::function<bool(const std::string&)>&
   }
   if (!news.empty()) spdlog::info("not a setting, so returned under meta: {}", fmt::join(news, ", "));
   for (const std::string& name : kept()) {
-    if (!fields.contains(name) && is_news(name)) spdlog::warn("--keep: a row has no field {}", excerpt(name));
+    if (!fields.contains(name) && is_news(name))
+      spdlog::warn("{}: a row has no field {}", spell_name("keep"), excerpt(name));
   }
   return meta.empty() ? Json() : Json(std::move(meta));
 }

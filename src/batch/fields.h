@@ -5,15 +5,10 @@
 #include <set>
 #include <span>
 
+#include "attn_run/base/json_object.h"
 #include "attn_run/batch/workload.h"
 
 namespace attn_run::batch {
-
-// Null if it is missing or null.
-const Json* find_field(const Json& fields, std::string_view name);
-
-// An Error unless it is there and is text.
-const std::string& text_field(const Json& fields, std::string_view name);
 
 // In a table, an empty cell under one of `names`, or under `id`, is no field at all. Nor is R's NA
 // under a setting.

@@ -35,7 +35,7 @@ Shard Shard::parse(std::string_view text) {
   const std::optional<uint64_t> index = whole_number(text.substr(0, slash));
   const std::optional<uint64_t> count = whole_number(slash == text.npos ? "" : text.substr(slash + 1));
   if (!index || !count || *index >= *count) {
-    fail_usage("--shard: expected I/N with I from 0 to N - 1, such as 0/4, but found '{}'", printable(text));
+    fail_usage("`shard`: expected I/N with I from 0 to N - 1, such as 0/4, but found '{}'", printable(text));
   }
   return {*index, *count};
 }
@@ -206,7 +206,7 @@ Item ItemReader::item_from_split(InputRow row) const {
     if (source->row.fields.is_object() && sample < source->results && named) return {source, sample};
   } catch (const Json::exception&) {
   }
-  fail("line {} of the input is not one that --split wrote with these options", row.line);
+  fail("line {} of the input is not one that `split` wrote with these options", row.line);
 }
 
 std::string split_line(const Item& item) {

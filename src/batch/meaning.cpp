@@ -141,7 +141,8 @@ std::vector<std::string> as_once_read(const std::string& text) {
 }
 
 std::string outdated(std::string_view reason) {
-  return fmt::format("was written by attn-run 0.1, for which its request meant something else: {}", reason);
+  return fmt::format("was written by attn-run 0.1, for which its request meant something else: {}",
+                     spell(reason));
 }
 
 }  // namespace attn_run::batch::meaning

@@ -19,7 +19,7 @@ namespace attn_run::batch::meaning {
 inline constexpr std::string_view template_file =
     "a template file now loses its final newline (end it with a blank line to keep one), and CRLF is read as "
     "LF";
-inline constexpr std::string_view braces = "--system and --choice are now templates too";
+inline constexpr std::string_view braces = "`system` and `choices` are now templates too";
 inline constexpr std::string_view null_field = "a null field now counts as missing in a template";
 inline constexpr std::string_view long_numbers = "a long number now keeps all its digits";
 inline constexpr std::string_view bad_cell = "choices that are no list are now an error";
@@ -30,7 +30,7 @@ inline constexpr std::string_view body_fields = "a body's fields no longer depen
 inline constexpr std::string_view model_files =
     "or by attn-run 0.1, which read some folders' defaults and tokenizers in another way, and ran a "
     "quantized "
-    "GGUF as --precision exact does";
+    "GGUF as `precision` exact does";
 
 // Of texts that are scored after a raw prompt.
 std::string_view of_endings(const Tokenizer& tokenizer, std::string_view prompt,

@@ -18,7 +18,7 @@ namespace {
 
 // The settings that leave most results as they are, and words of the errors that each can mend.
 constexpr auto remedies = std::to_array<std::pair<std::string_view, std::string_view>>(
-    {{"--max-tokens", "(-n)"}, {"--truncate", "context"}, {"--max-dump-size", "--max-dump-size"}});
+    {{"max_tokens", "(`max_tokens`)"}, {"truncate", "context"}, {"max_dump_size", "`max_dump_size`"}});
 
 bool same_request(const LineParts& one, const LineParts& other) {
   return one.request == other.request && one.model == other.model;
@@ -183,7 +183,7 @@ const OldLines::Failures& OldLines::failures() {
     const std::string_view error = line.rest.substr(0, line.rest.find(R"(,"meta":)"));
     if (error.find(R"(,"sample":)") != error.npos) found.sampled.insert(hash_text(line.ids));
     for (const auto& [setting, words] : remedies) {
-      if (error.find(words) != error.npos) found.settings.emplace(setting);
+      if (error.find(spell(words)) != error.npos) found.settings.emplace(setting);
     }
   }
   return found;
@@ -191,9 +191,9 @@ const OldLines::Failures& OldLines::failures() {
 
 void OldLines::refuse(std::string_view why) const {
   fail(
-      "cannot resume {}: its line {} {}.\n{}. Undo the difference, choose another --output, or start again "
+      "cannot resume {}: its line {} {}.\n{}. Undo the difference, choose another `output`, or start again "
       "with "
-      "--overwrite.",
+      "`overwrite`.",
       file_.name(), line_number_, why,
       file_.was_rewritten() ? "Some earlier lines were mended, and the rest is as it was"
                             : "Nothing was changed");

@@ -35,7 +35,7 @@ bool asks_nothing(const std::string& name, const Json& body, const Request& requ
 }
 
 void set_response_format(Request& request, const Json& format) {
-  const std::string& type = text_field(format, "type");
+  const auto type = JsonObject(format).need<std::string>("type");
   const Json* details = find_field(format, "json_schema");
   const Json* schema = details != nullptr ? find_field(*details, "schema") : nullptr;
   if (type == "text") {
@@ -201,7 +201,7 @@ Json identify(const InputRow& row) {
 }
 
 Call parse(const Json& fields, const Request& defaults, const GenerationDefaults& suggested) {
-  const std::string& url = text_field(fields, "url");
+  const auto url = JsonObject(fields).need<std::string>("url");
   Call call{{.is_chat = url.ends_with("/chat/completions"), .model = "attn-run"}};
   if (!url.ends_with("/completions"))
     fail("url: expected /v1/chat/completions or /v1/completions, but found {}", excerpt(url));
@@ -211,7 +211,7 @@ Call parse(const Json& fields, const Request& defaults, const GenerationDefaults
   if (content == nullptr) fail("body: expected an object with {}", content_name);
 
   in_context("body", [&] {
-    if (find_field(*body, "model") != nullptr) call.form.model = text_field(*body, "model");
+    if (find_field(*body, "model") != nullptr) call.form.model = JsonObject(*body).need<std::string>("model");
     Request request = body_request(*body, defaults);
     const size_t choices = call.form.choices_per_prompt = request.samples;
     allow_several_choices(request, suggested);

@@ -17,87 +17,28 @@
 namespace attn_run::batch {
 namespace {
 
-// The fields of a request: the three that can hold its prompt, then the settings.
-constexpr size_t prompt_fields = 3;
-
 std::vector<std::string> request_field_names() {
-  std::vector<std::string> names{"prompt", "prompt_ids", "messages"};
-  for (const RequestField& field : request_fields()) names.emplace_back(field.name);
+  std::vector<std::string> names(prompt_fields.begin(), prompt_fields.end());
+  for (const RequestField& field : request_fields()) {
+    if (field.in_json) names.emplace_back(field.name);
+  }
   return names;
 }
 
-// Whether it is a field that goes with a row's messages to the chat template, and is set.
-bool joins_messages(const Json& fields, std::string_view name) {
-  if (name != "tools" && name != "documents" && name != "continue_final_message") return false;
-  const Json* value = find_field(fields, name);
-  return find_field(fields, "messages") != nullptr && value != nullptr && !value->empty() && *value != "";
-}
-
-// A row's messages, with those fields.
-Json conversation_of(const Json& fields) {
-  Json all =
-      fields["messages"].contains("messages") ? fields["messages"] : Json{{"messages", fields["messages"]}};
-  for (const auto& field : fields.items()) {
-    const std::string& name = field.key();
-    const Json& value = field.value();
-    if (!joins_messages(fields, name)) continue;
-    // A table has it as text.
-    all[name] =
-        value.is_string() ? in_context(name, [&] { return parse_json(value.get<std::string>()); }) : value;
-  }
-  return all;
-}
-
-void set_prompt(Request& request, const Json& fields) {
-  const Json* text = find_field(fields, "prompt");
-  const Json* ids = find_field(fields, "prompt_ids");
-  const Json* messages = find_field(fields, "messages");
-  const int given = (text ? 1 : 0) + (ids ? 1 : 0) + (messages ? 1 : 0);
+// The one of prompt_fields that a row has.
+std::string_view prompt_field_of(const Json& fields) {
+  const auto is_given = [&](std::string_view name) { return find_field(fields, name) != nullptr; };
+  const auto given = std::ranges::count_if(prompt_fields, is_given);
   if (given == 0) {
     fail(
         "the request has no prompt, prompt_ids or messages, or that cell is empty. To build one from other "
-        "fields, give a template: "
-        "--prompt '{{{{ field }}}}'.");
+        "fields, give a template: `prompt` '{{{{ field }}}}'.");
   }
   if (given > 1) fail("the request has more than one of prompt, prompt_ids and messages. Keep one.");
-  if (text) request.prompt.content = text_field(fields, "prompt");
-  if (ids) request.prompt.content = in_context("prompt_ids", [&] { return parse_token_ids(*ids); });
-  if (messages) set_conversation(request.prompt, conversation_of(fields));
+  return *std::ranges::find_if(prompt_fields, is_given);
 }
 
-template <class Value>
-Json or_null(const std::optional<Value>& value) {
-  return value ? Json(*value) : Json();
-}
-
-template <class Value>
-Json unless_default(const Value& value) {
-  return value == Value() ? Json() : Json(value);
-}
-
-Json describe(const Request& request) {
-  return {{"--system", or_null(request.prompt.system)},
-          {"--raw", unless_default(request.prompt.raw)},
-          {"--bos", or_null(request.prompt.bos)},
-          {"--think", unless_default(request.prompt.think)},
-          {"--date", or_null(request.prompt.date)},
-          {"--max-tokens", request.max_tokens ? Json(*request.max_tokens) : Json(-1)},
-          {"--stop", unless_default(request.stops)},
-          {"--ignore-eos", unless_default(request.ignore_eos)},
-          {"--choice", unless_default(request.choices)},
-          {"--json-schema", request.json_schema ? *request.json_schema : Json()},
-          {"--logprobs", or_null(request.logprobs)},
-          {"--samples", request.samples},
-          {"--seed", request.seed.value_or(0)},
-          {"--temperature", or_null(request.temperature)},
-          {"--top-k", or_null(request.top_k)},
-          {"--top-p", or_null(request.top_p)},
-          {"--min-p", or_null(request.min_p)},
-          {"--repetition-penalty", or_null(request.repetition_penalty)},
-          {"--presence-penalty", unless_default(request.presence_penalty)},
-          {"--frequency-penalty", unless_default(request.frequency_penalty)},
-          {"--logit-bias", unless_default(request.logit_bias)}};
-}
+Json or_null(const std::optional<std::string>& text) { return text ? Json(*text) : Json(); }
 
 class RequestWorkload final : public Workload {
  public:
@@ -110,7 +51,9 @@ class RequestWorkload final : public Workload {
         meanings_(model),
         budget_{options_.witness_bytes} {
     run_seed_ = options_.defaults.seed.value_or(0);
-    settings_ = describe(options_.defaults);
+    for (const RequestField& field : request_fields()) {
+      if (field.get != nullptr) settings_[field.name] = field.get(options_.defaults);
+    }
     options_.defaults.seed.reset();  // From here on, a seed in a request is the row's own.
     check_fields_named();
   }
@@ -119,7 +62,7 @@ class RequestWorkload final : public Workload {
     RowOptions rows{.known = form_.variables()};
     if (!form_.has_prompt()) {
       rows.known.insert(rows.known.end(), field_names_.begin(), field_names_.end());
-      for (size_t i = 0; i < prompt_fields; ++i) rows.needed.push_back({field_names_[i]});
+      for (const std::string_view name : prompt_fields) rows.needed.push_back({std::string(name)});
     } else if (const std::vector<std::string> required = form_.required(); !required.empty()) {
       rows.needed = {required};
       rows.text_field = required.front();
@@ -132,9 +75,9 @@ class RequestWorkload final : public Workload {
   }
 
   Json settings() const override {
-    Json all{{"--prompt", or_null(options_.prompt_template)},
-             {"--keep", meta_.setting()},
-             {"--truncate", or_null(options_.truncate)}};
+    Json all{{"prompt", or_null(options_.prompt_template)},
+             {"keep", meta_.setting()},
+             {"truncate", or_null(options_.truncate)}};
     all.update(settings_);
     return all;
   }
@@ -149,17 +92,18 @@ class RequestWorkload final : public Workload {
         probe.temperature = 1;
     }
     if (planner_.plan(std::move(probe))->has_idle_filter())
-      spdlog::warn("--top-k, --top-p and --min-p do nothing for greedy rows. Set --temperature above 0.");
+      spdlog::warn(
+          spell("`top_k`, `top_p` and `min_p` do nothing for greedy rows. Set `temperature` above 0."));
   }
 
   void check_shareable() const override {
-    if (options_.drew_seed) fail_usage("--seed random would give each worker another seed. Give a number.");
+    if (options_.drew_seed) fail_usage("`seed` random would give each worker another seed. Give a number.");
   }
 
   Json join_output(const std::optional<Json>& first_line) override {
     const Json* recorded = first_line ? find_field(*first_line, "run_seed") : nullptr;
     if (recorded != nullptr && recorded->is_number_unsigned() && options_.drew_seed)
-      settings_["--seed"] = run_seed_ = recorded->get<uint64_t>();
+      settings_["seed"] = run_seed_ = recorded->get<uint64_t>();
     if (options_.drew_seed) spdlog::info("the seed is {}", run_seed_);
     const bool records = options_.drew_seed || (recorded != nullptr && *recorded == run_seed_);
     return first_line && records ? Json{{"run_seed", run_seed_}} : Json::object();
@@ -231,7 +175,7 @@ class RequestWorkload final : public Workload {
         start(item);
       } catch (const Error& error) {
         if (setting.empty()) throw Error(meaning::outdated(meaning::full_context));
-        fail("has a result, but would fail with this {}: {}", setting, error.what());
+        fail("has a result, but would fail with this {}: {}", spell_name(setting), error.what());
       }
     }
     const bool is_call = is_openai(item.source->row);
@@ -242,7 +186,7 @@ class RequestWorkload final : public Workload {
     const std::vector<std::string> files = result.value("dumps", std::vector<std::string>());
     if (options_.has_file && !std::ranges::all_of(files, options_.has_file)) return false;
     if (is_call) {
-      return setting != "--max-tokens" ||
+      return setting != "max_tokens" ||
              openai::stands_with_limit(item.source->row.fields, result, options_.defaults.max_tokens);
     }
     return setting.empty() || stands_in_plan(result, plan_once(item.source), setting);
@@ -270,14 +214,14 @@ class RequestWorkload final : public Workload {
   // A limit changes no token before it, so a text stands if its prompt is the same and it ends where it did.
   bool stands_in_plan(const Json& result, const Planned& planned, std::string_view setting) const {
     const size_t cut = planned.extras.value("truncated_tokens", size_t{0});
-    if (result.value("truncated_tokens", size_t{0}) != cut || (cut > 0 && setting == "--truncate"))
+    if (result.value("truncated_tokens", size_t{0}) != cut || (cut > 0 && setting == "truncate"))
       return false;
     if (!planned.plan->choices.empty()) return true;
     const size_t tokens = result.value("token_ids", Json::array()).size();
     const size_t most = planned.plan->max_tokens;
     // Only an error of --truncate asks for fewer tokens.
     if (tokens > most && !options_.truncate)
-      fail("has {} tokens, and this {} would cut it short", tokens, setting);
+      fail("has {} tokens, and this {} would cut it short", tokens, spell_name(setting));
     return result.value("finish_reason", "") == "stop" ? tokens < most : tokens == most;
   }
 
@@ -289,7 +233,7 @@ class RequestWorkload final : public Workload {
     std::vector<std::string> used = form_.variables();
     if (!form_.has_prompt()) used.emplace_back("prompt");
     if (std::ranges::find(used, *options_.truncate) != used.end()) return;
-    fail_usage("--truncate: expected one of the prompt's fields, {}, but found {}", excerpt(used),
+    fail_usage("`truncate`: expected one of the prompt's fields, {}, but found {}", excerpt(used),
                excerpt(*options_.truncate));
   }
 
@@ -297,7 +241,7 @@ class RequestWorkload final : public Workload {
     Request request = options_.defaults;
     form_.fill(request, fields);
     if (form_.has_prompt()) return request;
-    set_prompt(request, fields);
+    set_prompt(request.prompt, fields, prompt_field_of(fields));
     for (const auto& [name, value] : fields.items()) set_field(request, name, value);
     return request;
   }

@@ -50,7 +50,7 @@ void sync_to_disk(const Descriptor& file) {
 }
 
 [[noreturn]] void fail_locked(const Descriptor& file) {
-  fail("{} is locked: another run is writing it. Wait for that one, or choose another --output.",
+  fail("{} is locked: another run is writing it. Wait for that one, or choose another `output`.",
        file.name());
 }
 

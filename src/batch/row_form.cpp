@@ -10,9 +10,9 @@
 namespace attn_run::batch {
 namespace {
 
-constexpr std::string_view prompt_flag = "--prompt";
-constexpr std::string_view system_flag = "--system";
-constexpr std::string_view choice_flag = "--choice";
+constexpr std::string_view prompt_setting = "prompt";
+constexpr std::string_view system_setting = "system";
+constexpr std::string_view choice_setting = "choices";
 
 bool has_braces(std::string_view text) {
   const auto has = [&](std::string_view open, std::string_view close) {
@@ -69,17 +69,17 @@ jinja::Rendered render_row(const jinja::Template& form, const Json& fields) {
 
 RowForm::RowForm(const std::optional<std::string>& prompt, const Request& defaults)
     : has_prompt_(prompt.has_value()) {
-  if (prompt) add(prompt_flag, *prompt);
+  if (prompt) add(prompt_setting, *prompt);
   if (const auto& system = defaults.prompt.system; system && has_braces(*system))
-    in_context(system_flag, [&] { add(system_flag, *system); });
+    in_setting(system_setting, [&] { add(system_setting, *system); });
   for (size_t i = 0; i < defaults.choices.size(); ++i) {
     if (has_braces(defaults.choices[i]))
-      in_context(choice_flag, [&] { add(choice_flag, defaults.choices[i], i); });
+      in_setting(choice_setting, [&] { add(choice_setting, defaults.choices[i], i); });
   }
 }
 
-void RowForm::add(std::string_view flag, const std::string& source, size_t choice) {
-  parts_.push_back({flag, {source, jinja::Dialect::row}, choice});
+void RowForm::add(std::string_view setting, const std::string& source, size_t choice) {
+  parts_.push_back({setting, {source, jinja::Dialect::row}, choice});
   const size_t known = variables_.size();
   for (const std::string& name : parts_.back().form.variables()) {
     if (std::ranges::count(std::span(variables_).first(known), name) == 0) variables_.push_back(name);
@@ -115,18 +115,18 @@ std::vector<std::string> RowForm::required() const {
 
 // A row that is a request may bring its own system text or choices.
 bool RowForm::is_overridden(const Part& part, const Json& fields) const {
-  return !has_prompt_ && find_field(fields, part.flag == system_flag ? "system" : "choices") != nullptr;
+  return !has_prompt_ && find_field(fields, part.setting) != nullptr;
 }
 
 void RowForm::fill(Request& request, const Json& fields) const {
   for (const Part& part : parts_) {
-    if (part.flag == prompt_flag) {
+    if (part.setting == prompt_setting) {
       jinja::Rendered rendered = render_row(part.form, fields);
       request.prompt.content = std::move(rendered.text);
       request.prompt.literal = std::move(rendered.data);
     } else if (!is_overridden(part, fields)) {
-      std::string text = in_context(part.flag, [&] { return render_row(part.form, fields).text; });
-      (part.flag == system_flag ? request.prompt.system.emplace() : request.choices[part.choice]) =
+      std::string text = in_setting(part.setting, [&] { return render_row(part.form, fields).text; });
+      (part.setting == system_setting ? request.prompt.system.emplace() : request.choices[part.choice]) =
           std::move(text);
     }
   }
@@ -134,7 +134,7 @@ void RowForm::fill(Request& request, const Json& fields) const {
 
 std::string_view RowForm::new_meaning(const Json& fields) const {
   for (const Part& part : parts_) {
-    if (part.flag != prompt_flag && !is_overridden(part, fields)) return meaning::braces;
+    if (part.setting != prompt_setting && !is_overridden(part, fields)) return meaning::braces;
   }
   if (!has_prompt_ || !has_null(fields)) return "";
   const jinja::Template& form = parts_.front().form;

@@ -28,12 +28,12 @@ class RowForm {
 
  private:
   struct Part {
-    std::string_view flag;
+    std::string_view setting;
     jinja::Template form;
     size_t choice = 0;
   };
 
-  void add(std::string_view flag, const std::string& source, size_t choice = 0);
+  void add(std::string_view setting, const std::string& source, size_t choice = 0);
   bool is_overridden(const Part& part, const Json& fields) const;
 
   bool has_prompt_;

@@ -35,7 +35,7 @@ Kind kind_of(const Json& fields) {
 }
 
 std::vector<std::string> endings_of(Kind kind, const Json& fields) {
-  if (kind == Kind::continuation) return {text_field(fields, "continuation")};
+  if (kind == Kind::continuation) return {JsonObject(fields).need<std::string>("continuation")};
   const Json& list = fields["choices"];
   if (!list.is_array()) fail(R"(choices: expected a list like [" yes", " no"], but found {})", excerpt(list));
   if (list.empty()) fail("choices: the list is empty");
@@ -101,9 +101,7 @@ class ScoreWorkload final : public Workload {
             .text_field = "text"};
   }
 
-  Json settings() const override {
-    return {{"--bos", bos_ ? Json(*bos_) : Json()}, {"--keep", meta_.setting()}};
-  }
+  Json settings() const override { return {{"bos", bos_ ? Json(*bos_) : Json()}, {"keep", meta_.setting()}}; }
 
   void read_cells(Json& fields) const override {
     drop_empty_cells(fields, std::vector<std::string>{"continuation", "choices"});
@@ -114,11 +112,12 @@ class ScoreWorkload final : public Workload {
     const Json& fields = item.source->row.fields;
     const Kind kind = kind_of(fields);
     auto task = std::make_unique<ScoreTask>(kind, meta_of(fields));
-    const PromptSpec spec{.content = text_field(fields, fields_of(kind).front()), .raw = true, .bos = bos_};
+    const PromptSpec spec{
+        .content = JsonObject(fields).need<std::string>(fields_of(kind).front()), .raw = true, .bos = bos_};
     if (kind == Kind::text) {
       std::vector<TokenId> tokens = model_.prompts.build(spec).ids;
       if (tokens.size() < 2)
-        fail("the text has one token, and scoring starts at the second. Add --bos, or more text.");
+        fail("the text has one token, and scoring starts at the second. Add `bos`, or more text.");
       check_fits(model_.config(), "the text", tokens.size());
       task->add(std::move(tokens), 1);
       return task;
@@ -137,7 +136,7 @@ class ScoreWorkload final : public Workload {
     const Kind kind = kind_of(row.fields);
     if (kind == Kind::text) return "";
     if (kind == Kind::choices && row.fields["choices"].is_string()) return meaning::bad_cell;
-    return meaning::of_endings(model_.tokenizer, text_field(row.fields, "prompt"),
+    return meaning::of_endings(model_.tokenizer, JsonObject(row.fields).need<std::string>("prompt"),
                                endings_of(kind, row.fields));
   }
 

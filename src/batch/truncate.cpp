@@ -36,7 +36,7 @@ Fitted plan_truncated(const Model& model, const Planner& planner, const Json& fi
   if (auto whole = plan_if_it_fits(fields)) return {whole};
 
   if (find_field(fields, field) == nullptr) planner.plan(make_request(fields));
-  const std::string& text = in_context("--truncate", [&] { return std::cref(text_field(fields, field)); });
+  const auto text = in_setting("truncate", [&] { return JsonObject(fields).need<std::string>(field); });
   const Range all{0, text.size()};
   const std::vector<TokenId> ids = model.tokenizer.encode(text, {.add_special = false, .literal = {&all, 1}});
   Json row = fields;
@@ -53,7 +53,7 @@ Fitted plan_truncated(const Model& model, const Planner& planner, const Json& fi
   const auto shortest = planner.plan(make_request(row));
   fail(
       "even with {} cut to one token, the prompt has {} tokens and the output may have {}, but the context "
-      "holds {}. Lower the most tokens (-n).",
+      "holds {}. Lower the most tokens (`max_tokens`).",
       excerpt(field), with_commas(shortest->prompt.ids.size()), with_commas(room_for_output(*shortest)),
       with_commas(context));
 }

@@ -41,12 +41,12 @@ void DumpOptions::check_selection(const Engine& engine) const {
 }
 
 Json DumpOptions::settings() const {
-  return {{"--dump-attention", files_.empty() ? Json() : Json(files_)},
-          {"--heads", heads_ ? Json(*heads_) : Json()},
-          {"--queries", queries_ ? Json(queries_text_) : Json()},
-          {"--merge-heads", merge_ ? Json(*merge_ == Merge::mean ? "mean" : "max") : Json()},
-          {"--top-keys", top_keys_ != 0 ? Json(top_keys_) : Json()},
-          {"--max-dump-size", max_bytes_ != DumpOptions().max_bytes_ ? Json(max_bytes_) : Json()}};
+  return {{"dump_attention", files_.empty() ? Json() : Json(files_)},
+          {"heads", heads_ ? Json(*heads_) : Json()},
+          {"queries", queries_ ? Json(queries_text_) : Json()},
+          {"merge_heads", merge_ ? Json(*merge_ == Merge::mean ? "mean" : "max") : Json()},
+          {"top_keys", top_keys_ != 0 ? Json(top_keys_) : Json()},
+          {"max_dump_size", max_bytes_ != DumpOptions().max_bytes_ ? Json(max_bytes_) : Json()}};
 }
 
 std::unique_ptr<AnswerDump> DumpOptions::make(const Engine& engine, const Plan& plan,

@@ -18,7 +18,7 @@ class DumpOptions {
   // A usage error if the selection suits neither the model nor a file, whatever the request.
   void check_selection(const Engine& engine) const;
 
-  // By flag, for a batch's checks.
+  // By name, for a batch's checks.
   Json settings() const;
 
   bool wanted() const { return show_ || !files_.empty(); }

@@ -11,35 +11,15 @@ namespace {
 
 constexpr std::array<std::string_view, 4> text_fields{"prompt", "text", "prompt_ids", "messages"};
 
-// A row's messages, with what goes with them. In a table, a cell holds a list as JSON.
-Json row_conversation(const Json& row) {
-  Json conversation;
-  for (const std::string_view key : conversation_keys) {
-    const auto field = row.find(key);
-    if (field == row.end() || *field == "") continue;
-    conversation[key] =
-        field->is_string() && key != "system" ? parse_json(field->get<std::string>()) : *field;
-  }
-  return conversation;
-}
-
 // From the first of a row's text_fields that is not empty.
-PromptSpec row_prompt(const Json& row) {
+PromptSpec row_prompt(Json row) {
   for (const std::string_view name : text_fields) {
-    const auto field = row.find(name);
-    if (field == row.end() || field->is_null() || *field == "") continue;
-    return in_context(name, [&] {
-      PromptSpec spec;
-      if (name == "messages") {
-        set_conversation(spec, row_conversation(row));
-      } else if (name == "prompt_ids") {
-        spec.content = parse_token_ids(*field);
-      } else {
-        if (!field->is_string()) fail("expected text, but found {}", excerpt(*field));
-        spec.content = field->get<std::string>();
-      }
-      return spec;
-    });
+    if (row[name].is_null() || row[name] == "") continue;
+    if (name == "messages" && row[name].is_string()) row[name] = parse_json(row[name].get<std::string>());
+    if (name == "messages" && row["system"] != "") row[name] = {{name, row[name]}, {"system", row["system"]}};
+    PromptSpec spec;
+    set_prompt(spec, row, name);
+    return spec;
   }
   fail("there is no text. A row needs one of {}.", fmt::join(text_fields, ", "));
 }

@@ -13,6 +13,22 @@
 namespace attn_run {
 namespace {
 
+constexpr int usage_status = 2;
+
+// The library's `top_k` is --top-k here.
+std::string with_flags(std::string_view wording) {
+  std::string text(wording);
+  for (size_t at = 0, end = 0; (end = text.find('`', (at = text.find('`')) + 1)) != text.npos;) {
+    std::string flag = "--" + text.substr(at + 1, end - at - 1);
+    std::ranges::replace(flag, '_', '-');
+    if (flag == "--choices") flag = "--choice";
+    if (flag == "--model") flag = "-m";
+    if (flag == "--max-tokens" && text[end + 1] == ')') flag = "-n";
+    text.replace(at, end + 1 - at, flag);
+  }
+  return text;
+}
+
 void handle_signals() {
   std::signal(SIGPIPE, SIG_DFL);  // a closed pipe ends the run quietly, whatever our parent chose
   std::signal(SIGXFSZ, SIG_IGN);  // a file that grows past its limit is a failed write like any other
@@ -50,7 +66,7 @@ int run(std::span<const std::string> arguments) {
     return status;
   } catch (const NeedsHelp&) {
     print(help_text(invocation));
-    return static_cast<int>(Error::Kind::usage);
+    return usage_status;
   }
 }
 
@@ -62,10 +78,11 @@ int main(int count, char** arguments) {
   try {
     handle_signals();
     log_to_stderr();
+    spell = with_flags;
     return run(std::vector<std::string>(arguments + 1, arguments + count));
   } catch (const Error& error) {
     spdlog::error("{}", error.what());
-    return static_cast<int>(error.kind());
+    return error.kind() == Error::Kind::usage ? usage_status : 1;
   } catch (const std::bad_alloc&) {
     spdlog::error("out of memory. Free some, or use a smaller model, --batch-size or --cache-size.");
   } catch (const std::exception& error) {

@@ -79,30 +79,30 @@ void declare_bos(Options& options, std::optional<bool>& bos) {
   });
 }
 
-void declare_prompt_form(Options& options, PromptSpec& spec) {
-  options.flag("--raw", "Take the prompt as it is, without the chat template", spec.raw);
-  declare_bos(options, spec.bos);
-  options.flag("--think", "Let a reasoning model think before it answers", spec.think);
-  options.value("--date", "YYYY-MM-DD", "The date that a chat template sees (2024-07-26)",
-                [&spec](const std::string& date) {
-                  parse_date(date);
-                  spec.date = date;
-                });
+void RequestOptions::declare_form(Options& options) {
+  for (const RequestField& field : request_fields()) {
+    if (field.name == "bos") declare_bos(options, request_.prompt.bos);
+    if (field.name == "raw" || field.name == "think" || field.name == "date") declare_field(options, field);
+  }
 }
 
 void RequestOptions::declare(Options& options) {
-  declare_prompt_form(options, request_.prompt);
+  declare_form(options);
   for (const RequestField& field : request_fields()) {
     if (field.name == "max_tokens") options.group("Generation");
     if (field.name == "samples") options.group("Sampling (by default as the model suggests, or else greedy)");
-    declare_field(options, field);
+    if (field.in_json || field.name == "draft") declare_field(options, field);
   }
-  options.flag("--no-draft", "Do not guess tokens ahead; the output is the same",
-               [this] { request_.draft = false; });
 }
 
 void RequestOptions::declare_field(Options& options, const RequestField& field) {
-  options.repeatable(field.flags, field.value_name, field.help, [this, &field](const auto& values) {
+  std::string flags = field.takes == RequestField::Takes::negation
+                          ? spell_name(fmt::format("no_{}", field.name))
+                          : spell_name(field.name);
+  if (field.name == "max_tokens") flags = "-n," + flags;
+  if (field.name == "temperature") flags += ",--temp";
+  if (field.name == "repetition_penalty") flags += ",--repeat-penalty";
+  options.repeatable(flags, field.value_name, field.help, [this, &field](const auto& values) {
     if (field.name == "seed" && values.back() == "random") {
       std::random_device device;
       request_.seed = derive_seed(device(), device());
@@ -111,6 +111,7 @@ void RequestOptions::declare_field(Options& options, const RequestField& field) 
     }
     switch (field.takes) {
       case RequestField::Takes::nothing: return field.set(request_, true);
+      case RequestField::Takes::negation: return field.set(request_, false);
       case RequestField::Takes::value: return field.set(request_, values.back());
       case RequestField::Takes::values: return field.set(request_, values);
       case RequestField::Takes::json_file: json_files_.emplace_back(&field, values.back());

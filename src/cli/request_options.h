@@ -45,13 +45,12 @@ class PromptSource {
 // --bos and --no-bos.
 void declare_bos(Options& options, std::optional<bool>& bos);
 
-// How text becomes a prompt: --raw, --bos and the like.
-void declare_prompt_form(Options& options, PromptSpec& spec);
-
 // All of a request but the content of its prompt.
 class RequestOptions {
  public:
   void declare(Options& options);
+  // Only how text becomes a prompt: --raw, --bos and the like.
+  void declare_form(Options& options);
 
   // Reads the files that the options name.
   Request request() const;

@@ -42,8 +42,8 @@ std::vector<std::string> split_names(const std::string& list) {
 
 // The GPU sums in another order, so its results are close to the CPU's, but not the same.
 Json engine_settings(const Engine& engine) {
-  return {{"--ablate", engine.ablation ? Json(format_head_set(engine.ablation->heads())) : Json()},
-          {"--attention-backend", engine.compute().backend == Backend::cuda ? Json("cuda") : Json()}};
+  return {{"ablate", engine.ablation ? Json(format_head_set(engine.ablation->heads())) : Json()},
+          {"attention_backend", engine.compute().backend == Backend::cuda ? Json("cuda") : Json()}};
 }
 
 class Reporter {

@@ -17,7 +17,7 @@ class Tokenize final : public Command {
     options.group("Input (or pipe the text in)");
     prompt_.declare_text(options, "The text, taken as it is");
     prompt_.declare_messages(options);
-    declare_prompt_form(options, spec_);
+    request_.declare_form(options);
     options.value("--decode", "1,2,3", "Turn these ids into text",
                   [this](const std::string& text) { decode_ = parse_token_ids(text); });
     options.group("Output");
@@ -26,6 +26,7 @@ class Tokenize final : public Command {
 
   int run() override {
     if (decode_ && prompt_.given()) fail_usage("--decode takes ids alone, and no text");
+    spec_ = request_.request().prompt;
     if (!decode_) prompt_.read_into(spec_);
     const ModelText model = load_model_text(model_.name(), model_.load_options());
     decode_ ? decode(model.tokenizer, *decode_) : encode(model);
@@ -59,6 +60,7 @@ class Tokenize final : public Command {
 
   ModelOptions model_;
   PromptSource prompt_{PromptSource::Reading::exact};
+  RequestOptions request_;
   PromptSpec spec_;
   std::optional<std::vector<TokenId>> decode_;
   bool json_ = false;

@@ -18,7 +18,7 @@ namespace attn_run {
 namespace {
 
 constexpr std::string_view encoding_advice =
-    "Name its encoding, such as --encoding windows-1252 for Excel's plain CSV, or save it as UTF-8.";
+    "Name its encoding, such as `encoding` windows-1252 for Excel's plain CSV, or save it as UTF-8.";
 
 }  // namespace
 
@@ -26,7 +26,7 @@ void check_row_utf8(std::string_view bytes) {
   const size_t at = valid_utf8_prefix(bytes);
   if (at == bytes.size()) return;
   fail("the text is not UTF-8: byte {} is 0x{:02X}. {}", with_commas(at + 1), static_cast<uint8_t>(bytes[at]),
-       encoding_advice);
+       spell(encoding_advice));
 }
 
 void RowText::append(std::string_view bytes) {
@@ -127,7 +127,7 @@ void refuse_other_formats(std::string_view start) {
   if (start.starts_with("PAR1\x15")) fail("this is Parquet, not text. Export it as JSON Lines or CSV.");
   if (start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF") ||
       start.substr(0, signature_bytes).find('\0') != std::string_view::npos) {
-    fail("the text is UTF-16, not UTF-8. Give --encoding utf-16, or save it as UTF-8.");
+    fail("the text is UTF-16, not UTF-8. Give `encoding` utf-16, or save it as UTF-8.");
   }
 }
 
@@ -144,7 +144,7 @@ void proofread(TextDecoder& decoder, const std::string& name, bool must_be_utf8)
     text.erase(0, valid);
     if (text.size() >= (decoder.ended() ? 1 : longest_character)) {
       fail("{}: line {}: the text is not UTF-8: it has the byte 0x{:02X}.\n{}", name, line,
-           static_cast<uint8_t>(text[0]), encoding_advice);
+           static_cast<uint8_t>(text[0]), spell(encoding_advice));
     }
   }
 }

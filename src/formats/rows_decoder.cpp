@@ -16,7 +16,7 @@ namespace {
 iconv_t open_converter(const std::string& encoding) {
   iconv_t converter = iconv_open("UTF-8", encoding.c_str());
   if (reinterpret_cast<intptr_t>(converter) == -1) {
-    fail("expected an encoding that `iconv -l` lists, such as windows-1252, latin1 or utf-16, but found '{}'",
+    fail("expected an encoding that 'iconv -l' lists, such as windows-1252, latin1 or utf-16, but found '{}'",
          printable(encoding));
   }
   return converter;
@@ -86,7 +86,7 @@ std::string_view TextDecoder::unpack() {
 std::string_view TextDecoder::convert(std::string_view bytes) {
   constexpr size_t most_growth = 12;  // a byte of TSCII may be four characters
   if (converted_.empty() && bytes != without_bom(bytes))
-    fail("the text starts with UTF-8's byte order mark, so it is not {}. Leave out --encoding.",
+    fail("the text starts with UTF-8's byte order mark, so it is not {}. Leave out `encoding`.",
          printable(encoding_));
   unconverted_ += bytes;
   converted_.resize(std::max(converted_.size(), most_growth * (unconverted_.size() + 1)));
@@ -100,7 +100,7 @@ std::string_view TextDecoder::convert(std::string_view bytes) {
   const std::string_view text(converted_.data(), out);
   line_ += static_cast<uint64_t>(std::ranges::count(text, '\n'));
   if (is_bad) {
-    fail("line {}: the text is not {}: it has the byte 0x{:02X}. Name another --encoding.", line_,
+    fail("line {}: the text is not {}: it has the byte 0x{:02X}. Name another `encoding`.", line_,
          printable(encoding_), static_cast<uint8_t>(*in));
   }
   unconverted_.erase(0, unconverted_.size() - in_left);

@@ -136,7 +136,7 @@ class JsonParser final : public RowParser {
       if (text[first] == '{' || Json::accept(text)) return parse_object(text);
       fail(
           "not valid JSON: {} is not an object. For a table or plain text, use a .csv or .txt file or "
-          "--input-format.",
+          "`input_format`.",
           excerpt(text.substr(0, 80)));
     });
   }

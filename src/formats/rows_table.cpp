@@ -342,7 +342,7 @@ class TableParser final : public RowParser {
     fail(
         "found no header, and no column {}; {} has {}.\nName the columns in the first row, separated by "
         "commas, "
-        "semicolons or tabs. For a text on each line, give --input-format text.",
+        "semicolons or tabs. For a text on each line, give `input_format` text.",
         printable(fmt::format("{}", fmt::join(sets, ", or "))), row, excerpt(cells));
   }
 

@@ -34,7 +34,8 @@ const Result& Generation::result() const {
   check();
   if (matcher_ && !(result_.stopped ? matcher_->complete() : plan_->request.partial_json)) {
     fail(
-        "the JSON was cut short after {} tokens. Raise the most tokens (-n), or bound the schema with "
+        "the JSON was cut short after {} tokens. Raise the most tokens (`max_tokens`), or bound the schema "
+        "with "
         "maxLength and maxItems.",
         with_commas(result_.token_ids.size()));
   }

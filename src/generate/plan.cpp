@@ -48,7 +48,7 @@ void plan_choices(Plan& plan, const Model& model) {
     fail_usage("choices have no alternatives; ask for 0 logprobs, or read choice_probs");
   if (request.choices.size() == 1) {
     fail_usage(
-        "{} is the only choice, so it would always win. Give two or more, each as its own --choice or list "
+        "{} is the only choice, so it would always win. Give two or more, each as its own `choices` or list "
         "item: a comma does not separate them.",
         excerpt(request.choices.front()));
   }
@@ -71,8 +71,9 @@ void plan_text(Plan& plan, const Model& model) {
   check_fits(model.config(), "the prompt", plan.prompt.ids.size());
   const size_t room = model.config().context - plan.prompt.ids.size();
   if (room == 0 && plan.request.max_tokens != 0U) {
-    fail("the prompt has {} tokens, which fill the model's context and leave no room for output. Shorten it.",
-         with_commas(plan.prompt.ids.size()));
+    fail<Error::Kind::too_long>(
+        "the prompt has {} tokens, which fill the model's context and leave no room for output. Shorten it.",
+        with_commas(plan.prompt.ids.size()));
   }
   plan.max_tokens = std::min(plan.request.max_tokens.value_or(room), room);
 }
@@ -101,8 +102,8 @@ std::shared_ptr<const Plan> Planner::plan(Request request) const {
 
 void check_fits(const Config& config, std::string_view what, size_t tokens) {
   if (tokens <= config.context) return;
-  fail("{} has {} tokens, but the model's context holds {}. Shorten it.", what, with_commas(tokens),
-       with_commas(config.context));
+  fail<Error::Kind::too_long>("{} has {} tokens, but the model's context holds {}. Shorten it.", what,
+                              with_commas(tokens), with_commas(config.context));
 }
 
 }  // namespace attn_run

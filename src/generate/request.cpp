@@ -9,6 +9,7 @@
 #include "attn_run/base/error.h"
 #include "attn_run/base/exact_json.h"
 #include "attn_run/base/hash.h"
+#include "attn_run/base/json_object.h"
 #include "attn_run/base/utf8.h"
 
 namespace attn_run {
@@ -36,7 +37,8 @@ std::optional<Number> parse_number(const Json& value) {
   return error == std::errc() && end == text.data() + text.size() ? std::optional(number) : std::nullopt;
 }
 
-uint64_t whole(const Json& value, uint64_t least, uint64_t most) {
+template <uint64_t least, uint64_t most>
+uint64_t whole(const Json& value) {
   const auto number = parse_number<uint64_t>(value);
   if (!number || *number < least || *number > most) {
     expected(fmt::format("a whole number from {} to {}", least, with_commas(most)), value);
@@ -44,7 +46,8 @@ uint64_t whole(const Json& value, uint64_t least, uint64_t most) {
   return *number;
 }
 
-double real(const Json& value, double least, double most) {
+template <double least, double most>
+double real(const Json& value) {
   const auto number = parse_number<double>(value);
   if (!number || !(*number >= least && *number <= most))
     expected(fmt::format("a number from {} to {}", least, most), value);
@@ -74,10 +77,12 @@ std::vector<std::string> texts(const Json& value) {
   return all;
 }
 
+TokenId token_id(const Json& value) { return static_cast<TokenId>(whole<0, any_size>(value)); }
+
 // {"ID": VALUE} in JSON, and "ID=VALUE" from flags.
-void set_logit_bias(Request& request, const Json& value) {
+std::map<TokenId, float> biases(const Json& value) {
   if (!value.is_structured()) expected("an object that maps token ids to numbers", value);
-  request.logit_bias.clear();
+  std::map<TokenId, float> all;
   for (const auto& [key, item] : value.items()) {
     std::string id = key;
     Json bias = item;
@@ -88,9 +93,9 @@ void set_logit_bias(Request& request, const Json& value) {
       id = both.substr(0, equals);
       bias = both.substr(equals + 1);
     }
-    request.logit_bias[static_cast<TokenId>(whole(id, 0, any_size))] =
-        bias == "-inf" ? -INFINITY : static_cast<float>(real(bias, -1e9, 1e9));
+    all[token_id(id)] = bias == "-inf" ? -INFINITY : static_cast<float>(real<-1e9, 1e9>(bias));
   }
+  return all;
 }
 
 void set_max_tokens(Request& request, const Json& value) {
@@ -99,57 +104,125 @@ void set_max_tokens(Request& request, const Json& value) {
   request.max_tokens = *count == -1 ? std::nullopt : std::optional<size_t>(*count);
 }
 
+std::string day(const Json& value) {
+  parse_date(text(value));
+  return value;
+}
+
+// A table has a list or an object as text.
+Json structured(const Json& value) { return value.is_string() ? parse_json(text(value)) : value; }
+
+std::shared_ptr<const Json> document(const Json& value) { return std::make_shared<Json>(structured(value)); }
+
+// A member of a request, or of its prompt.
+template <auto member>
+auto& member_of(auto& request) {
+  if constexpr (requires { request.*member; }) {
+    return request.*member;
+  } else {
+    return request.prompt.*member;
+  }
+}
+
+template <auto member, auto parse>
+void store(Request& request, const Json& value) {
+  member_of<member>(request) = parse(value);
+}
+
+template <auto member>
+Json if_set(const Request& request) {
+  const auto value = member_of<member>(request);
+  if constexpr (requires { *value; }) {
+    return value ? Json(*value) : Json();
+  } else {
+    return value == decltype(value)() ? Json() : Json(value);
+  }
+}
+
 using enum RequestField::Takes;
 
-constexpr std::array<RequestField, 17> fields{{
-    {"system", "--system", value, "TEXT", "A system message, for a model with a chat template",
-     [](Request& r, const Json& v) { r.prompt.system = text(v); }},
-    {"max_tokens", "-n,--max-tokens", value, "N",
-     "The most tokens to write (256); 0 only reads, -1 fills the context", set_max_tokens},
-    {"stop", "--stop", values, "TEXT", "Stop before this text; repeatable",
-     [](Request& r, const Json& v) { r.stops = texts(v); }},
-    {"ignore_eos", "--ignore-eos", nothing, "", "Go on past the model's end token",
-     [](Request& r, const Json& v) { r.ignore_eos = truth(v); }},
-    {"choices", "--choice", values, "TEXT", "Answer with the likeliest of these texts; repeatable",
-     [](Request& r, const Json& v) { r.choices = texts(v); }},
-    {"json_schema", "--json-schema", json_file, "FILE", "Write only JSON that this schema accepts",
-     [](Request& r, const Json& v) {
-       r.json_schema = std::make_shared<Json>(v.is_string() ? parse_json(text(v)) : v);
-     }},
-    {"logprobs", "--logprobs", value, "K", "Give each token's log-probability, and K alternatives",
-     [](Request& r, const Json& v) { r.logprobs = whole(v, 0, max_list_length); }},
-    {"samples", "--samples", value, "N", "How many texts to sample (1)",
-     [](Request& r, const Json& v) { r.samples = whole(v, 1, 65536); }},
-    {"seed", "--seed", value, "N|random", "The seed for sampling (0)",
-     [](Request& r, const Json& v) { r.seed = whole(v, 0, std::numeric_limits<uint64_t>::max()); }},
-    {"temperature", "--temperature,--temp", value, "X", "0 is greedy; higher is more random",
-     [](Request& r, const Json& v) { r.temperature = real(v, 0, 1000); }},
-    {"top_k", "--top-k", value, "N", "Sample from the N likeliest tokens; 0 is off",
-     [](Request& r, const Json& v) { r.top_k = whole(v, 0, any_size); }},
-    {"top_p", "--top-p", value, "P", "Sample from the likeliest tokens that add up to P",
-     [](Request& r, const Json& v) { r.top_p = real(v, 0, 1); }},
-    {"min_p", "--min-p", value, "P", "Drop tokens less than P times as likely as the best",
-     [](Request& r, const Json& v) { r.min_p = real(v, 0, 1); }},
-    {"repetition_penalty", "--repetition-penalty,--repeat-penalty", value, "X",
-     "Above 1, discourage the tokens of prompt and output",
-     [](Request& r, const Json& v) { r.repetition_penalty = real(v, 0.001, 1000); }},
-    {"presence_penalty", "--presence-penalty", value, "X",
-     "Take X from the logit of each token in the output",
-     [](Request& r, const Json& v) { r.presence_penalty = real(v, -1000, 1000); }},
-    {"frequency_penalty", "--frequency-penalty", value, "X", "The same, for each time that it appears",
-     [](Request& r, const Json& v) { r.frequency_penalty = real(v, -1000, 1000); }},
-    {"logit_bias", "--logit-bias", values, "ID=VALUE", "Add to a token's logit; repeatable", set_logit_bias},
-}};
+template <auto member, auto parse>
+constexpr RequestField field(std::string_view name, RequestField::Takes takes, std::string_view value_name,
+                             std::string_view help, bool in_json = true) {
+  return {name, takes, value_name, help, store<member, parse>, if_set<member>, in_json};
+}
+
+constexpr auto fields = std::to_array<RequestField>({
+    field<&PromptSpec::system, text>("system", value, "TEXT",
+                                     "A system message, for a model with a chat template"),
+    field<&PromptSpec::raw, truth>("raw", nothing, "", "Take the prompt as it is, without the chat template",
+                                   false),
+    field<&PromptSpec::bos, truth>("bos", nothing, "", "Start with the BOS token", false),
+    field<&PromptSpec::think, truth>("think", nothing, "", "Let a reasoning model think before it answers",
+                                     false),
+    field<&PromptSpec::date, day>("date", value, "YYYY-MM-DD",
+                                  "The date that a chat template sees (2024-07-26)", false),
+    {"max_tokens", value, "N", "The most tokens to write (256); 0 only reads, -1 fills the context",
+     set_max_tokens, [](const Request& r) { return r.max_tokens ? Json(*r.max_tokens) : Json(-1); }},
+    field<&Request::stops, texts>("stop", values, "TEXT", "Stop before this text; repeatable"),
+    field<&Request::ignore_eos, truth>("ignore_eos", nothing, "", "Go on past the model's end token"),
+    field<&Request::choices, texts>("choices", values, "TEXT",
+                                    "Answer with the likeliest of these texts; repeatable"),
+    field<&Request::json_schema, document>("json_schema", json_file, "FILE",
+                                           "Write only JSON that this schema accepts"),
+    field<&Request::logprobs, whole<0, max_list_length>>(
+        "logprobs", value, "K", "Give each token's log-probability, and K alternatives"),
+    field<&Request::samples, whole<1, 65536>>("samples", value, "N", "How many texts to sample (1)"),
+    {"seed", value, "N|random", "The seed for sampling (0)", store<&Request::seed, whole<0, UINT64_MAX>>,
+     [](const Request& r) { return Json(r.seed.value_or(0)); }},
+    field<&Request::temperature, real<0., 1000.>>("temperature", value, "X",
+                                                  "0 is greedy; higher is more random"),
+    field<&Request::top_k, whole<0, any_size>>("top_k", value, "N",
+                                               "Sample from the N likeliest tokens; 0 is off"),
+    field<&Request::top_p, real<0., 1.>>("top_p", value, "P",
+                                         "Sample from the likeliest tokens that add up to P"),
+    field<&Request::min_p, real<0., 1.>>("min_p", value, "P",
+                                         "Drop tokens less than P times as likely as the best"),
+    field<&Request::repetition_penalty, real<0.001, 1000.>>(
+        "repetition_penalty", value, "X", "Above 1, discourage the tokens of prompt and output"),
+    field<&Request::presence_penalty, real<-1000., 1000.>>(
+        "presence_penalty", value, "X", "Take X from the logit of each token in the output"),
+    field<&Request::frequency_penalty, real<-1000., 1000.>>("frequency_penalty", value, "X",
+                                                            "The same, for each time that it appears"),
+    field<&Request::logit_bias, biases>("logit_bias", values, "ID=VALUE",
+                                        "Add to a token's logit; repeatable"),
+    {"draft", negation, "", "Do not guess tokens ahead; the output is the same",
+     store<&Request::draft, truth>, nullptr, false},
+});
 
 }  // namespace
 
 std::span<const RequestField> request_fields() { return fields; }
 
 bool set_field(Request& request, std::string_view name, const Json& member) {
-  const auto* field = std::ranges::find(fields, name, &RequestField::name);
-  if (field == fields.end()) return false;
-  if (!member.is_null()) in_context(name, [&] { field->set(request, with_rounded_numbers(member)); });
+  const auto* found = std::ranges::find(fields, name, &RequestField::name);
+  if (found == fields.end() || !found->in_json) return false;
+  const auto set = [&] { found->set(request, with_rounded_numbers(member)); };
+  if (!member.is_null()) in_context(name, set, name);
   return true;
+}
+
+void set_prompt(PromptSpec& spec, const Json& row, std::string_view name) {
+  if (name == "messages") return set_conversation(spec, conversation_of(row));
+  const auto read = [&] {
+    spec.content =
+        name == "prompt_ids" ? decltype(spec.content)(parse_token_ids(row.at(name))) : text(row.at(name));
+  };
+  in_context(name, read, name);
+}
+
+bool joins_messages(const Json& row, std::string_view name) {
+  if (name != "tools" && name != "documents" && name != "continue_final_message") return false;
+  const Json* member = find_field(row, name);
+  return find_field(row, "messages") != nullptr && member != nullptr && !member->empty() && *member != "";
+}
+
+Json conversation_of(const Json& row) {
+  Json all = row["messages"].contains("messages") ? row["messages"] : Json{{"messages", row["messages"]}};
+  for (const std::string_view name : conversation_keys) {
+    if (joins_messages(row, name)) all[name] = in_context(name, [&] { return structured(row[name]); });
+  }
+  return all;
 }
 
 uint64_t derive_seed(uint64_t seed, uint64_t index) { return random_bits(~seed, index) >> 11; }
@@ -157,7 +230,7 @@ uint64_t derive_seed(uint64_t seed, uint64_t index) { return random_bits(~seed, 
 std::vector<TokenId> parse_token_ids(const Json& list) {
   std::vector<TokenId> ids;
   if (list.is_array()) {
-    for (const Json& id : list) ids.push_back(static_cast<TokenId>(whole(id, 0, any_size)));
+    for (const Json& id : list) ids.push_back(token_id(id));
     return ids;
   }
   if (!list.is_string()) expected("a list of token ids", list);
@@ -165,7 +238,7 @@ std::vector<TokenId> parse_token_ids(const Json& list) {
   const auto& all = list.get_ref<const std::string&>();
   for (size_t at = all.find_first_not_of(separators); at != std::string::npos;) {
     const size_t end = all.find_first_of(separators, at);
-    ids.push_back(static_cast<TokenId>(whole(all.substr(at, end - at), 0, any_size)));
+    ids.push_back(token_id(all.substr(at, end - at)));
     at = all.find_first_not_of(separators, end);
   }
   return ids;

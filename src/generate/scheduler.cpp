@@ -34,7 +34,7 @@ const Batch& Scheduler::schedule() {
   if (running_.size() == were_running) admit_waiting();
   if (batch_.rows.empty() && !waiting_.empty()) {
     fail(
-        "a sequence of {} tokens does not fit in the cache, which holds {}. Raise --cache-size, or free some "
+        "a sequence of {} tokens does not fit in the cache, which holds {}. Raise `cache_size`, or free some "
         "memory.",
         with_commas(waiting_.front()->tokens.size()), with_commas(pool_.capacity() * page_size));
   }

@@ -113,7 +113,7 @@ struct HubRepo::State {
 HubRepo::HubRepo(HubId id, bool refresh, Progress progress, HubSettings settings) {
   if (!is_valid(id))
     fail_usage("'{}' is not a Hub id of the form org/name[@revision][:file]", printable(id.repo));
-  if (refresh && settings.offline) fail_usage("--refresh needs the network, but HF_HUB_OFFLINE is set");
+  if (refresh && settings.offline) fail_usage("`refresh` needs the network, but HF_HUB_OFFLINE is set");
   state_ = std::make_unique<State>(std::move(id), refresh, std::move(progress), std::move(settings));
 }
 

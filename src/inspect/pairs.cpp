@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "attn_run/base/error.h"
+#include "attn_run/base/json_object.h"
 #include "attn_run/base/utf8.h"
 #include "attn_run/generate/plan.h"
 
@@ -23,12 +24,11 @@ std::string show_tokens(const Tokenizer& tokenizer, std::span<const TokenId> ids
 }
 
 std::string text_field(const Json& row, const std::string& name) {
-  const auto field = row.find(name);
-  if (field == row.end()) fail("\"{}\" is missing; a row needs clean, corrupt, answer and wrong", name);
-  if (field->is_number_integer()) return field->dump();
-  if (!field->is_string()) fail("\"{}\" is {}, but must be text", name, excerpt(*field));
-  if (field->get_ref<const std::string&>().empty()) fail("\"{}\" is empty", name);
-  return *field;
+  if (const Json* number = find_field(row, name); number != nullptr && number->is_number_integer())
+    return number->dump();
+  std::string text = JsonObject(row).need<std::string>(name);
+  if (text.empty()) fail("\"{}\" is empty", name);
+  return text;
 }
 
 // A prompt, with the one token of "answer" and that of "wrong".

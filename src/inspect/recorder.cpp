@@ -37,7 +37,7 @@ Recorder::Recorder(const Model& model, const Kernels& kernels, Selection selecti
       slots_(kept_positions_.size()),
       kept_(selection_.heads.size()) {
   if (slots_ == 0) {
-    fail_usage("--queries selects no row: the text has at most {} tokens, {} of them generated",
+    fail_usage("`queries` selects no row: the text has at most {} tokens, {} of them generated",
                with_commas(most_tokens), with_commas(most_tokens - prompt_tokens));
   }
   if (selection_.queries.kind == Queries::Kind::last) {

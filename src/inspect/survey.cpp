@@ -52,7 +52,7 @@ TokenId start_token(const Model& model) {
 std::vector<TokenId> repeated_text(const Model& model, uint64_t seed) {
   std::vector<TokenId> drawn = ordinary_tokens(model);
   const size_t count = std::min({random_tokens, drawn.size(), (model.config().context - 1) / 2});
-  if (count < 2) fail("the model's context or vocabulary is too small for a repeated text. Give a --prompt.");
+  if (count < 2) fail("the model's context or vocabulary is too small for a repeated text. Give a `prompt`.");
   for (size_t i = 0; i < count; ++i)
     std::swap(drawn[i], drawn[i + random_bits(seed, i) % (drawn.size() - i)]);
   std::vector<TokenId> text(1 + 2 * count, start_token(model));

@@ -39,7 +39,7 @@ class HubFiles {
         fail(
             "{}\nThe cache does not say whether {} exists. Run once with the Hub in reach, or use just the "
             "cached "
-            "files: -m {}",
+            "files: `model` {}",
             cause.substr(0, cause.find('\n')), printable(file), cached_config_->parent_path().string());
       }
       spdlog::warn("cannot ask the Hub whether {} has {}; going on without it", name_, file);
@@ -51,7 +51,7 @@ class HubFiles {
     if (const auto path = repo_.fetch(file)) return *path;
     fail(
         "{} has no file {}. Check the name among the files on its Hub page; if it is new there, add "
-        "--refresh.",
+        "`refresh`.",
         name_, printable(file));
   }
 

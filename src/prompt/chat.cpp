@@ -236,7 +236,7 @@ const jinja::Template& ChatTemplate::parsed() const {
       parse_error_ = error.what();
     }
   });
-  if (!parsed_) fail("chat {}\nUse --raw to send the text without it.", parse_error_);
+  if (!parsed_) fail("chat {}\nUse `raw` to send the text without it.", parse_error_);
   return *parsed_;
 }
 

@@ -84,7 +84,7 @@ class PromptBuilder::State {
       return PromptText{text, spec.literal};
     }
     if (spec.raw)
-      fail_usage("{} the chat template, which --raw turns off. Leave out one of the two.", subject);
+      fail_usage("{} the chat template, which `raw` turns off. Leave out one of the two.", subject);
     fail(
         "{} a chat template, and this model has none. Put all the text in the prompt, or use an instruct "
         "model.",
@@ -145,14 +145,14 @@ class PromptBuilder::State {
   }
 
   void start_with_bos(std::vector<TokenId>& ids) const {
-    if (!bos_) fail("--bos asks for a BOS token, and this model has none.");
+    if (!bos_) fail("`bos` asks for a BOS token, and this model has none.");
     if (ids.empty() || ids.front() != *bos_) ids.insert(ids.begin(), *bos_);
   }
 
   void check_ids(const std::vector<TokenId>& ids) const {
     if (ids.empty()) {
       fail("the prompt has no tokens. Give some text{}.",
-           bos_ ? ", or use --bos to start from the BOS token" : "");
+           spell(bos_ ? ", or use `bos` to start from the BOS token" : ""));
     }
     const auto stray = std::ranges::find_if(ids, [&](TokenId id) { return id >= vocabulary_; });
     if (stray != ids.end()) {

@@ -17,13 +17,13 @@ fs::path npy_header_path(const fs::path& path) { return path.string() + ".json";
 
 void check_npy(const AttentionMap& map, const fs::path& path) {
   if (map.top_keys) {
-    fail_usage("{}: .npy holds whole rows, so it cannot take --top-keys. Write .json, or drop --top-keys.",
+    fail_usage("{}: .npy holds whole rows, so it cannot take `top_keys`. Write .json, or drop `top_keys`.",
                path.string());
   }
   for (size_t layer = 1; layer < map.layers.size(); ++layer) {
     if (map.matrices(layer) == map.matrices(0)) continue;
     fail_usage(
-        "{}: .npy needs as many heads from each layer, but --heads picks {} from layer {} and {} from layer "
+        "{}: .npy needs as many heads from each layer, but `heads` picks {} from layer {} and {} from layer "
         "{}.\nWrite .json, or pick equal numbers.",
         path.string(), map.matrices(0), map.layers[0].number, map.matrices(layer), map.layers[layer].number);
   }
@@ -61,12 +61,13 @@ uint64_t most_bytes(const AttentionMap& map, size_t tokens, DumpFormat format) {
 // The options that would shrink this dump.
 std::string smaller_choices(const AttentionMap& map, DumpFormat format) {
   std::vector<std::string_view> choices;
-  if (count_matrices(map) > 1) choices.push_back("--heads");
-  if (map.queries.size() > 1) choices.push_back("--queries last");
-  if (count_matrices(map) > map.layers.size()) choices.push_back("--merge-heads mean");
-  if (format == DumpFormat::json) choices.push_back(map.top_keys ? "a lower --top-keys" : "--top-keys 8");
-  if (format == DumpFormat::npy) choices.push_back("--top-keys 8 in a .json");
-  return fmt::format("{}{}a lower --max-tokens", fmt::join(choices, ", "), choices.empty() ? "" : " or ");
+  if (count_matrices(map) > 1) choices.push_back("`heads`");
+  if (map.queries.size() > 1) choices.push_back("`queries` last");
+  if (count_matrices(map) > map.layers.size()) choices.push_back("`merge_heads` mean");
+  if (format == DumpFormat::json) choices.push_back(map.top_keys ? "a lower `top_keys`" : "`top_keys` 8");
+  if (format == DumpFormat::npy) choices.push_back("`top_keys` 8 in a .json");
+  return spell(
+      fmt::format("{}{}a lower `max_tokens`", fmt::join(choices, ", "), choices.empty() ? "" : " or "));
 }
 
 }  // namespace
@@ -89,7 +90,7 @@ DumpFormat dump_format(const fs::path& path) {
   if (extension == ".html") return DumpFormat::html;
   if (extension == ".svg") return DumpFormat::svg;
   fail_usage(
-      "--dump-attention {}: the name must end in .json, .npy, .html or .svg, or be - for JSON on stdout",
+      "`dump_attention` {}: the name must end in .json, .npy, .html or .svg, or be - for JSON on stdout",
       path.string());
 }
 
@@ -108,7 +109,7 @@ void check_dump(const AttentionMap& map, size_t most_tokens, const fs::path& pat
   const uint64_t bytes = most_bytes(map, most_tokens, format);
   if (bytes <= max_bytes) return;
   fail_usage(
-      "{} could reach {} for {} tokens, and --max-dump-size is {}.\nShrink it with {}, or raise the limit.",
+      "{} could reach {} for {} tokens, and `max_dump_size` is {}.\nShrink it with {}, or raise the limit.",
       path == "-" ? "the dump" : path.string(), format_size(bytes), with_commas(most_tokens),
       format_size(max_bytes), smaller_choices(map, format));
 }

@@ -108,7 +108,7 @@ TEST_CASE("a bad pair is refused with its line and its tokens") {
       {R"({"clean":"XA","corrupt":"XB\u001b","answer":"A","wrong":"B"})", "|X|A| and |X|B|\\u001b|"},
       {R"({"clean":"XA","corrupt":"XB","answer":"AQ","wrong":"B"})", "must be one token, but is 2: |A|Q|"},
       {R"({"clean":"XA","corrupt":"XB","answer":"A","wrong":"A"})", "must differ"},
-      {R"({"clean":"XA","corrupt":"XB","answer":"A"})", "\"wrong\" is missing"},
+      {R"({"clean":"XA","corrupt":"XB","answer":"A"})", "wrong is missing"},
       {R"({"clean":"XA","corrupt":["XB"],"answer":"A","wrong":"B"})", "must be text"},
       {R"({"clean":")" + std::string(513, 'X') + R"(","answer":"A","wrong":"B"})",
        "the model's context holds 512"},

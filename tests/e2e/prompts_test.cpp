@@ -79,9 +79,9 @@ TEST_CASE("a prompt or template file loses one final newline, and CRLF is LF") {
   CHECK(on_gpt2("batch", {"-n", "1", "-f", file}, "{\"a\":1}").text() ==
         on_gpt2("batch", {"-n", "1", "-p", meant}, "{\"a\":1}").text());
 
-  // A text that is measured keeps every byte, and here each byte is a token.
+  // A text that is measured keeps its final newline, and here each byte is a token.
   CHECK(on_gpt2("tokenize", {"--json", "-f", file}).json()["token_ids"].size() == saved.size());
-  CHECK(on_gpt2("score", {"--text-file", file}).json()["tokens"] == saved.size());
+  CHECK(on_gpt2("score", {"--text-file", file}).json()["tokens"] == meant.size() + 1);
 }
 
 TEST_CASE("a request that could only give an empty or foregone answer is refused") {

@@ -148,7 +148,7 @@ TEST_CASE("a file that is not UTF-8 is refused before its first row") {
   const test::TempFolder folder;
   const auto file =
       folder.write("a.txt", many_lines("€€€€€€\n", 10'000) + GENERATE("caf\xE9 noir\n", "caf\xE9"));
-  CHECK_THROWS_WITH(RowReader(file, {}), mentions("line 10001") && mentions("--encoding"));
+  CHECK_THROWS_WITH(RowReader(file, {}), mentions("line 10001") && mentions("`encoding`"));
 }
 
 TEST_CASE("a named encoding is converted") {
@@ -161,7 +161,7 @@ TEST_CASE("a named encoding is converted") {
         Texts(30'000, R"({"text":"表"})"));
   CHECK_THROWS_WITH(exported("a.txt", "a\n\x81", text_column("cp1252")),
                     mentions("line 2: the text is not cp1252"));
-  CHECK_THROWS_WITH(exported("a.txt", "\uFEFFé", text_column("cp1252")), mentions("Leave out --encoding"));
+  CHECK_THROWS_WITH(exported("a.txt", "\uFEFFé", text_column("cp1252")), mentions("Leave out `encoding`"));
   CHECK_THROWS_WITH(check_encoding("klingon"), mentions("iconv -l"));
 }
 
@@ -177,7 +177,7 @@ TEST_CASE("a .gz file is read as the file inside it") {
   const RowOptions latin = text_column("latin1");
   CHECK(exported("a.CSV.GZ", packed + test::gzipped("caf\xE9 au lait"), latin) ==
         Texts(20'001, R"({"text":"café au lait"})"));
-  CHECK_THROWS_WITH(exported("a.csv.gz", packed), mentions("--encoding"));
+  CHECK_THROWS_WITH(exported("a.csv.gz", packed), mentions("`encoding`"));
   CHECK_THROWS_WITH(exported("a.csv.gz", packed.substr(0, packed.size() - 1), latin), mentions("cut short"));
   CHECK_THROWS_WITH(exported("a.csv.gz", "text\na\n"), mentions("not gzip data"));
 }
@@ -228,7 +228,7 @@ TEST_CASE("a file may grow, move or be saved again while it is read") {
 TEST_CASE("a row that is added later must be UTF-8 too") {
   BegunFile file;
   file.write("caf\xE9\n", std::ios::app);
-  CHECK_THAT(rest_of(file.reader).back(), mentions("--encoding"));
+  CHECK_THAT(rest_of(file.reader).back(), mentions("`encoding`"));
 }
 
 TEST_CASE("a change after the last row is still found") {

@@ -128,7 +128,7 @@ TEST_CASE("a broken row names its cause, and the next row is still read") {
       {"a.jsonl", "{\"prompt\": \n{\"prompt\":\"b\"}", "line 1: not valid JSON"},
       {"a.jsonl", "{\n{\"prompt\":\"b\"}", "line 1: not valid JSON"},
       {"a.jsonl", "[1,2]\n{\"prompt\":\"b\"}", "found [1,2], but a row must be a JSON object"},
-      {"a.jsonl", "id,prompt\n{\"prompt\":\"b\"}", "--input-format"},
+      {"a.jsonl", "id,prompt\n{\"prompt\":\"b\"}", "`input_format`"},
       {"a.json", "[\n7,{\"prompt\":\"b\"}]", "line 2: found 7"},
       {"a.json", "[{\"prompt\":x},{\"prompt\":\"b\"}]", "not valid JSON"},
       {"a.tsv", "prompt\t\n\"a \\\"b\\\" c\"\nb", "qmethod"},

@@ -78,7 +78,7 @@ TEST_CASE_METHOD(MockHub, "offline, only the cache is used") {
   cache.write("models--org--name/.no_exist/" + first_commit + "/optional.json", "");
   CHECK_FALSE(open().has("optional.json"));
   CHECK_THROWS_WITH(open().fetch("weights"), mentions("weights of org/name is not in the cache"));
-  CHECK_THROWS_WITH(open("org/name", true), mentions("--refresh"));
+  CHECK_THROWS_WITH(open("org/name", true), mentions("`refresh`"));
   CHECK(server.take_requests().empty());
 }
 

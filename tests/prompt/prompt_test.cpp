@@ -126,13 +126,13 @@ TEST_CASE("a template that cannot be parsed fails only the prompts that need it"
   const auto prompts = builder("\n{% include 'x' %}");
   CHECK(text_of(prompts, {.content = "a", .raw = true}) == "a");
   CHECK_THROWS_WITH(prompts.build({.content = "a"}),
-                    mentions("chat template line 2: the tag 'include'") && mentions("--raw"));
+                    mentions("chat template line 2: the tag 'include'") && mentions("`raw`"));
 }
 
 TEST_CASE("a prompt that cannot be built says why") {
   const Messages chat = messages(R"([{"role": "system", "content": "a"}])");
   CHECK_THROWS_WITH(builder("").build({}), mentions("no prompt"));
-  CHECK_THROWS_WITH(builder("").build({.content = ""}), mentions("no tokens") && mentions("--bos"));
+  CHECK_THROWS_WITH(builder("").build({.content = ""}), mentions("no tokens") && mentions("`bos`"));
   CHECK(builder("").build({.content = "", .bos = true}).ids == Ids{bos});
   CHECK_THROWS_WITH(builder("").build({.content = "caf\xE9"}), mentions("prompt: the text is not UTF-8"));
   CHECK_THROWS_WITH(builder(turns).build({.content = "a", .system = "\xE9"}),
@@ -141,7 +141,7 @@ TEST_CASE("a prompt that cannot be built says why") {
                     mentions("id 50 at position 1") && mentions("0 to 49"));
   CHECK_THROWS_WITH(builder("").build({.content = chat}), mentions("this model has none"));
   CHECK_THROWS_WITH(builder("").build({.content = "a", .system = "b"}), mentions("this model has none"));
-  CHECK_THROWS_WITH(builder(turns).build({.content = chat, .raw = true}), mentions("--raw"));
+  CHECK_THROWS_WITH(builder(turns).build({.content = chat, .raw = true}), mentions("`raw`"));
   CHECK_THROWS_WITH(builder(turns).build({.content = Ids{1}, .system = "b"}), mentions("token ids"));
   CHECK_THROWS_WITH(builder(turns).build({.content = chat, .system = "b"}), mentions("already start"));
 }

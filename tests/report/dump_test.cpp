@@ -148,7 +148,7 @@ TEST_CASE("what a format cannot hold is refused") {
   map.merge = Merge::mean;
   CHECK_NOTHROW(check_dump(map, 4, "a.npy", 1 << 30));
   map.top_keys = 2;
-  CHECK_THROWS_WITH(check_dump(map, 4, "a.npy", 1 << 30), mentions("--top-keys"));
+  CHECK_THROWS_WITH(check_dump(map, 4, "a.npy", 1 << 30), mentions("`top_keys`"));
 }
 
 TEST_CASE("the size check refuses any limit that the file would pass, and none that is far above it") {
@@ -156,6 +156,6 @@ TEST_CASE("the size check refuses any limit that the file would pass, and none t
   const std::string name = GENERATE("a.json", "top.json", "a.npy");
   if (name == "top.json") map.top_keys = 30;
   const uint64_t size = dumped(map, name).size();
-  CHECK_THROWS_WITH(check_dump(map, 200, name, size - 1), mentions("--heads, --queries last"));
+  CHECK_THROWS_WITH(check_dump(map, 200, name, size - 1), mentions("`heads`, `queries` last"));
   CHECK_NOTHROW(check_dump(map, 200, name, 2 * size));
 }

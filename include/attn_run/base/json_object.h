@@ -10,6 +10,9 @@
 
 namespace attn_run {
 
+// Null if it is absent or null, or if `object` is none.
+const Json* find_field(const Json& object, std::string_view key);
+
 // Checked reading of a JSON object from a file or a request. Null counts as absent, and errors name the key.
 // T is size_t, double, bool, std::string, or a vector of size_t, double or std::string.
 class JsonObject {
@@ -19,7 +22,7 @@ class JsonObject {
 
   const Json& json() const { return *object_; }
   // Null if it is absent.
-  const Json* raw(std::string_view key) const;
+  const Json* raw(std::string_view key) const { return find_field(*object_, key); }
   // Even as null.
   bool mentions(std::string_view key) const;
   std::optional<JsonObject> child(std::string_view key) const;

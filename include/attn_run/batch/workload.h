@@ -68,7 +68,7 @@ class Workload {
 
   virtual RowOptions row_options() const = 0;
 
-  // Every option that changes results, under its flag; null where it is not set.
+  // Every setting that changes results, by name; null where it is not set.
   virtual Json settings() const = 0;
 
   // An Error if the settings are wrong, as far as the input's first row can tell.

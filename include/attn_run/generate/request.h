@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <map>
 #include <memory>
 #include <optional>
@@ -40,24 +41,41 @@ struct Request {
   bool model_rules = true;  // heed the model's other decoding settings, such as its banned tokens
 };
 
-// One setting of a request, under its name in JSON and its flags on the command line.
+// One setting of a request. The flags, the members of JSON, and the check of a resumed batch all come from
+// the one table of these.
 struct RequestField {
-  // What the flags take, and so what the command line passes to `set`.
-  enum class Takes { nothing, value, values, json_file };
+  // What a flag takes. One that takes nothing sets true, or false if it is a `negation`.
+  enum class Takes { nothing, negation, value, values, json_file };
 
   std::string_view name;
-  std::string_view flags;
   Takes takes;
   std::string_view value_name;
   std::string_view help;
   // An Error that says what was expected. A number may come as text, as it does from a flag or a table.
   void (*set)(Request& request, const Json& value);
+  // Null if it is not set. Stored batch results hold a hash of this, so its form must stay. A field that
+  // changes no result has no getter.
+  Json (*get)(const Request& request);
+  // Whether a row or a body may set it. If not, a column of that name is the user's own, as `date` often is.
+  bool in_json = true;
 };
 
 std::span<const RequestField> request_fields();
 
 // Sets `request` from one member of a JSON request, and returns whether `name` is a field. Null sets nothing.
 bool set_field(Request& request, std::string_view name, const Json& member);
+
+// The members of a row that can hold its prompt.
+inline constexpr std::array<std::string_view, 3> prompt_fields{"prompt", "prompt_ids", "messages"};
+
+// Reads the prompt from that member of `row`. Under any name but the last two, it is text.
+void set_prompt(PromptSpec& spec, const Json& row, std::string_view name);
+
+// Whether the row has that member, and it goes to the chat template with its messages, as tools do.
+bool joins_messages(const Json& row, std::string_view name);
+
+// A row's messages with those members, for set_conversation.
+Json conversation_of(const Json& row);
 
 // The `index`th seed that follows from `seed`. It is below 2^53, so every JSON reader keeps it whole.
 uint64_t derive_seed(uint64_t seed, uint64_t index);

@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "arguments.h"
+#include "attn_run/base/error.h"
 #include "storage.h"
 
 namespace attn_run::cuda {
@@ -155,9 +156,8 @@ class CudaAttention final : public Attention {
 std::unique_ptr<Attention> make_backend(std::shared_ptr<Device> device, const AttentionShape& shape,
                                         const AttentionLimits& limits) {
   if (shape.head_size > widest_head) {
-    throw std::runtime_error("this model's heads have size " + std::to_string(shape.head_size) +
-                             ", and CUDA attention handles up to " + std::to_string(widest_head) +
-                             ". Use --attention-backend cpu.");
+    fail("this model's heads have size {}, and CUDA attention handles up to {}. Use `attention_backend` cpu.",
+         shape.head_size, widest_head);
   }
   return std::make_unique<CudaAttention>(std::move(device), shape, limits);
 }

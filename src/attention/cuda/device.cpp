@@ -7,6 +7,7 @@
 #include <bit>
 
 #include "arguments.h"
+#include "attn_run/base/error.h"
 
 // kernels.cu, compiled for each architecture; see backend.cmake.
 extern "C" unsigned long long attn_run_cuda_image[];
@@ -14,13 +15,13 @@ extern "C" unsigned long long attn_run_cuda_image[];
 namespace attn_run::cuda {
 namespace {
 
-constexpr const char* or_the_cpu = ", or use --attention-backend cpu.";
+std::string or_the_cpu() { return spell(", or use `attention_backend` cpu."); }
 
 // It stays loaded, since the driver has threads of its own.
 void* open_driver() {
   void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) {
-    throw NoGpu(std::string("there is no NVIDIA driver on this machine. Install one") + or_the_cpu + "\n" +
+    throw NoGpu(std::string("there is no NVIDIA driver on this machine. Install one") + or_the_cpu() + "\n" +
                 dlerror());
   }
   return library;
@@ -32,7 +33,7 @@ struct Function {
   Function(void* library, const char* symbol)
       : name(symbol), address(reinterpret_cast<Signature*>(dlsym(library, symbol))) {
     if (address == nullptr) {
-      throw std::runtime_error(std::string("the NVIDIA driver lacks ") + name + ". Update it" + or_the_cpu);
+      throw std::runtime_error(std::string("the NVIDIA driver lacks ") + name + ". Update it" + or_the_cpu());
     }
   }
 
@@ -45,17 +46,17 @@ CUdeviceptr on_device(const char* pointer) { return std::bit_cast<CUdeviceptr>(p
 std::string explain(CUresult result) {
   switch (result) {
     case CUDA_ERROR_OUT_OF_MEMORY:
-      return std::string("the GPU is out of memory. Lower --cache-size or --batch-size") + or_the_cpu;
+      return spell("the GPU is out of memory. Lower `cache_size` or `batch_size`") + or_the_cpu();
     case CUDA_ERROR_NO_BINARY_FOR_GPU:
       return std::string(
                  "this GPU is too old: attention needs compute capability 7.5. Choose another with "
                  "CUDA_VISIBLE_DEVICES") +
-             or_the_cpu;
+             or_the_cpu();
     case CUDA_ERROR_UNSUPPORTED_PTX_VERSION:
       return std::string(
                  "on this GPU, the NVIDIA driver must be as new as the toolkit that built attn-run. "
                  "Update it") +
-             or_the_cpu;
+             or_the_cpu();
     default: return "the GPU failed.";
   }
 }
@@ -113,7 +114,7 @@ struct Device::Driver {
     const std::string detail = std::string("\n") + name + ": " + text + " (" + std::to_string(result) + ")";
     if (result == CUDA_ERROR_NO_DEVICE || result == CUDA_ERROR_STUB_LIBRARY) {
       throw NoGpu(std::string("no NVIDIA GPU is visible. Check nvidia-smi and CUDA_VISIBLE_DEVICES") +
-                  or_the_cpu + detail);
+                  or_the_cpu() + detail);
     }
     throw std::runtime_error(explain(result) + detail);
   }
@@ -127,7 +128,7 @@ Device::Device() : driver_(std::make_unique<Driver>()) {
   if (version / 1000 < CUDA_VERSION / 1000) {
     throw std::runtime_error("the NVIDIA driver supports CUDA " + std::to_string(version / 1000) +
                              ", but attn-run was built with CUDA " + std::to_string(CUDA_VERSION / 1000) +
-                             ". Update the driver" + or_the_cpu);
+                             ". Update the driver" + or_the_cpu());
   }
   driver.call(driver.get_device, &driver.device, 0);
   driver.call(driver.retain, &driver.context, driver.device);

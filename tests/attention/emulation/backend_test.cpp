@@ -86,7 +86,7 @@ TEST_CASE("a number too large for f16 gives NaN, not a wrong result") {
 TEST_CASE("running out of device memory is an error that says what to do") {
   AttentionShape shape{.heads = 64, .kv_heads = 64, .head_size = 256, .scale = 1};
   shape.layers.resize(200);
-  CHECK_THROWS_WITH(attend_to_self(shape, 1), mentions("out of memory") && mentions("--cache-size"));
+  CHECK_THROWS_WITH(attend_to_self(shape, 1), mentions("out of memory") && mentions("`cache_size`"));
 }
 
 TEST_CASE("heads that the kernels do not handle are refused") {
