@@ -1,42 +1,21 @@
 #include "grammar.h"
 
-#include <cmath>
 #include <nlohmann/json.hpp>
 #include <set>
+#include <tuple>
 #include <unordered_map>
 
 #include "attn_run/base/error.h"
-#include "rules.h"
+#include "attn_run/base/utf8.h"
+#include "feasibility.h"
+#include "terms.h"
 
 namespace attn_run::schema {
 namespace {
 
 using Kind = Shape::Kind;
 
-// Alternatives multiply where they meet, so the work has a limit of its own.
-constexpr size_t max_steps = 4'000'000;
-constexpr size_t steps_per_entry = 10;  // for a term, shape or node that is kept
-
-// Rules that all apply to one value, with each of their choices made.
-struct Term {
-  std::vector<RuleId> rules;
-  Limits limits;
-};
-
-std::optional<Limits> intersect(const Limits& a, const Limits& b) {
-  if (!(a.types & b.types) || (a.scalar && b.scalar && *a.scalar != *b.scalar)) return std::nullopt;
-  return Limits{a.types & b.types, a.scalar ? a.scalar : b.scalar, a.value & b.value, a.length & b.length,
-                a.item_count & b.item_count};
-}
-
-bool scalar_fits(const Limits& limits) {
-  const Json& scalar = *limits.scalar;
-  if (scalar.is_number()) return limits.value.contains(scalar.get<Bound>());
-  if (!scalar.is_string()) return true;
-  const auto starts_character = [](char byte) { return (byte & 0xC0) != 0x80; };
-  return limits.length.contains(
-      std::ranges::count_if(scalar.get_ref<const std::string&>(), starts_character));
-}
+constexpr size_t steps_per_entry = 20;  // for a shape or node that is kept
 
 Shape counted(Kind kind, Interval count) {
   const auto clamp = [](Bound bound) {
@@ -47,80 +26,30 @@ Shape counted(Kind kind, Interval count) {
 
 class Builder {
  public:
-  explicit Builder(const Json& schema) : rules_(read_rules(schema)), terms_(rules_.size()) {}
+  explicit Builder(const Json& schema) : rules_(read_rules(schema)), logic_(rules_) {}
 
   Grammar build() {
-    add_shape({.kind = Kind::extra_key});
-    grammar_.nodes.emplace_back();
-    sources_.emplace_back();
-    node_for({0});
+    node_for({Rules::root});
     for (current_ = Grammar::root; current_ < grammar_.nodes.size(); ++current_) fill_node();
-    find_depths();
+    find_depths(grammar_);
     if (grammar_.nodes[Grammar::root].depth == impossible) fail_unsatisfiable();
+    check_unique_arrays();
     return std::move(grammar_);
   }
 
  private:
   struct Source {
     std::vector<RuleId> rules;
-    std::string_view lack = "its type, enum, const and anyOf leave no value";  // why it may have no shape
+    std::string_view lack = "its keywords leave no value that is sure to be valid";  // if it has no shape
   };
-
-  [[noreturn]] void fail_at(RuleId rule, std::string_view cause) const {
-    fail("the schema at {}: {}", path_of(rules_, rule), cause);
-  }
-
-  void spend(size_t steps) {
-    if ((steps_ += steps) <= max_steps) return;
-    fail(
-        "the schema's alternatives take more than the limit of {} steps to combine. Use fewer anyOf and enum "
-        "beside other keywords.",
-        with_commas(max_steps));
-  }
-
-  std::vector<Term> product(const std::vector<Term>& left, const std::vector<Term>& right) {
-    spend(left.size() * right.size());
-    std::vector<Term> terms;
-    for (const Term& a : left) {
-      for (const Term& b : right) {
-        const std::optional<Limits> limits = intersect(a.limits, b.limits);
-        if (!limits) continue;
-        spend(steps_per_entry + a.rules.size() + b.rules.size());
-        std::vector<RuleId>& rules = terms.emplace_back(Term{a.rules, *limits}).rules;
-        for (const RuleId rule : b.rules) {
-          if (std::ranges::find(a.rules, rule) == a.rules.end()) rules.push_back(rule);
-        }
-      }
-    }
-    return terms;
-  }
-
-  const std::vector<Term>& terms_of(RuleId id, size_t depth) {
-    if (terms_[id]) return *terms_[id];
-    if (depth == max_json_depth) {
-      fail_at(id, fmt::format(
-                      "$ref and anyOf lead in a circle, or deeper than the limit of {}, with no property or "
-                      "item on the way",
-                      max_json_depth));
-    }
-    std::vector<Term> terms = {{{id}, rules_[id].limits}};
-    for (const std::vector<RuleId>& choice : rules_[id].choices) {
-      std::vector<Term> options;
-      for (const RuleId option : choice) {
-        const std::vector<Term>& more = terms_of(option, depth + 1);
-        spend(more.size());
-        options.insert(options.end(), more.begin(), more.end());
-      }
-      terms = product(terms, options);
-    }
-    return terms_[id].emplace(std::move(terms));
-  }
 
   // The node for a value that satisfies all of `rules`. It is filled when its turn comes.
   NodeId node_for(std::vector<RuleId> rules) {
-    spend(steps_per_entry + rules.size());
+    logic_.spend(steps_per_entry + rules.size());
+    std::set<RuleId> distinct;
+    std::erase_if(rules, [&](RuleId id) { return !distinct.insert(id).second; });
     const auto [known, added] =
-        node_ids_.emplace(std::set(rules.begin(), rules.end()), static_cast<NodeId>(grammar_.nodes.size()));
+        node_ids_.emplace(std::move(distinct), static_cast<NodeId>(grammar_.nodes.size()));
     if (added) {
       grammar_.nodes.emplace_back();
       sources_.push_back({std::move(rules)});
@@ -128,172 +57,166 @@ class Builder {
     return known->second;
   }
 
-  // The node for one member, to which each rule of `term` may give a rule.
-  template <class Pick>
-  NodeId member_node(const Term& term, Pick pick) {
-    spend(term.rules.size());
-    std::vector<RuleId> rules;
-    for (const RuleId id : term.rules) {
-      if (const std::optional<RuleId> rule = pick(rules_[id])) rules.push_back(*rule);
-    }
-    return node_for(std::move(rules));
+  RuleId rule_of(NodeId node) const {
+    return sources_[node].rules.empty() ? Rules::root : sources_[node].rules[0];
   }
 
   ShapeId add_shape(Shape shape) {
-    spend(steps_per_entry);
+    logic_.spend(steps_per_entry);
     if (shape.is_container()) shape.depth = impossible;
     grammar_.shapes.push_back(std::move(shape));
     return static_cast<ShapeId>(grammar_.shapes.size() - 1);
   }
 
-  ShapeId literal(const Json& value) {
-    const auto [known, added] = literal_ids_.emplace(value.dump(), 0);
-    if (added) known->second = add_shape({.kind = Kind::literal, .text = known->first});
+  ShapeId key_shape(std::string_view name) {
+    const auto [known, added] = key_ids_.try_emplace(name);
+    if (added) known->second = add_shape({.kind = Kind::literals, .literals = {Json(name).dump()}});
     return known->second;
   }
 
+  void offer(Shape shape) { offer(add_shape(std::move(shape))); }
   void offer(ShapeId shape) { grammar_.nodes[current_].shapes.push_back(shape); }
 
-  bool allows_some(Interval interval, std::string_view lack) {
-    if (interval.low > interval.high) sources_[current_].lack = lack;
-    return interval.low <= interval.high;
+  // Returns `holds`, and notes the cause if not.
+  bool or_lacks(bool holds, std::string_view lack) {
+    if (!holds) sources_[current_].lack = lack;
+    return holds;
   }
 
   void fill_node() {
-    std::vector<Term> terms(1);
-    for (const RuleId rule : sources_[current_].rules) terms = product(terms, terms_of(rule, 0));
-    for (const Term& term : terms) offer_shapes(term);
-    std::vector<ShapeId>& shapes = grammar_.nodes[current_].shapes;
-    std::ranges::sort(shapes);
-    shapes.erase(std::unique(shapes.begin(), shapes.end()), shapes.end());
+    logic_.working_on = rule_of(current_);
+    std::vector<std::string> literals;
+    for (const Term& term : logic_.expand(sources_[current_].rules))
+      term.limits.scalars ? add_enum(term, literals) : offer_shapes(term, literals);
+    sort_and_deduplicate(literals);
+    if (!literals.empty()) offer({.kind = Kind::literals, .literals = std::move(literals)});
+    sort_and_deduplicate(grammar_.nodes[current_].shapes);
   }
 
-  void offer_shapes(const Term& term) {
-    const Limits& limits = term.limits;
-    if (limits.scalar) {
-      if (scalar_fits(limits)) return offer(literal(*limits.scalar));
-      sources_[current_].lack = "no value of its enum or const is within its limits";
-      return;
-    }
-    // Whoever lists properties and leaves out the type wants an object, though any number would be valid.
-    Types implied = 0;
-    for (const RuleId rule : term.rules) implied |= rules_[rule].implied;
-    const Types types = limits.types == type::any && implied ? implied : limits.types;
+  template <class T>
+  static void sort_and_deduplicate(std::vector<T>& values) {
+    if (!std::ranges::is_sorted(values)) std::ranges::stable_sort(values);
+    values.erase(std::unique(values.begin(), values.end()), values.end());
+  }
 
-    if (types & type::null) offer(literal(nullptr));
-    if (types & type::boolean) {
-      for (const bool value : {false, true}) offer(literal(value));
+  void add_enum(const Term& term, std::vector<std::string>& literals) {
+    for (const Json* scalar : *term.limits.scalars) {
+      logic_.spend(4);
+      if (or_lacks(logic_.allows(term, *scalar, Reading::all),
+                   "no value of its enum or const meets its other keywords"))
+        literals.push_back(scalar->dump());
     }
-    if (types & type::fraction) {
-      offer_number(term);
-    } else if (types & type::integer) {
-      offer_integers(limits.value);
-    }
-    if ((types & type::string) && allows_some(limits.length, "minLength is above maxLength")) {
-      offer(add_shape(counted(Kind::string, limits.length)));
-    }
-    if ((types & type::array) && allows_some(limits.item_count, "minItems is above maxItems"))
+  }
+
+  void offer_shapes(const Term& term, std::vector<std::string>& literals) {
+    const Limits& limits = term.limits;
+    const Types types = logic_.wanted_types(term);
+    if (types & type::null) literals.emplace_back("null");
+    if (types & type::boolean) literals.insert(literals.end(), {"false", "true"});
+    if (types & type::number) offer_numbers(term, types);
+    if ((types & type::string) && or_lacks(!limits.length.empty(), "minLength is above maxLength"))
+      offer_string(term);
+    if ((types & type::array) && or_lacks(!limits.item_count.empty(), "minItems is above maxItems"))
       offer_array(term);
     if (types & type::object) offer_object(term);
   }
 
-  void offer_number(const Term& term) {
-    for (const RuleId rule : term.rules) {
-      const Interval& value = rules_[rule].limits.value;
-      if (value == Interval{}) continue;
-      fail_at(rule, fmt::format("\"{}\" is supported only for \"type\": \"integer\". Use that, or remove it.",
-                                std::isinf(value.low) ? "maximum" : "minimum"));
+  void offer_numbers(const Term& term, Types types) {
+    NumberLimits limits = {term.limits.value, (types & type::integer) != 0, (types & type::fraction) != 0};
+    for (const RuleId id : term.rules) {
+      for (const auto& [step, negated] : rules_[id].steps)
+        (negated ? limits.no_multiple_of : limits.multiple_of).push_back(step);
     }
-    offer(add_shape({.kind = Kind::number}));
+    if (limits == NumberLimits()) return offer({.kind = Kind::number});
+    std::vector<NumberRange> ranges = number_ranges(limits);
+    or_lacks(!ranges.empty(),
+             limits.fractions ? "no number with at most 18 digits on each side of the point meets its limits"
+                              : "no 64-bit integer meets its limits");
+    for (NumberRange& range : ranges)
+      offer({.kind = Kind::number, .range = std::make_shared<const NumberRange>(std::move(range))});
   }
 
-  void offer_integers(Interval value) {
-    value = Interval{std::ceil(value.low), std::floor(value.high)} & Interval{INT64_MIN, INT64_MAX};
-    if (!allows_some(value, "no 64-bit integer lies between minimum and maximum")) return;
-    if (value.contains(0)) offer(literal(0));
-    const auto digits = [](Bound bound) {
-      return std::to_string(static_cast<uint64_t>(std::max<Bound>(bound, 1)));
-    };
-    for (const bool negative : {false, true}) {
-      const Interval size = negative ? Interval{-value.high, -value.low} : value;
-      if (size.high < 1) continue;
-      offer(add_shape({.kind = Kind::integer,
-                       .negative = negative,
-                       .lowest = digits(size.low),
-                       .highest = digits(size.high)}));
+  void offer_string(const Term& term) {
+    Shape shape = counted(Kind::string, term.limits.length);
+    PatternUses uses;
+    RuleId patterned = rule_of(current_);
+    for (const RuleId id : term.rules) {
+      for (const Signed<PatternPointer>& use : rules_[id].patterns) {
+        if (uses.empty()) patterned = id;
+        if (!use.negated) shape.most = std::min(shape.most, use.constraint->longest());
+        uses.push_back(use);
+      }
     }
+    sort_and_deduplicate(uses);
+    const auto [known, added] = string_ids_.try_emplace({uses, shape.least, shape.most});
+    if (added) {
+      if (!uses.empty()) shape.language = language_of(uses, shape, patterned);
+      if (!shape.language || shape.language->can_finish(0, 0)) known->second = add_shape(std::move(shape));
+    }
+    if (or_lacks(known->second.has_value(), "no string meets its pattern, format and lengths together"))
+      offer(*known->second);
+  }
+
+  std::shared_ptr<const Language> language_of(const PatternUses& uses, const Shape& string, RuleId place) {
+    size_t work = 0;
+    auto language = in_context(rules_.place_of(place), [&] {
+      std::shared_ptr<const Automaton> all;
+      for (const Signed<PatternPointer>& use : uses) {
+        all = all ? std::make_shared<const Automaton>(intersection(*all, *automaton_for(use)))
+                  : automaton_for(use);
+        work += all->states.size() * 40;
+      }
+      work += all->states.size() * string.least / 2;
+      return std::make_shared<const Language>(all, string.least, string.most);
+    });
+    logic_.spend(work);
+    return language;
   }
 
   void offer_array(const Term& term) {
     Shape shape = counted(Kind::array, term.limits.item_count);
     size_t fixed = 0;
-    for (const RuleId rule : term.rules) fixed = std::max(fixed, rules_[rule].first_items.size());
-    for (size_t index = 0; index < fixed; ++index) {
-      shape.members.push_back({member_node(term, [&](const Rule& rule) {
-        return index < rule.first_items.size() ? rule.first_items[index] : rule.items;
-      })});
+    for (const RuleId id : term.rules) {
+      fixed = std::max(fixed, rules_[id].first_items.size());
+      shape.unique |= rules_[id].unique;
     }
-    shape.rest = member_node(term, [](const Rule& rule) { return rule.items; });
-    offer(add_shape(std::move(shape)));
+    for (size_t index = 0; index < fixed; ++index)
+      shape.members.push_back(
+          {.node = node_for(logic_.item_rules(term.rules, index)), .required = index < shape.least});
+    shape.rest = node_for(logic_.item_rules(term.rules, fixed));
+    offer(std::move(shape));
   }
 
   void offer_object(const Term& term) {
-    std::vector<std::string_view> names;  // the listed ones, then those that are only required
-    std::set<std::string_view> required;
-    bool listed = false;
-    bool opened = false;
-    for (const RuleId id : term.rules) {
-      const Rule& rule = rules_[id];
-      names.insert(names.end(), rule.property_order.begin(), rule.property_order.end());
-      required.insert(rule.required.begin(), rule.required.end());
-      listed |= rule.lists_properties;
-      opened |= rule.additional.has_value();
+    const Properties properties = logic_.properties_of(term);
+    Shape shape = counted(Kind::object, term.limits.property_count);
+    shape.required = static_cast<uint32_t>(properties.required.size());
+    if (!or_lacks(!term.limits.property_count.empty() && shape.required <= shape.most,
+                  "it needs more properties than maxProperties")) {
+      return;
     }
-    for (const RuleId id : term.rules)
-      names.insert(names.end(), rules_[id].required.begin(), rules_[id].required.end());
-    spend(names.size());
-
-    Shape shape = {.kind = Kind::object, .rest = Grammar::no_value};
-    std::set<std::string_view> seen;
-    for (const std::string_view name : names) {
-      if (!seen.insert(name).second) continue;
-      const NodeId node = member_node(term, [&](const Rule& rule) {
-        const auto found = rule.properties.find(name);
-        return found != rule.properties.end() ? found->second : rule.additional;
-      });
-      shape.members.push_back({node, literal(name), required.contains(name)});
-      if (shape.members.back().required) shape.least = static_cast<uint32_t>(shape.members.size());
+    uint32_t required_after = shape.required;
+    for (const std::string_view name : properties.names) {
+      const bool required = properties.required.contains(name);
+      required_after -= required;
+      const NodeId node = node_for(logic_.property_rules(term.rules, name, Reading::all));
+      shape.members.push_back({node, key_shape(name), required, required_after});
     }
-    if (opened || !listed) shape.rest = member_node(term, [](const Rule& rule) { return rule.additional; });
-    offer(add_shape(std::move(shape)));
+    const bool needs_others = shape.least > properties.offered.size() && !properties.patterned;
+    for (const KeyGroup& group : logic_.key_groups(term, properties.takes_others() || needs_others))
+      shape.extras.push_back({node_for(group.key_rules), node_for(group.value_rules)});
+    offer(std::move(shape));
   }
 
-  // Of the nodes that a container cannot do without, the one that nests deepest.
-  std::optional<NodeId> deepest_need(const Shape& shape) const {
-    std::optional<NodeId> deepest;
-    const auto need = [&](NodeId node) {
-      if (!deepest || grammar_.nodes[node].depth > grammar_.nodes[*deepest].depth) deepest = node;
-    };
-    for (const Member& member : shape.members) {
-      if (member.required) need(member.node);
-    }
-    if (shape.least > shape.members.size()) need(shape.rest);
-    return deepest;
-  }
-
-  // Depths only fall, and round n settles those up to n.
-  void find_depths() {
-    for (bool changed = true; std::exchange(changed, false);) {
-      for (auto node = grammar_.nodes.rbegin(); node != grammar_.nodes.rend(); ++node) {
-        for (const ShapeId id : node->shapes) {
-          Shape& shape = grammar_.shapes[id];
-          if (shape.is_container()) {
-            const std::optional<NodeId> need = deepest_need(shape);
-            shape.depth = std::min(impossible, 1 + (need ? grammar_.nodes[*need].depth : 0));
-          }
-          changed |= shape.depth < node->depth;
-          node->depth = std::min(node->depth, shape.depth);
-        }
+  void check_unique_arrays() const {
+    for (NodeId node = 0; node < grammar_.nodes.size(); ++node) {
+      for (const ShapeId id : grammar_.nodes[node].shapes) {
+        const Shape& shape = grammar_.shapes[id];
+        if (!shape.unique || shape.depth == impossible || can_be_unique(grammar_, shape)) continue;
+        rules_.fail_at(rule_of(node),
+                       fmt::format("\"uniqueItems\" needs {} different items, but they may run out. "
+                                   "Lower minItems, or allow more values.",
+                                   shape.least));
       }
     }
   }
@@ -304,36 +227,65 @@ class Builder {
     std::string wanted = "value";
     for (std::set<NodeId> seen; !grammar_.nodes[node].shapes.empty();) {
       const Shape& shape = grammar_.shapes[grammar_.nodes[node].shapes[0]];
-      const NodeId need = *deepest_need(shape);
-      if (!seen.insert(node).second || grammar_.nodes[need].depth != impossible) {
-        fail_at(sources_[node].rules[0],
-                fmt::format("no value satisfies it: what it requires nests without end, or deeper than {}",
-                            max_depth));
+      const std::optional<NodeId> need = deepest_need(grammar_, shape);
+      const bool is_cause = need && grammar_.nodes[*need].depth == impossible;
+      if (!is_cause && shape.kind == Kind::object && shape.least > shape.required)
+        rules_.fail_at(rule_of(node), "no value satisfies it: it allows fewer properties than minProperties");
+      if (!is_cause || !seen.insert(node).second) {
+        rules_.fail_at(rule_of(node),
+                       fmt::format("no value satisfies it: what it requires nests without end, or "
+                                   "deeper than {}",
+                                   max_depth));
       }
       wanted = "item";
       for (const Member& member : shape.members) {
         if (shape.kind != Kind::object || !member.required || member.node != need) continue;
-        wanted = "value of the required property " + excerpt(parse_json(grammar_.shapes[member.key].text));
+        wanted =
+            "value of the required property " + excerpt(parse_json(grammar_.shapes[member.key].literals[0]));
       }
-      node = need;
+      node = *need;
     }
-    const RuleId rule = sources_[node].rules[0];
-    const std::string_view lack = rules_[rule].limits.types == 0 ? "it allows nothing" : sources_[node].lack;
-    fail_at(rule, fmt::format("no {} satisfies it: {}", wanted, lack));
+    const std::string_view lack =
+        rules_[rule_of(node)].limits.types == 0 ? "it allows nothing" : sources_[node].lack;
+    rules_.fail_at(rule_of(node), fmt::format("no {} satisfies it: {}", wanted, lack));
   }
 
-  const std::vector<Rule> rules_;
-  std::vector<std::optional<std::vector<Term>>> terms_;  // for each rule
+  Rules rules_;
+  Logic logic_;
   Grammar grammar_;
   std::vector<Source> sources_;  // for each node
   std::map<std::set<RuleId>, NodeId> node_ids_;
-  std::unordered_map<std::string, ShapeId> literal_ids_;
+  std::unordered_map<std::string_view, ShapeId> key_ids_;
+  std::map<std::tuple<PatternUses, uint32_t, uint32_t>, std::optional<ShapeId>> string_ids_;
   NodeId current_ = 0;
-  size_t steps_ = 0;
 };
 
 }  // namespace
 
+size_t Grammar::size_in_bytes() const {
+  size_t bytes = 0;
+  for (const Node& node : nodes) bytes += sizeof node + node.shapes.size() * sizeof(ShapeId);
+  for (const Shape& shape : shapes) {
+    bytes += sizeof shape + shape.members.size() * sizeof(Member);
+    for (const std::string& text : shape.literals) bytes += sizeof(std::string) + text.size();
+    if (shape.language) bytes += shape.language->size_in_bytes();
+  }
+  return bytes;
+}
+
 Grammar build_grammar(const Json& schema) { return Builder(schema).build(); }
+
+Grammar build_regex_grammar(std::string_view regex) {
+  return in_context("the regex", [&] {
+    check_utf8(regex);
+    size_t steps = 0;
+    auto automaton =
+        std::make_shared<const Automaton>(determinize(parse_regex(regex), Match::whole, Reading::all, steps));
+    const Shape text = {.kind = Kind::text,
+                        .language = std::make_shared<const Language>(std::move(automaton), 0, unbounded)};
+    if (!text.language->can_finish(0, 0)) fail("no text matches it");
+    return Grammar{.nodes = {{.shapes = {0}, .depth = 0}}, .shapes = {text}};
+  });
+}
 
 }  // namespace attn_run::schema

@@ -1,11 +1,15 @@
-// A schema with its intersections worked out: each place for a value is a plain list of alternatives.
+// A schema with its logic worked out: each place for a value is a plain list of alternatives.
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "attn_run/base/json.h"
+#include "automaton.h"
+#include "numbers.h"
 
 namespace attn_run::schema {
 
@@ -15,44 +19,57 @@ using NodeId = uint32_t;
 // How deep a value may nest, so that a result line around it stays within the limit.
 inline constexpr uint32_t max_depth = max_json_depth - 1;
 inline constexpr uint32_t impossible = max_depth + 1;
-inline constexpr uint32_t unbounded = UINT32_MAX;
 
 struct Member {
   NodeId node = 0;
-  ShapeId key = 0;  // a literal; in objects only
+  ShapeId key = 0;  // one literal; in objects only
   bool required = true;
+  uint32_t required_after = 0;  // how many later members are
+};
+
+// Properties that the schema does not list by name.
+struct Extra {
+  NodeId key = 0;
+  NodeId node = 0;
+  uint32_t capacity = 0;  // how many different keys there surely are, counted as far as the object needs
 };
 
 // One form that a value may take.
 struct Shape {
   enum class Kind : uint8_t {
-    literal,
+    literals,
     string,
-    extra_key,  // the name of a property that the schema does not list
-    integer,    // of one sign, and not 0
+    text,  // a regex's, with no quotes or escapes
     number,
     array,
     object
   };
 
   Kind kind;
-  std::string text;  // a literal as it is written
+  std::vector<std::string> literals;         // as they are written, sorted
+  std::shared_ptr<const Language> language;  // of a text, or of a string with a pattern or format
+  std::shared_ptr<const NumberRange> range;  // of a number with limits
 
-  bool negative = false;
-  std::string lowest;  // the digits of an integer's least and greatest magnitude
-  std::string highest;
-
-  // A string's code points, an array's items, or the place among `members` from which an object may end.
+  // A string's code points, an array's items, or an object's properties.
   uint32_t least = 0;
   uint32_t most = unbounded;
 
   std::vector<Member> members;
-  NodeId rest = 0;  // for what follows the members
+  NodeId rest = 0;  // for the items after the members
+  bool unique = false;
+  std::vector<Extra> extras;
+  uint32_t required = 0;  // how many members are
 
   uint32_t depth = 0;  // the least nesting that it needs, or `impossible`
 
   bool is_container() const { return kind == Kind::array || kind == Kind::object; }
-  NodeId node_at(size_t index) const { return index < members.size() ? members[index].node : rest; }
+  bool is_free_string() const { return kind == Kind::string && !language; }
+
+  // In an object, the extras are numbered after the members.
+  NodeId node_at(size_t index) const {
+    if (index < members.size()) return members[index].node;
+    return kind == Kind::array ? rest : extras[index - members.size()].node;
+  }
 };
 
 // A place for a value.
@@ -62,14 +79,15 @@ struct Node {
 };
 
 struct Grammar {
-  static constexpr NodeId no_value = 0;
-  static constexpr NodeId root = 1;
-  static constexpr ShapeId extra_key = 0;
+  static constexpr NodeId root = 0;
 
   std::vector<Node> nodes;
   std::vector<Shape> shapes;
+
+  size_t size_in_bytes() const;
 };
 
 Grammar build_grammar(const Json& schema);
+Grammar build_regex_grammar(std::string_view regex);
 
 }  // namespace attn_run::schema

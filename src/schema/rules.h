@@ -1,16 +1,19 @@
-// A JSON schema, checked and read into one flat list.
+// A JSON schema of any draft from 4 to 2020-12, checked and read into one flat list with one spelling.
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
-#include <limits>
+#include <deque>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "attn_run/base/json.h"
+#include "numbers.h"
+#include "pattern.h"
 
 namespace attn_run::schema {
 
@@ -23,52 +26,98 @@ inline constexpr Types null = 1, boolean = 2, integer = 4, fraction = 8, string 
 inline constexpr Types number = integer | fraction, any = 127;
 }  // namespace type
 
-// It holds every 64-bit integer exactly.
-using Bound = long double;
+Types type_of(const Json& value);
 
-struct Interval {
-  Bound low = -std::numeric_limits<Bound>::infinity();
-  Bound high = std::numeric_limits<Bound>::infinity();
-
-  bool contains(Bound value) const { return low <= value && value <= high; }
-  Interval operator&(Interval other) const { return {std::max(low, other.low), std::min(high, other.high)}; }
-  bool operator==(const Interval&) const = default;
-};
+// Nulls, booleans, numbers and strings, in the order of `comes_before`.
+using Scalars = std::vector<const Json*>;
+bool comes_before(const Json* a, const Json* b);
+void sort_scalars(Scalars& scalars);
 
 // The constraints that the rules of one value combine by plain intersection.
 struct Limits {
   Types types = type::any;
-  const Json* scalar = nullptr;  // the one value allowed
+  std::shared_ptr<const Scalars> scalars;  // the only values allowed
   Interval value;
-  Interval length;
-  Interval item_count;
+  Interval length = {0, endless};
+  Interval item_count = {0, endless};
+  Interval property_count = {0, endless};
+
+  void narrow(const Limits& other);
 };
 
-// One subschema. A value in `const` or `enum` becomes the rule that only it satisfies.
+// A constraint that must hold or, if `negated`, must not.
+template <class T>
+struct Signed {
+  T constraint;
+  bool negated = false;
+
+  auto operator<=>(const Signed&) const = default;
+};
+
+using PatternUses = std::vector<Signed<PatternPointer>>;
+
+// The strings that surely meet it.
+std::shared_ptr<const Automaton> automaton_for(const Signed<PatternPointer>& use);
+
+// One subschema. An array or object in `const` or `enum` becomes the rule that only it satisfies.
 struct Rule {
   Limits limits;
   Types implied = 0;  // the types that its keywords speak of
 
-  // The value also satisfies one rule of each list: anyOf, enum, const and $ref.
+  // All logic comes down to these two: the value satisfies one rule of each list, and none of the excluded.
   std::vector<std::vector<RuleId>> choices;
+  std::vector<RuleId> excluded;
+  // Up to draft 7, validators see only the target of a $ref, and not the keywords beside it.
+  std::optional<RuleId> seen_as;
+  // Applies to what we write, though no validator asks for it.
+  std::optional<RuleId> narrowing;
 
-  std::vector<RuleId> first_items;  // of an array in `const` or `enum`
-  std::optional<RuleId> items;
+  std::vector<Signed<Fixed>> steps;  // multipleOf
+  PatternUses patterns;
+
+  std::vector<RuleId> first_items;
+  std::optional<RuleId> items;  // after those
+  std::optional<RuleId> contains;
+  std::optional<RuleId> unevaluated_items;
+  bool unique = false;
 
   bool lists_properties = false;
   std::vector<std::string_view> property_order;
   std::map<std::string_view, RuleId> properties;
+  std::vector<std::pair<PatternPointer, RuleId>> pattern_properties;
   std::vector<std::string_view> required;
   std::optional<RuleId> additional;
+  std::optional<RuleId> unevaluated_properties;
+  std::optional<RuleId> property_names;
 
+  bool is_derived = false;  // from its parent, while the rules were combined
   std::optional<RuleId> parent;
   std::string step;  // the path from the parent, or the whole path
 };
 
-// The root comes first. The rules point into `schema`.
-std::vector<Rule> read_rules(const Json& schema);
+// Adding a rule moves no other.
+class Rules {
+ public:
+  static constexpr RuleId anything = 0;
+  static constexpr RuleId nothing = 1;
+  static constexpr RuleId root = 2;
 
-// Such as "#/properties/age".
-std::string path_of(const std::vector<Rule>& rules, RuleId id);
+  Rules();
+
+  RuleId add(Rule rule);
+  RuleId size() const { return static_cast<RuleId>(rules_.size()); }
+  Rule& operator[](RuleId id) { return rules_[id]; }
+  const Rule& operator[](RuleId id) const { return rules_[id]; }
+
+  // Such as "the schema at #/properties/age".
+  std::string place_of(RuleId id) const;
+  [[noreturn]] void fail_at(RuleId id, std::string_view cause) const;
+
+ private:
+  std::deque<Rule> rules_;
+};
+
+// The rules point into `schema`.
+Rules read_rules(const Json& schema);
 
 }  // namespace attn_run::schema

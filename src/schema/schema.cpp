@@ -1,26 +1,34 @@
 #include "attn_run/schema/schema.h"
 
+#include <algorithm>
+#include <bit>
+#include <limits>
 #include <mutex>
 #include <nlohmann/json.hpp>
 
 #include "attn_run/base/error.h"
 #include "attn_run/base/hash.h"
-#include "tables.h"
+#include "vocabulary.h"
 
 namespace attn_run {
 namespace {
 
-using schema::NextTokens;
-using schema::Tables;
+bool has_no_token(const schema::TokenSet& tokens) {
+  return std::ranges::all_of(tokens, [](uint64_t word) { return word == 0; });
+}
 
-size_t size_in_bytes(const schema::Grammar& grammar) {
-  size_t bytes = 0;
-  for (const schema::Node& node : grammar.nodes)
-    bytes += sizeof node + node.shapes.size() * sizeof(schema::ShapeId);
-  for (const schema::Shape& shape : grammar.shapes) {
-    bytes += sizeof shape + shape.text.size() + shape.members.size() * sizeof(schema::Member);
+// Most words of the set are all ones or all zeros, or nearly so.
+void keep_only(const schema::TokenSet& tokens, std::span<float> logits) {
+  constexpr float never = -std::numeric_limits<float>::infinity();
+  for (size_t first = 0; first < logits.size(); first += 64) {
+    const std::span<float> part = logits.subspan(first, std::min<size_t>(64, logits.size() - first));
+    const uint64_t kept = tokens[first / 64];
+    if (kept == 0) std::ranges::fill(part, never);
+    for (uint64_t rest = kept == 0 ? 0 : ~kept; rest != 0; rest &= rest - 1) {
+      if (const auto index = static_cast<size_t>(std::countr_zero(rest)); index < part.size())
+        part[index] = never;
+    }
   }
-  return bytes;
 }
 
 }  // namespace
@@ -29,17 +37,29 @@ class Schema {
  public:
   schema::Grammar grammar;
   uint64_t hash;
-  std::shared_ptr<Tables> tables;
+  std::shared_ptr<const schema::Vocabulary> vocabulary;
 };
 
 struct SchemaCompiler::State {
   State(Tokenizer model_tokenizer, size_t count)
       : tokenizer(std::move(model_tokenizer)), logit_count(count) {}
 
+  template <class Build>
+  std::shared_ptr<const Schema> find_or(uint64_t hash, Build build) {
+    return schemas.find_or(hash, [&] {
+      schema::Grammar grammar = build();
+      std::call_once(vocabulary_made,
+                     [&] { vocabulary = std::make_shared<schema::Vocabulary>(tokenizer, logit_count); });
+      vocabulary->check_can_write(grammar);
+      const size_t bytes = grammar.size_in_bytes();
+      return std::pair(Schema{std::move(grammar), hash, vocabulary}, bytes);
+    });
+  }
+
   Tokenizer tokenizer;
   size_t logit_count;
-  std::once_flag tables_made;
-  std::shared_ptr<Tables> tables;
+  std::once_flag vocabulary_made;
+  std::shared_ptr<const schema::Vocabulary> vocabulary;
   schema::Cache<Schema> schemas;
 };
 
@@ -47,69 +67,55 @@ SchemaCompiler::SchemaCompiler(Tokenizer tokenizer, size_t logit_count)
     : state_(std::make_shared<State>(std::move(tokenizer), logit_count)) {}
 
 std::shared_ptr<const Schema> SchemaCompiler::compile(const Json& schema) const {
-  State& state = *state_;
-  const uint64_t hash = hash_text(schema.dump());
-  return state.schemas.find_or(hash, [&] {
-    schema::Grammar grammar = schema::build_grammar(schema);
-    std::call_once(state.tables_made,
-                   [&] { state.tables = std::make_shared<Tables>(state.tokenizer, state.logit_count); });
-    state.tables->vocabulary.check_can_write(grammar);
-    const size_t bytes = size_in_bytes(grammar);
-    return std::pair(Schema{std::move(grammar), hash, state.tables}, bytes);
-  });
+  return state_->find_or(hash_text(schema.dump()), [&] { return schema::build_grammar(schema); });
+}
+
+std::shared_ptr<const Schema> SchemaCompiler::compile_regex(std::string_view regex) const {
+  return state_->find_or(hash_text(regex, hash_text("regex")),
+                         [&] { return schema::build_regex_grammar(regex); });
 }
 
 struct SchemaMatcher::State {
-  const schema::Vocabulary& vocabulary() const { return source->tables->vocabulary; }
-
-  const NextTokens& next_tokens() {
-    if (next) return *next;
-    next = source->tables->states.find_or(vocabulary().signature(parser, source->hash), [&] {
-      NextTokens tokens = vocabulary().next_tokens(parser);
-      const size_t count =
-          tokens.allowed.capacity() + tokens.if_key_is_new.capacity() + tokens.forced.capacity();
-      return std::pair(std::move(tokens), count * sizeof(TokenId));
-    });
+  const schema::NextTokens& next_tokens() {
+    if (!next) next = source->vocabulary->next_tokens(parser, source->hash);
     return *next;
   }
 
+  schema::TokenSet allowed() { return source->vocabulary->allowed(parser, next_tokens()); }
+
   std::shared_ptr<const Schema> source;
   schema::Parser parser;
-  std::shared_ptr<const NextTokens> next;  // for the parser as it stands, once looked up
-  std::vector<std::pair<TokenId, float>> kept;
+  std::shared_ptr<const schema::NextTokens> next;  // for the parser as it stands, once looked up
 };
 
-SchemaMatcher::SchemaMatcher(const std::shared_ptr<const Schema>& schema)
-    : state_(std::make_unique<State>(State{schema, schema::Parser(schema->grammar)})) {}
+SchemaMatcher::SchemaMatcher(const std::shared_ptr<const Schema>& schema, Lead lead)
+    : state_(std::make_unique<State>(
+          State{schema, schema::Parser(schema->grammar, lead == Lead::white_space)})) {}
 
 SchemaMatcher::SchemaMatcher(SchemaMatcher&&) noexcept = default;
 SchemaMatcher& SchemaMatcher::operator=(SchemaMatcher&&) noexcept = default;
 SchemaMatcher::~SchemaMatcher() = default;
 
 void SchemaMatcher::mask(std::span<float> logits) const {
-  State& state = *state_;
-  const NextTokens& next = state.next_tokens();
-  state.kept.clear();
-  for (const TokenId id : next.allowed) state.kept.emplace_back(id, logits[id]);
-  for (const TokenId id : next.if_key_is_new) {
-    if (schema::Parser(state.parser).take(state.vocabulary().bytes(id)))
-      state.kept.emplace_back(id, logits[id]);
-  }
-  state.vocabulary().keep_plain_text(logits, state.parser.room_for_text().value_or(0));
-  for (const auto& [id, logit] : state.kept) logits[id] = logit;
+  const schema::TokenSet tokens = state_->allowed();
+  if (has_no_token(tokens) && !complete())
+    fail("this model has no token for any character that may come next");
+  keep_only(tokens, logits);
 }
 
 void SchemaMatcher::accept(TokenId token) {
-  const std::string_view bytes = state_->vocabulary().bytes(token);
+  const std::string_view bytes = state_->source->vocabulary->bytes(token);
   schema::Parser parser = state_->parser;
   if (bytes.empty() || !parser.take(bytes)) fail("the schema does not allow token {} here", token);
   state_->parser = std::move(parser);
   state_->next.reset();
 }
 
+size_t SchemaMatcher::lead_size() const { return state_->parser.lead_size(); }
+
 bool SchemaMatcher::complete() const { return state_->parser.complete(); }
 
-bool SchemaMatcher::finished() const { return complete() && state_->next_tokens().allowed.empty(); }
+bool SchemaMatcher::finished() const { return complete() && has_no_token(state_->allowed()); }
 
 std::vector<TokenId> SchemaMatcher::forced() const { return state_->next_tokens().forced; }
 

@@ -1,4 +1,4 @@
-// Tokenizers, templates, schemas and request rows.
+// Tokenizers, templates, schemas, regexes and request rows.
 #include <array>
 #include <nlohmann/json.hpp>
 
@@ -49,27 +49,35 @@ Parser template_parser() {
        "else 2 ** 3 }}"}};
 }
 
+// Takes some allowed tokens, and gives their text if it is complete. No token at all is a dead end.
+static std::optional<std::string> write_some(SchemaMatcher matcher, const Tokenizer& tokenizer, size_t seed) {
+  std::string text;
+  for (size_t step = 0; step < 24 && !matcher.complete(); ++step) {
+    std::vector<float> logits(tokenizer.size());
+    try {
+      matcher.mask(logits);
+    } catch (const Error&) {
+      throw std::logic_error("no token can follow " + text);
+    }
+    matcher.forced();
+    std::vector<TokenId> allowed;
+    for (TokenId id = 0; id < logits.size(); ++id) {
+      if (logits[id] == 0) allowed.push_back(id);
+    }
+    const TokenId token = allowed[(seed + 7 * step) % allowed.size()];
+    matcher.accept(token);
+    text += tokenizer.bytes(token);
+  }
+  return matcher.complete() ? std::optional(text) : std::nullopt;
+}
+
 // Whatever a schema allows, token by token, must be JSON once it is finished.
 Parser schema_parser() {
   const Tokenizer tokenizer = Tokenizer::from_json(fixture("llama/tokenizer.json"));
   const auto feed = [tokenizer,
                      compiler = SchemaCompiler(tokenizer, tokenizer.size())](std::string_view input) {
-    SchemaMatcher matcher(compiler.compile(parse_json(input)));
-    std::string text;
-    for (size_t step = 0; step < 24 && !matcher.complete(); ++step) {
-      std::vector<float> logits(tokenizer.size());
-      matcher.mask(logits);
-      matcher.forced();
-      std::vector<TokenId> allowed;
-      for (TokenId id = 0; id < logits.size(); ++id) {
-        if (logits[id] == 0) allowed.push_back(id);
-      }
-      if (allowed.empty()) throw std::logic_error("no token can follow " + text);
-      const TokenId token = allowed[(input.size() + 7 * step) % allowed.size()];
-      matcher.accept(token);
-      text += tokenizer.bytes(token);
-    }
-    if (matcher.complete() && !Json::accept(text)) throw std::logic_error("not JSON: " + text);
+    const auto text = write_some(SchemaMatcher(compiler.compile(parse_json(input))), tokenizer, input.size());
+    if (text && !Json::accept(*text)) throw std::logic_error("not JSON: " + *text);
   };
   return {
       feed,
@@ -77,7 +85,24 @@ Parser schema_parser() {
        R"("required":["a"],"additionalProperties":false})",
        R"({"$defs":{"n":{"anyOf":[{"const":true},{"type":"array","items":{"$ref":"#/$defs/n"},"minItems":1,"maxItems":2}]}},)"
        R"("$ref":"#/$defs/n"})",
-       R"({"type":["string","number"],"minLength":1,"maxLength":3,"title":"t"})"}};
+       R"({"type":["string","number"],"minLength":1,"maxLength":3,"title":"t"})",
+       R"({"oneOf":[{"multipleOf":0.5,"exclusiveMaximum":9},{"format":"date"}],"not":{"const":2},"type":["number","string"]})",
+       R"({"uniqueItems":true,"minItems":2,"prefixItems":[{"$id":"a/b","enum":[1,[2]]}],"items":{"$ref":"a/b"}})",
+       R"({"patternProperties":{"^[ab]$":{}},"minProperties":1,"if":{"required":["a"]},"then":{"maxProperties":1},)"
+       R"("dependencies":{"b":["c"]},"propertyNames":{"maxLength":1}})"}};
+}
+
+// Whatever a regex allows must be UTF-8 once it is finished.
+Parser regex_parser() {
+  const Tokenizer tokenizer = Tokenizer::from_json(fixture("llama/tokenizer.json"));
+  const auto feed = [tokenizer,
+                     compiler = SchemaCompiler(tokenizer, tokenizer.size())](std::string_view input) {
+    const auto text = write_some(SchemaMatcher(compiler.compile_regex(input)), tokenizer, input.size());
+    if (text && valid_utf8_prefix(*text) < text->size()) throw std::logic_error("not UTF-8: " + *text);
+  };
+  return {feed,
+          {R"(^[A-Z]{2,3}-\d{4}(?:\.[^\s,a-f]+?)?$)", R"((?i)(?<name>yes|no)\b.(?!x)(?=.*\w)(?<![.])\S{0,9})",
+           R"(\p{Lu}[\u00e0-\u{1F600}\x41\-\]]*\ud83d\ude00|\0\t\B\W|é{2,})"}};
 }
 
 Parser rows_parser() {

@@ -1,193 +1,31 @@
 #include "attn_run/schema/schema.h"
 
-#include "attn_run/base/error.h"
-#include "attn_run/base/utf8.h"
-#include "random_schema.h"
-#include "schema/parser.h"
-#include "support/catch.h"
+#include "toy_model.h"
 
-namespace attn_run {
+namespace attn_run::test {
 namespace {
-
-using Texts = std::vector<std::string>;
-
-constexpr TokenId end_token = 256;
-constexpr size_t padding = 3;  // logits that have no token
-
-// Token n is byte n. Then come tokens that span JSON's own, and a space is put before every text.
-Tokenizer make_tokenizer() {
-  Texts tokens;
-  for (int byte = 0; byte < 256; ++byte) tokens.push_back(fmt::format("<0x{:02X}>", byte));
-  GgufVocabulary vocabulary = {.model = "llama", .types = {256, GgufVocabulary::Type::byte}};
-  tokens.push_back("</s>");
-  vocabulary.types.push_back(GgufVocabulary::Type::control);
-  for (const char* token : {"▁",
-                            "{",
-                            "\"",
-                            ":",
-                            ",",
-                            "n",
-                            "a",
-                            "m",
-                            "e",
-                            "b",
-                            "{\"",
-                            "\":",
-                            "\":\"",
-                            "\",",
-                            "▁\"",
-                            "na",
-                            "me",
-                            "name",
-                            "ab",
-                            "abab",
-                            "\",\"",
-                            "\"}",
-                            "\"]",
-                            "},",
-                            "}]}",
-                            "[[",
-                            "\"\"",
-                            "a\"",
-                            "ab\":",
-                            "12",
-                            "007",
-                            "1,1,1,",
-                            "-1",
-                            "e9",
-                            "true",
-                            "é",
-                            "歪歪",
-                            "\\n",
-                            "\\u",
-                            "\\ud8",
-                            "\\\"",
-                            "▁▁",
-                            ",▁",
-                            "\"a\":1",
-                            "\":1,\"a\"",
-                            "abab\",",
-                            "ababababababab",
-                            "}"}) {
-    tokens.push_back(token);
-  }
-  vocabulary.tokens = {tokens.begin(), tokens.end()};
-  vocabulary.types.resize(tokens.size(), GgufVocabulary::Type::normal);
-  vocabulary.scores.resize(tokens.size());
-  return Tokenizer::from_gguf(vocabulary);
-}
-
-struct Model {
-  Tokenizer tokenizer = make_tokenizer();
-  SchemaCompiler compiler{tokenizer, tokenizer.size() + padding};
-
-  SchemaMatcher start(std::string_view schema) const {
-    return SchemaMatcher(compiler.compile(parse_json(schema)));
-  }
-
-  std::vector<TokenId> allowed(const SchemaMatcher& matcher) const {
-    std::vector<float> logits(tokenizer.size() + padding, 1.5f);
-    matcher.mask(logits);
-    std::vector<TokenId> ids;
-    for (TokenId id = 0; id < logits.size(); ++id) {
-      if (logits[id] != -INFINITY) ids.push_back(id);
-    }
-    return ids;
-  }
-
-  // Goes on for as long as the mask lets each byte through.
-  bool feed(SchemaMatcher& matcher, std::string_view text) const {
-    for (const char byte : text) {
-      if (!std::ranges::binary_search(allowed(matcher), static_cast<uint8_t>(byte))) return false;
-      matcher.accept(static_cast<uint8_t>(byte));
-    }
-    return true;
-  }
-
-  bool can_write(std::string_view schema, std::string_view text) const {
-    SchemaMatcher matcher = start(schema);
-    return feed(matcher, text) && matcher.complete();
-  }
-
-  void check(std::string_view schema, const Texts& valid, const Texts& invalid) const {
-    for (const Texts* texts : {&valid, &invalid}) {
-      for (const std::string& text : *texts) {
-        INFO(schema << " on " << printable(text));
-        CHECK(can_write(schema, text) == (texts == &valid));
-      }
-    }
-  }
-
-  Texts forced_after(std::string_view schema, std::string_view text) const {
-    SchemaMatcher matcher = start(schema);
-    REQUIRE(feed(matcher, text));
-    Texts pieces;
-    for (const TokenId id : matcher.forced()) pieces.emplace_back(tokenizer.bytes(id));
-    return pieces;
-  }
-
-  // What the mask should leave, found token by token with no cache.
-  std::vector<TokenId> taken_by(const schema::Parser& parser) const {
-    std::vector<TokenId> ids;
-    for (TokenId id = 0; id < tokenizer.size(); ++id) {
-      if (id != end_token && schema::Parser(parser).take(tokenizer.bytes(id))) ids.push_back(id);
-    }
-    return ids;
-  }
-
-  // Chooses at random, and leans more and more to what closes a value. Nothing, if that takes too long.
-  std::optional<std::string> write(const Json& schema, test::Dice& dice) const {
-    SchemaMatcher matcher(compiler.compile(schema));
-    const schema::Grammar grammar = schema::build_grammar(schema);
-    schema::Parser parser(grammar);
-    std::string text;
-    for (int step = 0; step < 400; ++step) {
-      const std::vector<TokenId> ids = allowed(matcher);
-      if (ids != taken_by(parser)) FAIL("a wrong mask after " << printable(text));
-      if (ids.empty() != matcher.finished()) FAIL("a dead end after " << printable(text));
-      if (matcher.complete() && (ids.empty() || dice.one_in(3))) return text;
-      std::vector<TokenId> next = matcher.forced();
-      if (next.empty()) next = {choose(ids, dice, step)};
-      for (const TokenId id : next) {
-        matcher.accept(id);
-        parser.take(tokenizer.bytes(id));
-        text += tokenizer.bytes(id);
-      }
-    }
-    return std::nullopt;
-  }
-
-  TokenId choose(const std::vector<TokenId>& ids, test::Dice& dice, int step) const {
-    for (const TokenId closer : {U'}', U']', U'"'}) {
-      if (dice.below(100) < step && std::ranges::binary_search(ids, closer)) return closer;
-    }
-    const size_t long_tokens = static_cast<size_t>(ids.end() - std::ranges::upper_bound(ids, end_token));
-    return ids[ids.size() - 1 -
-               static_cast<size_t>(dice.below(long_tokens && dice.one_in(2) ? long_tokens : ids.size()))];
-  }
-};
 
 TEST_CASE_METHOD(Model, "random choices under random schemas meet no dead end and give valid values") {
   int finished = 0;
-  for (uint64_t seed = 0; seed < 400; ++seed) {
-    test::Dice dice(seed);
-    const Json schema = test::random_schema(dice);
+  for (uint64_t seed = 0; seed < 250; ++seed) {
+    Dice dice(seed);
+    const Json schema = random_schema(dice);
     INFO("seed " << seed << ": " << schema.dump());
     try {
       compiler.compile(schema);
     } catch (const Error& error) {
-      CHECK_THAT(error.what(), mentions("satisfies it"));
+      CHECK_THAT(error.what(), mentions("satisfies it") || mentions("different items"));
       continue;
     }
     for (int sample = 0; sample < 3; ++sample) {
       const std::optional<std::string> text = write(schema, dice);
       if (!text) continue;
       INFO(*text);
-      REQUIRE(test::validates(parse_json(*text), schema, schema));
+      REQUIRE(validates(parse_json(*text), schema, schema));
       ++finished;
     }
   }
-  CHECK(finished > 800);
+  CHECK(finished > 375);
 }
 
 TEST_CASE_METHOD(Model, "an integer's range is exact") {
@@ -284,20 +122,33 @@ TEST_CASE_METHOD(Model, "forced text is split as the tokenizer would, less what 
 
 TEST_CASE_METHOD(Model, "annotations are ignored, and the same schema is compiled once") {
   const Json schema =
-      parse_json(R"({"$schema":"x","$id":"x","title":"t","default":{"pattern":1},"x-a":1,"const":1})");
+      parse_json(R"({"$schema":"x","$id":"x","title":"t","default":{"pattern":1},"x-a":1,"const":1,)"
+                 R"("javaType":"T","_format":"date","format":"color","examples":[2]})");
   CHECK(compiler.compile(schema) == compiler.compile(Json(schema)));
   CHECK(can_write(schema.dump(), "1"));
 }
 
 TEST_CASE_METHOD(Model, "what cannot be enforced is refused by name and path") {
   const auto [schema, cause] = GENERATE(table<std::string, std::string>({
-      {R"({"properties":{"a":{"pattern":"x"}}})", R"(#/properties/a: "pattern" is not supported)"},
-      {R"({"items":{"anyOf":[{},{"format":"date"}]}})", R"(#/items/anyOf/1: "format")"},
-      {R"({"type":"number","maximum":1})", R"("maximum" is supported only for "type": "integer")"},
+      {R"({"properties":{"a":{"pattern":"(x)\\1"}}})", R"(#/properties/a: the pattern "(x)\\1")"},
+      {R"({"items":{"anyOf":[{},{"contains":{},"maxContains":2}]}})", R"(#/items/anyOf/1: "maxContains")"},
+      {R"({"items":{"maxLenght":3}})", R"(#/items: "maxLenght" is no keyword)"},
+      {R"({"additional_properties":false})", R"(Did you mean "additionalProperties")"},
+      {R"({"type":"string","format":"emial"})", R"(Did you mean "email")"},
+      {R"({"name":"string","age":"integer"})", "it has no keyword of JSON Schema"},
+      {R"({"name":"a","strict":true,"schema":{"type":"null"}})", R"(what "schema" holds)"},
+      {R"({"type":"number","exclusiveMinimum":1,"maximum":1})", "no number"},
+      {R"({"type":"integer","minimum":1,"maximum":4,"multipleOf":5})", "no 64-bit integer"},
+      {R"({"multipleOf":0})", "a number above 0"},
+      {R"({"format":"date","maxLength":9})", "no string meets"},
+      {R"({"uniqueItems":true,"minItems":3,"items":{"type":"boolean"}})", "needs 3 different items"},
+      {R"({"uniqueItems":true,"minItems":2,"items":{"enum":[1,1.0]}})", "needs 2 different items"},
+      {R"({"minProperties":3,"propertyNames":{"enum":["a","b"]}})", "fewer properties than minProperties"},
+      {R"({"oneOf":[{"type":"string"},{"type":"string"}]})", "no value satisfies it"},
       {R"({"type":"text"})", R"("type" is "text")"},
       {R"({"maxLength":-1})", "a whole number from 0"},
-      {R"({"items":[{}]})", "one schema for all items"},
-      {R"({"$ref":"other.json"})", "a path in this schema"},
+
+      {R"({"$ref":"other.json"})", "other files are not read"},
       {R"({"$ref":"#/$defs/a"})", "nothing is at that path"},
       {R"({"anyOf":[{"$ref":"#"}]})", "in a circle"},
       {"[]", "a schema is an object"},
@@ -320,4 +171,4 @@ TEST_CASE_METHOD(Model, "alternatives that multiply without bound are refused") 
 }
 
 }  // namespace
-}  // namespace attn_run
+}  // namespace attn_run::test

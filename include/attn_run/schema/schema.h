@@ -1,8 +1,9 @@
-// Decoding that can only write JSON which a schema accepts.
+// Constrained decoding: it can only write JSON that a schema accepts, or text that a regex matches.
 #pragma once
 
 #include <memory>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "attn_run/base/json.h"
@@ -11,7 +12,7 @@
 
 namespace attn_run {
 
-// A schema bound to a vocabulary. Any number of matchers, on any threads, may share one.
+// A schema or regex, bound to a vocabulary. Any number of matchers, on any threads, may share one.
 class Schema;
 
 // One per model. It costs nothing until the first schema, and is safe to use from several threads.
@@ -24,6 +25,9 @@ class SchemaCompiler {
   // value satisfies, is an Error that gives the keyword and its path.
   std::shared_ptr<const Schema> compile(const Json& schema) const;
 
+  // The whole text must match.
+  std::shared_ptr<const Schema> compile_regex(std::string_view regex) const;
+
  private:
   struct State;
   std::shared_ptr<State> state_;
@@ -32,7 +36,10 @@ class SchemaCompiler {
 // Follows one sequence's output. Whatever it has allowed so far can be finished as a valid value.
 class SchemaMatcher {
  public:
-  explicit SchemaMatcher(const std::shared_ptr<const Schema>& schema);
+  // After a prompt such as "JSON:", a model's next token starts with a space or a line break.
+  enum class Lead { none, white_space };
+
+  explicit SchemaMatcher(const std::shared_ptr<const Schema>& schema, Lead lead = Lead::none);
   SchemaMatcher(SchemaMatcher&&) noexcept;
   SchemaMatcher& operator=(SchemaMatcher&&) noexcept;
   ~SchemaMatcher();
@@ -44,7 +51,10 @@ class SchemaMatcher {
   // `token` is one that mask() left, or the next of forced().
   void accept(TokenId token);
 
-  // The text so far is a whole, valid value. A number may still go on.
+  // How many bytes of white space came first. They are no part of the value.
+  size_t lead_size() const;
+
+  // The text so far is a whole, valid value. A number, or a regex's text, may still go on.
   bool complete() const;
 
   // It is complete and nothing can follow: mask() would leave no token.

@@ -1,11 +1,10 @@
-// What is worked out once, and shared by all schemas of one model.
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <mutex>
 #include <unordered_map>
-
-#include "vocabulary.h"
+#include <utility>
 
 namespace attn_run::schema {
 
@@ -30,19 +29,12 @@ class Cache {
   }
 
  private:
-  static constexpr size_t max_bytes = size_t{8} << 20;
+  static constexpr size_t max_bytes = size_t{32} << 20;
   static constexpr size_t bytes_per_entry = 200;
 
   std::mutex mutex_;
   std::unordered_map<uint64_t, std::shared_ptr<const T>> values_;
   size_t bytes_ = 0;
-};
-
-struct Tables {
-  Tables(const Tokenizer& tokenizer, size_t logit_count) : vocabulary(tokenizer, logit_count) {}
-
-  const Vocabulary vocabulary;
-  Cache<NextTokens> states;
 };
 
 }  // namespace attn_run::schema
