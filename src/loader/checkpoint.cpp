@@ -1,6 +1,7 @@
 #include "checkpoint.h"
 
 #include <algorithm>
+#include <array>
 #include <set>
 
 #include "attn_run/base/error.h"
@@ -20,10 +21,13 @@ struct Stored {
 // Finds each tensor by the family's names, checks it, and says where it goes.
 class Packer {
  public:
-  Packer(const Config& config, const Checkpoint& checkpoint, const TensorNames& names)
-      : config_(config), checkpoint_(checkpoint), names_(names) {}
+  Packer(const Architecture& architecture, Checkpoint checkpoint, const LoadOptions& options)
+      : config_(architecture.config),
+        checkpoint_(std::make_shared<const Checkpoint>(std::move(checkpoint))),
+        names_(architecture.names),
+        options_(options) {}
 
-  TensorStore pack(bool tied, const Compute& compute) {
+  Weights pack(bool tied) {
     add_vocabulary(tied);
     if (config_.positions == Positions::learned) add_table("positions", names_.positions, config_.context);
     if (!names_.final_norm_optional || find(names_.final_norm, "weight") != nullptr) {
@@ -35,14 +39,32 @@ class Packer {
     }
     check_all_used();
     check_memory();
-    fill_panels(plans_, compute);
-    return store_;
+    fill_panels(plans_, options_.compute);
+    return options_.by_layer ? with_unread_layers() : Weights(config_, store_);
   }
 
  private:
+  Weights with_unread_layers() {
+    Tensors tensors = store_.tensors();
+    tensors.insert(unread_store_.tensors().begin(), unread_store_.tensors().end());
+    const auto owners = std::make_shared<std::array<TensorStore, 2>>(std::array{store_, unread_store_});
+    Weights weights(config_, TensorStore(std::move(tensors), owners));
+    for (auto& [name, plan] : unread_plans_) {
+      // The plan points into the checkpoint.
+      weights.unread[name] = [plan = std::make_shared<const MatrixPlan>(std::move(plan)),
+                              checkpoint = checkpoint_,
+                              compute = options_.compute](std::span<std::byte> panels) {
+        MatrixPlan placed = *plan;
+        placed.panels = panels;
+        fill_panels({&placed, 1}, compute);
+      };
+    }
+    return weights;
+  }
+
   // Weights that are left over mean that the config describes another model. Training adds a few that do not.
   void check_all_used() const {
-    for (const auto& [name, source] : checkpoint_) {
+    for (const auto& [name, source] : *checkpoint_) {
       if (used_.contains(&source) || !name.ends_with("weight")) continue;
       if (name.starts_with("v_head.") || name.starts_with("multiple_choice_head.")) continue;
       fail("tensor {} has no place in a {} language model with this config", printable(name.substr(0, 200)),
@@ -53,6 +75,8 @@ class Packer {
   void check_memory() const {
     uint64_t needed = 0;
     for (const MatrixPlan& plan : plans_) needed += plan.panels.size();
+    // Unread matrices are on their way to a byte per weight.
+    for (const auto& [name, plan] : unread_plans_) needed += plan.panels.size() / size_of(plan.type);
     if (const uint64_t available = available_memory(); needed > available) {
       fail(
           "the weights need {} of memory, but {} is available.\nUse a smaller model, or an m.bin converted "
@@ -168,8 +192,10 @@ class Packer {
   void finish(const std::string& name, size_t run_length, bool inputs_first, size_t runs = 1) {
     add_floats(name + ".bias", bias_, bias_.size());
     bias_.clear();
-    plans_.push_back({std::exchange(columns_, {}), inputs_first, runs, run_length});
-    reserve_panels(store_, name, plans_.back());
+    const bool unread = options_.by_layer && name.starts_with("layers.");
+    MatrixPlan& plan = unread ? unread_plans_[name] : plans_.emplace_back();
+    plan = {std::exchange(columns_, {}), inputs_first, runs, run_length};
+    reserve_panels(unread ? unread_store_ : store_, name, plan);
   }
 
   // A matrix has one format, so qkv is cut wherever the encoding of its codes changes.
@@ -191,9 +217,9 @@ class Packer {
 
   const Source* find(std::string_view name, std::string_view part) const {
     if (name.empty()) return nullptr;
-    auto found = checkpoint_.find(fmt::format("{}{}{}", names_.prefix, name, part));
-    if (found == checkpoint_.end()) found = checkpoint_.find(fmt::format("{}{}", name, part));
-    return found != checkpoint_.end() ? &found->second : nullptr;
+    auto found = checkpoint_->find(fmt::format("{}{}{}", names_.prefix, name, part));
+    if (found == checkpoint_->end()) found = checkpoint_->find(fmt::format("{}{}", name, part));
+    return found != checkpoint_->end() ? &found->second : nullptr;
   }
 
   const Source& need(std::string_view name, std::string_view part, const std::vector<size_t>& shape) {
@@ -227,29 +253,33 @@ class Packer {
   }
 
   const Config& config_;
-  const Checkpoint& checkpoint_;
+  std::shared_ptr<const Checkpoint> checkpoint_;
   const TensorNames& names_;
+  const LoadOptions& options_;
   std::set<const Source*> used_;
   TensorStore store_;
   std::vector<MatrixPlan> plans_;
+  TensorStore unread_store_;  // never touched, so it costs no memory
+  std::map<std::string, MatrixPlan> unread_plans_;
   std::vector<MatrixPlan::Column> columns_;  // of the matrix in hand
   std::vector<float> bias_;
 };
 
 }  // namespace
 
-Source stored_source(const Tensor& tensor, size_t row_bytes, const MappedFile& file) {
+Source stored_source(const Tensor& tensor, size_t row_bytes, const std::shared_ptr<const MappedFile>& file) {
   const Bytes bytes = tensor.bytes;
   return {tensor.type, tensor.shape, [=](size_t row, float* /*scratch*/) { return &bytes[row * row_bytes]; },
-          [=, &file](Range rows) {
-            file.release(bytes.subspan(rows.begin * row_bytes, rows.size() * row_bytes));
+          [=](Range rows) {
+            file->check_unchanged();
+            file->release(bytes.subspan(rows.begin * row_bytes, rows.size() * row_bytes));
           }};
 }
 
-Weights pack_weights(const Architecture& architecture, const Checkpoint& checkpoint, const Compute& compute) {
-  const Config& config = architecture.config;
-  check_config(config);
-  return {config, Packer(config, checkpoint, architecture.names).pack(architecture.tied, compute)};
+Weights pack_weights(const Architecture& architecture, const Checkpoint& checkpoint,
+                     const LoadOptions& options) {
+  check_config(architecture.config);
+  return Packer(architecture, checkpoint, options).pack(architecture.tied);
 }
 
 }  // namespace attn_run

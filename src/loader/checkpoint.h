@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "attn_run/formats/gguf.h"
-#include "attn_run/model/decoder.h"
+#include "attn_run/loader/loader.h"
 
 namespace attn_run {
 
@@ -25,8 +25,8 @@ struct Source {
   const GgufEncoding* encoding() const { return coded != nullptr ? coded->encoding : nullptr; }
 };
 
-// A tensor whose rows are used as they lie in `file`, which must outlive it.
-Source stored_source(const Tensor& tensor, size_t row_bytes, const MappedFile& file);
+// A tensor whose rows are used as they lie in `file`, which it keeps open.
+Source stored_source(const Tensor& tensor, size_t row_bytes, const std::shared_ptr<const MappedFile>& file);
 
 using Checkpoint = std::map<std::string, Source, std::less<>>;
 
@@ -66,6 +66,7 @@ struct Architecture {
 };
 
 // An Error names any tensor that is missing, does not fit the config, or has no place in it.
-Weights pack_weights(const Architecture& architecture, const Checkpoint& checkpoint, const Compute& compute);
+Weights pack_weights(const Architecture& architecture, const Checkpoint& checkpoint,
+                     const LoadOptions& options);
 
 }  // namespace attn_run

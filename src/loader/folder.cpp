@@ -1,7 +1,7 @@
 #include "folder.h"
 
-#include <deque>
 #include <map>
+#include <memory>
 #include <nlohmann/json.hpp>
 #include <set>
 
@@ -34,7 +34,40 @@ class FolderReader {
  public:
   explicit FolderReader(const Folder& folder) : folder_(folder) {}
 
-  Model read(const Compute& compute) {
+  Model read(const LoadOptions& options) {
+    const SettingsFile config = model_config();
+    const Architecture architecture = config.read(read_architecture);
+    GenerationDefaults defaults = read_defaults(config);
+    const std::set<std::string> weights_in = weight_files(config);
+    const ModelText text = read_text_files(text_files(config), architecture.config.vocabulary);
+    settle_defaults(defaults, text.tokenizer, text.prompts.format(), architecture.config.vocabulary);
+
+    // Last, so that a cache which has the weights has all the rest.
+    const Checkpoint checkpoint = open_checkpoint(weights_in);
+    Weights weights = in_context(folder_.name, [&] {
+      check_biases(JsonObject(config.json), checkpoint);
+      return pack_weights(architecture, checkpoint, options);
+    });
+    return {folder_.name, std::move(weights), text.tokenizer, text.prompts, defaults, files_};
+  }
+
+  ModelText read_text_alone() {
+    return read_text_files(text_files(settings_file("config.json")), std::nullopt);
+  }
+
+  std::vector<fs::path> list_files() {
+    const SettingsFile config = model_config();
+    // No weights are downloaded for a model that cannot run.
+    config.read(read_architecture);
+    read_defaults(config);
+    const std::set<std::string> weights_in = weight_files(config);
+    text_files(config);
+    for (const std::string& file : weights_in) fetch_shard(file);
+    return files_;
+  }
+
+ private:
+  SettingsFile model_config() {
     if (folder_.has("adapter_config.json")) {
       fail(
           "{} has an adapter (adapter_config.json), which attn-run does not apply.\n"
@@ -46,25 +79,9 @@ class FolderReader {
     require("config.json",
             "Give the folder that holds it beside model.safetensors.\nFor a GGUF file, name the file itself: "
             "FOLDER/file.gguf, or org/name:file.gguf on the Hub.");
-    const SettingsFile config = settings_file("config.json");
-    const Architecture architecture = config.read(read_architecture);
-    GenerationDefaults defaults = read_defaults(config);
-    const std::set<std::string> weights_in = weight_files(config);
-    const ModelText text = read_text_part(config, architecture.config.vocabulary);
-    settle_defaults(defaults, text.tokenizer, text.prompts.format(), architecture.config.vocabulary);
-
-    // Last, so that a cache which has the weights has all the rest.
-    const Checkpoint checkpoint = open_checkpoint(weights_in);
-    Weights weights = in_context(folder_.name, [&] {
-      check_biases(JsonObject(config.json), checkpoint);
-      return pack_weights(architecture, checkpoint, compute);
-    });
-    return {folder_.name, std::move(weights), text.tokenizer, text.prompts, defaults, files_};
+    return settings_file("config.json");
   }
 
-  ModelText read_text_alone() { return read_text_part(settings_file("config.json"), std::nullopt); }
-
- private:
   GenerationDefaults read_defaults(const SettingsFile& config) {
     if (!folder_.has("generation_config.json")) return config.read(read_generation_defaults);
     GenerationDefaults defaults = settings_file("generation_config.json").read(read_generation_defaults);
@@ -74,8 +91,7 @@ class FolderReader {
     return defaults;
   }
 
-  // With no `vocabulary`, the tokenizer's.
-  ModelText read_text_part(const SettingsFile& config, std::optional<size_t> vocabulary) {
+  TextFiles text_files(const SettingsFile& config) {
     TextFiles files{.config = config, .tokenizer_config = settings_file("tokenizer_config.json")};
     // This key took the place of two files, and transformers reads those only without it.
     if (!files.tokenizer_config.json.contains("added_tokens_decoder")) {
@@ -87,7 +103,7 @@ class FolderReader {
     require("tokenizer.json",
             "Make one with transformers: AutoTokenizer.from_pretrained(M).save_pretrained(M).");
     files.tokenizer = fetch("tokenizer.json");
-    return read_text_files(files, vocabulary);
+    return files;
   }
 
   fs::path fetch(const std::string& file) {
@@ -150,19 +166,23 @@ class FolderReader {
     fail("{} has no model.safetensors. Download the weights too.", folder_.name);
   }
 
+  fs::path fetch_shard(const std::string& file) {
+    require(file, "Its index lists that shard; download it again.");
+    return fetch(file);
+  }
+
   Checkpoint open_checkpoint(const std::set<std::string>& files) {
     Checkpoint checkpoint;
     std::map<std::string, std::string> stored_names;
     for (const std::string& file : files) {
-      require(file, "Its index lists that shard; download it again.");
-      const Safetensors& shard = shards_.emplace_back(open_safetensors(fetch(file)));
-      for (const auto& [name, tensor] : shard.tensors) {
+      const auto shard = std::make_shared<const Safetensors>(open_safetensors(fetch_shard(file)));
+      for (const auto& [name, tensor] : shard->tensors) {
         const size_t row_bytes = (tensor.shape.empty() ? 1 : tensor.shape.back()) * size_of(tensor.type);
         const std::string plain = without_wrappers(name);
         if (const auto& first = stored_names.try_emplace(plain, name).first->second; first != name)
           fail("{} has two tensors for one place: {} and {}", folder_.name, printable(first),
                printable(name));
-        checkpoint[plain] = stored_source(tensor, row_bytes, shard.file);
+        checkpoint[plain] = stored_source(tensor, row_bytes, {shard, &shard->file});
       }
     }
     return checkpoint;
@@ -170,12 +190,15 @@ class FolderReader {
 
   const Folder& folder_;
   std::vector<fs::path> files_;
-  std::deque<Safetensors> shards_;
 };
 
 }  // namespace
 
-Model read_folder(const Folder& folder, const Compute& compute) { return FolderReader(folder).read(compute); }
+Model read_folder(const Folder& folder, const LoadOptions& options) {
+  return FolderReader(folder).read(options);
+}
+
+std::vector<fs::path> files_to_read(const Folder& folder) { return FolderReader(folder).list_files(); }
 
 ModelText read_folder_text(const Folder& folder) { return FolderReader(folder).read_text_alone(); }
 

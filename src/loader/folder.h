@@ -16,7 +16,9 @@ struct Folder {
   std::function<std::filesystem::path(const std::string& file)> fetch;
 };
 
-Model read_folder(const Folder& folder, const Compute& compute);
+Model read_folder(const Folder& folder, const LoadOptions& options);
+// The same files that read_folder would read, in the same order.
+std::vector<std::filesystem::path> files_to_read(const Folder& folder);
 ModelText read_folder_text(const Folder& folder);
 
 }  // namespace attn_run

@@ -93,8 +93,8 @@ GenerationDefaults read_defaults(const Gguf& file, const Tokenizer& tokenizer) {
   return defaults;
 }
 
-Source as_source(const Gguf& file, const GgufTensor& tensor, bool decode) {
-  Source source = stored_source(tensor, tensor.row_bytes(), file.file);
+Source as_source(const std::shared_ptr<const Gguf>& file, const GgufTensor& tensor, bool decode) {
+  Source source = stored_source(tensor, tensor.row_bytes(), {file, &file->file});
   if (!is_float(tensor.type)) {
     source.type = DType::f32;
     source.coded = decode ? nullptr : &tensor;
@@ -108,7 +108,8 @@ Source as_source(const Gguf& file, const GgufTensor& tensor, bool decode) {
 
 }  // namespace
 
-Model read_gguf_model(const Gguf& file, const LoadOptions& options) {
+Model read_gguf_model(const std::shared_ptr<const Gguf>& opened, const LoadOptions& options) {
+  const Gguf& file = *opened;
   const Architecture architecture = read_gguf_architecture(file);
   const ModelText text = read_text_keys(file, architecture.config.vocabulary);
   GenerationDefaults defaults = read_defaults(file, text.tokenizer);
@@ -116,11 +117,12 @@ Model read_gguf_model(const Gguf& file, const LoadOptions& options) {
 
   Checkpoint checkpoint;
   for (const auto& [name, tensor] : file.tensors) {
-    if (name != rope_divisors_tensor) checkpoint.emplace(name, as_source(file, tensor, options.decode_gguf));
+    if (name != rope_divisors_tensor)
+      checkpoint.emplace(name, as_source(opened, tensor, options.decode_gguf));
   }
   const bool has_codes =
       std::ranges::any_of(checkpoint, [](const auto& entry) { return entry.second.coded != nullptr; });
-  return {.weights = pack_weights(architecture, checkpoint, options.compute),
+  return {.weights = pack_weights(architecture, checkpoint, options),
           .tokenizer = text.tokenizer,
           .prompts = text.prompts,
           .defaults = defaults,

@@ -6,7 +6,7 @@
 
 namespace attn_run {
 
-Model read_gguf_model(const Gguf& file, const LoadOptions& options);
+Model read_gguf_model(const std::shared_ptr<const Gguf>& opened, const LoadOptions& options);
 ModelText read_gguf_text(const Gguf& file);
 
 }  // namespace attn_run

@@ -60,7 +60,7 @@ bool holds_gguf(const fs::path& path) { return is_gguf(MappedFile(path).bytes())
 
 Model read_file(const std::string& name, const fs::path& path, const LoadOptions& options) {
   if (holds_gguf(path)) {
-    const Gguf file = open_gguf(path);
+    const auto file = std::make_shared<const Gguf>(open_gguf(path));
     return in_context(name, [&] { return read_gguf_model(file, options); });
   }
   Safetensors file = open_safetensors(path);
@@ -70,18 +70,29 @@ Model read_file(const std::string& name, const fs::path& path, const LoadOptions
   return in_context(name, [&] { return read_model_file(std::move(file), options); });
 }
 
+std::string name_to_show(const std::string& name) {
+  std::error_code absent;
+  return public_name(fs::exists(name, absent) ? fs::absolute(name).string() : name);
+}
+
 }  // namespace
 
 Model load_model(const std::string& name, const LoadOptions& options) {
   const auto place = locate(name, options);
   const auto* path = std::get_if<fs::path>(&place);
-  Model model = path != nullptr ? read_file(name, *path, options)
-                                : read_folder(std::get<Folder>(place), options.compute);
-  std::error_code absent;
-  model.name = public_name(fs::exists(name, absent) ? fs::absolute(name).string() : name);
+  Model model =
+      path != nullptr ? read_file(name, *path, options) : read_folder(std::get<Folder>(place), options);
+  model.name = name_to_show(name);
   model.source = public_name(model.source);  // 0.1 stored it as it was typed
   if (path != nullptr) model.files = {*path};
   return model;
+}
+
+ModelFiles find_model(const std::string& name, const LoadOptions& options) {
+  const auto place = locate(name, options);
+  const auto* folder = std::get_if<Folder>(&place);
+  return {name_to_show(name),
+          folder != nullptr ? files_to_read(*folder) : std::vector{std::get<fs::path>(place)}};
 }
 
 ModelText load_model_text(const std::string& name, const LoadOptions& options) {

@@ -131,7 +131,8 @@ void reserve_panels(TensorStore& store, const std::string& name, MatrixPlan& pla
 
 void fill_panels(std::span<const MatrixPlan> plans, const Compute& compute) {
   // Small enough that little of the file is in memory at once, and large enough to fill whole huge pages.
-  constexpr size_t task_bytes = 8 << 20;
+  // A matrix by itself needs smaller tasks to keep the threads busy.
+  const size_t task_bytes = plans.size() == 1 ? 1 << 20 : 8 << 20;
   std::vector<std::pair<const MatrixPlan*, Range>> tasks;
   for (const MatrixPlan& plan : plans) {
     const size_t parts = plan.inputs_first ? 1 : divide_up(plan.panels.size(), task_bytes);

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <filesystem>
 #include <string>
+#include <vector>
 
 #include "attn_run/base/output_file.h"
 #include "attn_run/base/progress.h"
@@ -15,10 +17,19 @@ struct LoadOptions {
   Progress progress = no_progress;
   bool verify = true;        // an m.bin against its hash
   bool decode_gguf = false;  // to f32, rather than run a quantized file on its own codes
+  // Leaves the layers' matrices of a folder or a GGUF file in Weights::unread. Such a model cannot run whole.
+  bool by_layer = false;
 };
 
 // `name` is an m.bin, a GGUF file, a Hugging Face folder or a Hub id.
 Model load_model(const std::string& name, const LoadOptions& options = {});
+
+// Model::name and Model::files, found without reading the weights or the tokenizer.
+struct ModelFiles {
+  std::string name;
+  std::vector<std::filesystem::path> files;
+};
+ModelFiles find_model(const std::string& name, const LoadOptions& options = {});
 
 // What turns a model's text into ids. From a folder or the Hub, it needs no weights.
 struct ModelText {

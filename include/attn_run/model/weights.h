@@ -1,5 +1,8 @@
 #pragma once
 
+#include <functional>
+#include <map>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -40,6 +43,10 @@ struct Weights {
   std::vector<Layer> layers;
   Norm final_norm;
   Linear head;
+
+  // Matrices, by name, whose panels were left in the model's file; see LoadOptions::by_layer. The function
+  // writes them to memory that is zeroed, or that held those of a matrix of the same shape.
+  std::map<std::string, std::function<void(std::span<std::byte> panels)>> unread;
 };
 
 }  // namespace attn_run
