@@ -24,7 +24,7 @@ attn_run_folder(model USES attention prompt)
 attn_run_folder(generate USES model schema)
 attn_run_folder(loader USES formats hub model)
 attn_run_folder(batch USES generate formats LIBRARIES PkgConfig::utf8proc)
-attn_run_folder(convert USES generate)
+attn_run_folder(convert USES generate loader)
 attn_run_folder(inspect USES generate)
 attn_run_folder(report USES inspect formats LIBRARIES PkgConfig::utf8proc ${CMAKE_DL_LIBS})
 
@@ -33,6 +33,7 @@ target_compile_definitions(attn_run_hub PRIVATE ATTN_RUN_VERSION="${PROJECT_VERS
 attn_run_load_on_demand(attn_run_hub CURL::libcurl ATTN_RUN_CURL_SONAME)
 attn_run_load_on_demand(attn_run_hub OpenSSL::Crypto ATTN_RUN_CRYPTO_SONAME)
 attn_run_load_on_demand(attn_run_report OpenSSL::Crypto ATTN_RUN_CRYPTO_SONAME)
+target_compile_definitions(attn_run_convert PRIVATE ATTN_RUN_VERSION="${PROJECT_VERSION}")
 # Lets its loops with comparisons vectorize. It changes no result.
 target_compile_options(attn_run_convert PRIVATE -fno-trapping-math)
 include(kernels/targets.cmake)

@@ -18,11 +18,18 @@ struct TypeFacts {
 constexpr std::array<TypeFacts, 7> types{
     {{"F32", 4}, {"F16", 2}, {"BF16", 2}, {"I8", 1}, {"U8", 1}, {"I32", 4}, {"another type", 0}}};
 
+uint32_t half_at(const std::byte* place) {
+  uint16_t half = 0;
+  std::memcpy(&half, place, sizeof half);
+  return half;
+}
+
 float from_f16(uint32_t half) {
   const uint32_t magnitude = (half & 0x7FFF) << 13;
   // Multiplying moves the exponent to f32's bias, for subnormals too.
   const uint32_t finite = std::bit_cast<uint32_t>(std::bit_cast<float>(magnitude) * 0x1p112F);
-  const uint32_t bits = (half & 0x7C00) == 0x7C00 ? magnitude | 0x7F800000 : finite;
+  // Infinities and NaNs keep their significand, and need only a full exponent.
+  const uint32_t bits = finite | ((half & 0x7C00) == 0x7C00 ? 0x7F800000 : 0);
   return std::bit_cast<float>(bits | (half & 0x8000) << 16);
 }
 
@@ -50,10 +57,14 @@ void widen(DType type, Bytes bytes, std::span<float> out) {
     std::memcpy(out.data(), bytes.data(), out.size_bytes());
     return;
   }
-  for (size_t i = 0; i < out.size(); ++i) {
-    uint16_t half = 0;
-    std::memcpy(&half, &bytes[2 * i], 2);
-    out[i] = type == DType::f16 ? from_f16(half) : std::bit_cast<float>(uint32_t{half} << 16);
+  const std::byte* from = bytes.data();
+  float* to = out.data();
+  if (type == DType::f16) {
+#pragma omp simd
+    for (size_t i = 0; i < out.size(); ++i) to[i] = from_f16(half_at(from + 2 * i));
+  } else {
+#pragma omp simd
+    for (size_t i = 0; i < out.size(); ++i) to[i] = std::bit_cast<float>(half_at(from + 2 * i) << 16);
   }
 }
 

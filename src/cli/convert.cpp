@@ -9,19 +9,6 @@
 namespace attn_run {
 namespace {
 
-void report(const Conversion& conversion) {
-  if (!conversion.kept_exact.empty()) {
-    std::string names;
-    for (const std::string& name : conversion.kept_exact) names += " " + name;
-    spdlog::info("left exact, since quantizing them hurts:{}", names);
-  }
-  if (!conversion.model.kl) return;
-  spdlog::info(
-      "KL divergence from the original is {:.2g} on held-out text, with the same top token {:.1f}% of the "
-      "time",
-      *conversion.model.kl, 100 * conversion.same_top);
-}
-
 class Convert final : public Command {
  public:
   void declare(Options& options) override {
@@ -37,15 +24,16 @@ class Convert final : public Command {
     if (!output_) fail_usage("there is no file to write. Add --output m.bin.");
     if (*output_ == "-" && is_terminal(Stream::out))
       fail_usage("a model is not text. Name a file, or pipe it.");
-    const Engine engine = model_.load();
-    check_outputs(std::array{std::filesystem::path(*output_)}, engine.model.files);
+    const LoadOptions loading = model_.load_options();
+    const Model original = load_original(model_.name(), precision_, loading);
+    check_outputs(std::array{std::filesystem::path(*output_)}, original.files);
     OutputFile file(*output_);
-    const Conversion conversion = convert_model(engine.model, precision_, engine.compute(), show_progress());
+    const Conversion conversion = convert_model(original, precision_, loading.compute, loading.progress);
     save_model(conversion.model, file);
     file.commit();
     spdlog::info("wrote {}: {}, {}", printable(*output_), conversion.model.precision,
                  format_size(file.size()));
-    report(conversion);
+    log_conversion(conversion);
     return 0;
   }
 

@@ -1,10 +1,18 @@
+// Quantizing needs typical inputs, and so text, which the model writes itself. Sampling and replaying it in
+// f32 would take most of the time, and the whole original in memory. So there are two passes over the layers.
+// The first makes a rough q8 model from a few random tokens. That one writes the text, and replays it in the
+// second pass, which replaces it layer by layer. The original runs only the random tokens and the held-out
+// text.
 #include "attn_run/convert/convert.h"
+
+#include <spdlog/fmt/ranges.h>
+#include <spdlog/spdlog.h>
 
 #include <algorithm>
 
 #include "attn_run/base/error.h"
 #include "attn_run/base/utf8.h"
-#include "attn_run/generate/scoring.h"
+#include "attn_run/generate/logits.h"
 #include "quantize.h"
 #include "replay.h"
 #include "triage.h"
@@ -13,97 +21,216 @@ namespace attn_run {
 namespace {
 
 struct Recipe {
-  PanelFormat format;        // of the layers' matrices; the head and the embedding are always q8
-  size_t calibration_texts;  // error feedback needs many more tokens than a matrix has inputs
+  Method layers;
+  Method vocabulary;  // the head and the embedding
+  size_t calibration_rows;
   double most_kl;
 };
 
-constexpr Recipe q8_recipe{PanelFormat::q8, 24, 0.003};
-constexpr Recipe q4_recipe{PanelFormat::q4, 108, 0.1};
+constexpr Method rough_method{PanelFormat::q8, 0, 0.5};
+constexpr Method q8_method{PanelFormat::q8, 640, 0.5};
+// The weights' errors are much the greater in q4, so the gains lean to evening out the weights.
+constexpr Method q4_method{PanelFormat::q4, 2048, 0.35};
 
-constexpr size_t text_length = 192;
-constexpr size_t triage_texts = 6;
-constexpr size_t held_out_texts = 12;
+constexpr Recipe q8_recipe{q8_method, q8_method, 4, 0.003};
+constexpr Recipe q4_recipe{q4_method, q8_method, 24, 0.1};
 
-TensorStore quantize_parts(const Weights& exact, Parts parts, Texts texts, PanelFormat format,
-                           const Compute& compute, const Progress& progress) {
-  TensorStore store;
-  Replay replay(exact, compute, texts);
-  for (size_t layer = 0; layer < exact.layers.size(); ++layer) {
-    replay.run(layer);
-    for (const Part& part : parts) {
-      if (part.layer != layer || part.matrix == nullptr) continue;
-      const bool is_vocabulary = part.matrix == &exact.head || part.matrix == &exact.embedding;
-      const Rows inputs = part.input ? replay.inputs(*part.input) : Rows{nullptr, 0, part.matrix->inputs};
-      quantize_matrix(*part.matrix, inputs, is_vocabulary ? PanelFormat::q8 : format, part.name, store,
-                      compute);
+constexpr size_t rough_tokens = 48;
+// Short texts are quick to sample, since many share each step, and they vary more. Several make a row.
+constexpr size_t text_length = 64;
+constexpr size_t row_length = 3 * text_length;
+constexpr size_t held_out_rows = 2;
+constexpr size_t triage_rows = 4;
+
+struct Closeness {
+  double kl = 0;
+  double same_top = 0;
+};
+
+Texts in_rows(std::span<const TokenId> tokens, size_t length) {
+  return {tokens.data(), tokens.size() / length, length};
+}
+
+class Converter {
+ public:
+  Converter(const Model& original, const Recipe& recipe, const Compute& compute, const Progress& progress)
+      : original_(original),
+        exact_(original.weights),
+        recipe_(recipe),
+        compute_(compute),
+        progress_(progress),
+        kinds_(parts_by_kind(exact_)),
+        quantized_(exact_.layers.size() + 1) {
+    for (const std::vector<Part>& kind : kinds_) all_.insert(all_.end(), kind.begin(), kind.end());
+  }
+
+  Conversion run() {
+    quantize_roughly();
+    const size_t length = within_context(row_length);
+    const size_t held_out = held_out_rows * length;
+    const std::vector<TokenId> tokens =
+        sample(held_out + round_up(recipe_.calibration_rows * row_length, calibration_length(row_length)));
+    Replay reference(exact_, compute_, in_rows(std::span(tokens).first(held_out), length));
+    {
+      Replay calibration(with_quantized_matrices(), compute_,
+                         in_rows(std::span(tokens).subspan(held_out), calibration_length(row_length)),
+                         Replay::Inputs::kept);
+      quantize_layers(reference, calibration, recipe_, "Quantizing");
     }
-    progress("Quantizing", layer + 1, exact.layers.size());
-  }
-  return store;
-}
 
-Conversion quantize_model(const Model& original, const Recipe& recipe, const Compute& compute,
-                          const Progress& progress) {
-  const Weights& exact = original.weights;
-  // Positions that are added to the residual must all be seen, or error feedback piles errors on the unseen
-  // ones. So for such a model, the sampled texts are joined into rows that fill its context.
-  const size_t sampled_length = std::min(text_length, exact.config.context);
-  const size_t length = exact.config.positions == Positions::rotary
-                            ? sampled_length
-                            : std::min(exact.config.context, recipe.calibration_texts * text_length);
-  const auto rows_for = [&](size_t texts) { return divide_up(texts * text_length, length); };
-  const Range calibration{0, rows_for(recipe.calibration_texts)};
-  const Range held_out{calibration.end, calibration.end + rows_for(held_out_texts)};
-  const std::vector<TokenId> tokens = sample_text(
-      original, compute, divide_up(held_out.end * length, sampled_length), sampled_length, progress);
-  const Texts texts{tokens.data(), held_out.end, length};
+    std::vector<Part> chosen = all_;
+    Closeness closeness = compare(chosen, reference, progress_);
+    if (closeness.kl > recipe_.most_kl) chosen = harmless_parts();
+    if (chosen.size() < all_.size()) closeness = compare(chosen, reference, progress_);
 
-  const std::vector<std::vector<Part>> kinds = parts_by_kind(exact);
-  std::vector<Part> all;
-  for (const std::vector<Part>& kind : kinds) all.insert(all.end(), kind.begin(), kind.end());
-  const TensorStore quantized =
-      quantize_parts(exact, all, texts.slice(calibration), recipe.format, compute, progress);
-  const auto compare = [&](Parts chosen, Range rows, const Progress& report) {
-    return score_text(assemble(exact, quantized, chosen), &exact,
-                      {texts[rows.begin].data(), rows.size() * length}, {length, length},
-                      {.compute = compute}, report);
-  };
-
-  std::vector<Part> chosen = all;
-  TextScore score = compare(chosen, held_out, progress);
-  if (score.kl > recipe.most_kl) {
-    const auto harm = [&](Parts parts) {
-      return compare(parts, {0, rows_for(triage_texts)}, no_progress).kl;
-    };
-    chosen = triage(kinds, recipe.most_kl, harm, progress);
-    score = compare(chosen, held_out, progress);
+    Conversion conversion{original_, closeness.same_top};
+    conversion.model.weights = assemble(exact_, quantized_, chosen);
+    conversion.model.kl = closeness.kl;
+    for (const Part& part : all_) {
+      if (std::ranges::count(chosen, part.name, &Part::name) == 0) conversion.kept_exact.push_back(part.name);
+    }
+    return conversion;
   }
 
-  Conversion conversion{original, score.same_top};
-  conversion.model.weights = assemble(exact, quantized, chosen);
-  conversion.model.kl = score.kl;
-  for (const Part& part : all) {
-    if (std::ranges::count(chosen, part.name, &Part::name) == 0) conversion.kept_exact.push_back(part.name);
+ private:
+  size_t within_context(size_t length) const { return std::min(length, exact_.config.context); }
+
+  // Positions that are added to the residual must all be seen, or errors pile up on the unseen ones. So for
+  // such a model, rows fill the context.
+  size_t calibration_length(size_t usual) const {
+    constexpr size_t longest_row = 4096;
+    return within_context(exact_.config.positions == Positions::rotary ? usual : longest_row);
   }
-  return conversion;
-}
+
+  void quantize_roughly() {
+    const std::vector<TokenId> tokens = random_text(original_, calibration_length(rough_tokens));
+    Replay replay(exact_, compute_, in_rows(tokens, tokens.size()), Replay::Inputs::kept);
+    quantize_layers(replay, replay, {rough_method, rough_method}, "Reading weights");
+  }
+
+  // The cache stays exact, since nothing has shown yet that 8 bits can hold it.
+  Weights with_quantized_matrices() const {
+    std::vector<Part> matrices = all_;
+    std::erase_if(matrices, [](const Part& part) { return part.matrix == nullptr; });
+    return assemble(exact_, quantized_, matrices);
+  }
+
+  // New texts, end to end.
+  std::vector<TokenId> sample(size_t token_count) {
+    Model writer = original_;
+    writer.weights = with_quantized_matrices();
+    const size_t length = within_context(text_length);
+    const Range texts{texts_sampled_, texts_sampled_ + divide_up(token_count, length)};
+    texts_sampled_ = texts.end;
+    std::vector<TokenId> tokens = sample_text(writer, compute_, texts, length, progress_);
+    tokens.resize(token_count);
+    return tokens;
+  }
+
+  // Runs both replays, which may be one. The matrices come from `exact`, and their inputs from `calibration`.
+  void quantize_layers(Replay& exact, Replay& calibration, const Recipe& recipe, std::string_view task) {
+    for (size_t index = 0; index < exact_.layers.size(); ++index) {
+      progress_(task, index, quantized_.size());
+      const Layer& layer = exact.run(index);
+      if (&calibration != &exact) calibration.run(index);
+      TensorStore& store = quantized_[index] = {};
+      for (const LayerMatrix& matrix : layer_matrices) {
+        quantize_matrix(layer.*matrix.member, calibration.inputs(matrix.input), recipe.layers,
+                        layer_tensor(index, matrix.name), store, compute_);
+      }
+    }
+    TensorStore& store = quantized_.back() = {};
+    for (const Part& part : all_) {
+      if (part.layer != exact_.layers.size()) continue;
+      const Rows inputs =
+          part.matrix == &exact_.head ? calibration.head_inputs() : Rows{nullptr, 0, part.matrix->inputs};
+      quantize_matrix(*part.matrix, inputs, recipe.vocabulary, part.name, store, compute_);
+    }
+    progress_(task, quantized_.size(), quantized_.size());
+  }
+
+  // How close the model stays to a finished replay of the original, with the `chosen` parts quantized.
+  Closeness compare(Parts chosen, Replay& reference, const Progress& progress) const {
+    constexpr size_t logit_rows = 96;  // at a time
+    const Kernels& kernels = *compute_.kernels;
+    Replay replay(assemble(exact_, quantized_, chosen), compute_, reference.texts());
+    replay.run_all(progress);
+    std::vector<Closeness> each(replay.tokens());
+    for (size_t first = 0; first < each.size(); first += logit_rows) {
+      const Range tokens{first, std::min(first + logit_rows, each.size())};
+      const ConstRows truth = reference.logits(tokens);
+      const ConstRows logits = replay.logits(tokens);
+      parallel_for(compute_.threads, tokens.size(), [&](size_t r) {
+        for (const ConstRows rows : {truth, logits})
+          check_logits(kernels, rows[r], (first + r) % reference.texts().columns);
+        each[first + r] = {kl_divergence(kernels, truth[r], logits[r]),
+                           best_token(kernels, truth[r]) == best_token(kernels, logits[r]) ? 1.0 : 0.0};
+      });
+    }
+    Closeness sum;
+    for (const Closeness& token : each) sum = {sum.kl + token.kl, sum.same_top + token.same_top};
+    const auto count = static_cast<double>(each.size());
+    return {sum.kl / count, sum.same_top / count};
+  }
+
+  // The text is new, since errors are smaller on what calibrated the model, and its rows are long, since a
+  // cache's errors grow with depth.
+  std::vector<Part> harmless_parts() {
+    const std::vector<TokenId> tokens = sample(triage_rows * row_length);
+    Replay reference(exact_, compute_, in_rows(tokens, within_context(2 * row_length)));
+    reference.run_all(progress_);
+    const auto harm = [&](Parts parts) { return compare(parts, reference, no_progress).kl; };
+    // The few held-out tokens may have been unlucky.
+    if (compare(all_, reference, progress_).kl <= recipe_.most_kl) return all_;
+    return triage(kinds_, recipe_.most_kl, harm, progress_);
+  }
+
+  const Model& original_;
+  const Weights& exact_;
+  const Recipe& recipe_;
+  const Compute& compute_;
+  const Progress& progress_;
+  std::vector<std::vector<Part>> kinds_;
+  std::vector<Part> all_;
+  QuantizedLayers quantized_;
+  size_t texts_sampled_ = 0;
+};
 
 }  // namespace
 
+Model load_original(const std::string& name, Precision precision, LoadOptions options) {
+  options.decode_gguf = true;
+  options.by_layer = precision != Precision::exact;
+  return load_model(name, options);
+}
+
 Conversion convert_model(const Model& original, Precision precision, const Compute& compute,
                          const Progress& progress) {
-  if (original.precision != precision_names[0]) {
-    fail("{} is already {}. Convert the model that it was made from: {}", printable(original.name),
-         original.precision, printable(original.source));
-  }
+  check_is_exact(original);
   Conversion conversion =
       precision == Precision::exact
           ? Conversion{original}
-          : quantize_model(original, precision == Precision::q8 ? q8_recipe : q4_recipe, compute, progress);
-  conversion.model.precision = precision_names[static_cast<size_t>(precision)];
+          : Converter(original, precision == Precision::q8 ? q8_recipe : q4_recipe, compute, progress).run();
+  conversion.model.weights = read_whole(conversion.model.weights);
+  conversion.model.precision = name_of(precision);
   if (original.source.empty()) conversion.model.source = original.name;
   return conversion;
+}
+
+void check_is_exact(const Model& model) {
+  if (model.precision == name_of(Precision::exact)) return;
+  fail("{} is already {}. For another precision, give the model that it was made from: {}",
+       printable(model.name), model.precision, printable(model.source));
+}
+
+void log_conversion(const Conversion& conversion) {
+  if (!conversion.kept_exact.empty())
+    spdlog::info("left exact, since quantizing them hurts: {}", fmt::join(conversion.kept_exact, " "));
+  if (!conversion.model.kl) return;
+  spdlog::info(
+      "KL divergence from the original is {:.2g} on held-out text, with the same top token {:.1f}% of the "
+      "time",
+      *conversion.model.kl, 100 * conversion.same_top);
 }
 
 }  // namespace attn_run

@@ -1,7 +1,7 @@
 // A model's parts, each of which is either quantized or left exact.
 #pragma once
 
-#include <optional>
+#include <array>
 #include <string>
 #include <vector>
 
@@ -10,12 +10,22 @@
 
 namespace attn_run {
 
+struct LayerMatrix {
+  std::string_view name;
+  Linear Layer::*member;
+  Site input;
+};
+
+inline constexpr std::array<LayerMatrix, 4> layer_matrices{{{"qkv", &Layer::qkv, Site::qkv_input},
+                                                            {"output", &Layer::output, Site::z},
+                                                            {"up", &Layer::up, Site::up_input},
+                                                            {"down", &Layer::down, Site::down_input}}};
+
 // A matrix, or a layer's cache of keys and values.
 struct Part {
   std::string name;
-  size_t layer = 0;
+  size_t layer = 0;  // one past the last for the head and the embedding
   const Linear* matrix = nullptr;
-  std::optional<Site> input;  // that the matrix multiplies; an embedding has none
 };
 
 using Parts = std::span<const Part>;
@@ -23,7 +33,13 @@ using Parts = std::span<const Part>;
 // Parts of one kind, such as the FFNs' first matrices, stand together in order of layer.
 std::vector<std::vector<Part>> parts_by_kind(const Weights& exact);
 
-// The model with the `chosen` parts quantized. `quantized` holds their matrices.
-Weights assemble(const Weights& exact, const TensorStore& quantized, Parts chosen);
+// The quantized matrices, by Part::layer. Each store can be replaced by itself, which frees its memory.
+using QuantizedLayers = std::vector<TensorStore>;
+
+// The model with the `chosen` parts quantized. Any other that is unread in `exact` stays so.
+Weights assemble(const Weights& exact, const QuantizedLayers& quantized, Parts chosen);
+
+// The same model with no matrix unread.
+Weights read_whole(const Weights& weights);
 
 }  // namespace attn_run

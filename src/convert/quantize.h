@@ -6,9 +6,15 @@
 
 namespace attn_run {
 
-// Adds `exact` to `store` as q8 or q4. `inputs`, [samples, exact.inputs], are typical of it, and are
-// overwritten. A matrix that is only looked up in needs none.
-void quantize_matrix(const Linear& exact, Rows inputs, PanelFormat format, const std::string& name,
+struct Method {
+  PanelFormat format;      // q8 or q4
+  size_t feedback_inputs;  // the longest segment of error feedback; with 0, q8 rounds to the nearest
+  double input_share;      // see Balance
+};
+
+// Adds `exact` to `store`, quantized. `inputs`, [samples, exact.inputs], are typical of it, and are
+// overwritten. A q8 matrix that is only looked up in needs none.
+void quantize_matrix(const Linear& exact, Rows inputs, const Method& method, const std::string& name,
                      TensorStore& store, const Compute& compute);
 
 }  // namespace attn_run

@@ -1,56 +1,101 @@
 #include "replay.h"
 
 #include <algorithm>
-#include <numeric>
+#include <utility>
+
+#include "parts.h"
 
 namespace attn_run {
 namespace {
 
-// The most that one step can touch.
-size_t texts_per_step(Texts texts) { return divide_up(Decoder::max_rows, texts.columns) + 1; }
-size_t pages_per_text(Texts texts) { return divide_up(texts.columns, page_size); }
+// Enough for the products to run at full speed. More would only need more pages.
+constexpr size_t rows_per_step = 256;
+
+// A step has whole texts, or a piece of one.
+size_t texts_per_step(Texts texts) { return std::max<size_t>(rows_per_step / texts.columns, 1); }
 
 }  // namespace
 
-Replay::Replay(const Weights& weights, const Compute& compute, Texts texts)
-    : texts_(texts),
-      layers_(weights.config.layers()),
-      pages_(texts_per_step(texts) * pages_per_text(texts)),
-      decoder_(weights, compute, pages_.size()),
+Replay::Replay(const Weights& weights, const Compute& compute, Texts texts, Inputs inputs)
+    : weights_(weights),
+      // With no final norm, the head's input is the residual stream that the step's last layer left.
+      final_norm_(std::exchange(weights_.final_norm, {})),
+      kernels_(*compute.kernels),
+      texts_(texts),
+      pages_(texts_per_step(texts), texts.columns),
+      decoder_(weights_, compute, pages_.total_pages()),
       residual_(texts.rows * texts.columns, padded(weights.config.width)) {
-  std::iota(pages_.begin(), pages_.end(), 0);
-  for (const Site site : {Site::qkv_input, Site::up_input, Site::head_input}) {
-    inputs_.try_emplace(site, residual_.rows, residual_.columns);
-  }
-  inputs_.try_emplace(Site::z, residual_.rows, weights.config.query_width());
-  inputs_.try_emplace(Site::down_input, residual_.rows, padded(weights.config.ffn_width));
+  weights_.store = {};
+  if (inputs == Inputs::dropped) return;
+  for (const LayerMatrix& matrix : layer_matrices)
+    inputs_.try_emplace(matrix.input, tokens(), (weights.layers.front().*matrix.member).inputs);
 }
 
-void Replay::run(size_t layer) {
+const Layer& Replay::run(size_t layer) {
   layer_ = layer;
+  read_matrices();
+  constexpr std::array<TokenId, 1> one_logit{0};  // the fewest that a step can give
+  const size_t together = pages_.sequences() * texts_.columns;
+  for (size_t first = 0; first < tokens();) {
+    const size_t end = std::min({first + rows_per_step, round_up(first + 1, together), tokens()});
+    decoder_.run({rows_of({first, end}), this, {layer, layer + 1}, one_logit});
+    first = end;
+  }
+  if (final_norm_ && layer + 1 == weights_.layers.size()) {
+    for (size_t r = 0; r < tokens(); ++r)
+      kernels_.normalize(final_norm_, residual_[r].data(), residual_[r].data());
+  }
+  return weights_.layers[layer];
+}
+
+void Replay::run_all(const Progress& progress) {
+  for (size_t layer = 0; layer < weights_.layers.size(); ++layer) {
+    run(layer);
+    progress("Checking", layer + 1, weights_.layers.size());
+  }
+}
+
+ConstRows Replay::logits(Range tokens) {
+  layer_ = weights_.layers.size();
+  return decoder_.run({rows_of(tokens), this, {layer_, layer_}});
+}
+
+void Replay::read_matrices() {
+  for (const LayerMatrix& matrix : layer_matrices) {
+    const auto unread = weights_.unread.find(layer_tensor(layer_, matrix.name));
+    if (unread == weights_.unread.end()) continue;
+    Linear& linear = weights_.layers[layer_].*matrix.member;
+    const size_t bytes = linear.outputs / panel_width * panel_bytes(linear.format, linear.inputs);
+    Buffer& panels = panels_[matrix.input];
+    if (panels.as().size() != bytes) panels = Buffer(bytes, Buffer::Pages::huge);
+    unread->second(panels.as());
+    linear.panels = panels.as().data();
+  }
+}
+
+std::vector<Row> Replay::rows_of(Range tokens) const {
   std::vector<Row> rows;
-  for (size_t index = 0; index < residual_.rows; ++index) {
+  for (const size_t index : tokens.indices()) {
     const size_t text = index / texts_.columns;
     const size_t position = index % texts_.columns;
     rows.push_back({static_cast<uint32_t>(text), static_cast<uint32_t>(position), texts_[text][position],
-                    layer + 1 == layers_, &pages_[text % texts_per_step(texts_) * pages_per_text(texts_)]});
-    if (rows.size() < Decoder::max_rows && index + 1 < residual_.rows) continue;
-    // This layer's result shows at the start of the next.
-    decoder_.run({rows, this, {layer, layer + 2}});
-    rows.clear();
+                    true, pages_.of(text % pages_.sequences())});
   }
+  return rows;
 }
 
 bool Replay::wants(Site site, size_t layer) const {
-  return site == Site::resid ? layer > 0 : layer == layer_ && inputs_.contains(site);
+  return site == Site::resid ? layer > 0 : site == Site::head_input || inputs_.contains(site);
 }
 
-void Replay::visit(Site site, size_t layer, std::span<const Row> rows, Rows values) {
-  const Rows kept = site == Site::resid ? residual_ : inputs_.at(site);
-  for (size_t r = 0; r < rows.size(); ++r) {
-    const std::span<float> saved = kept[rows[r].sequence * texts_.columns + rows[r].position];
-    const bool restores = site == Site::resid && layer == layer_;
-    std::ranges::copy(restores ? saved : values[r], (restores ? values[r] : saved).begin());
+void Replay::visit(Site site, size_t /*layer*/, std::span<const Row> rows, Rows values) {
+  const size_t first = rows.front().sequence * texts_.columns + rows.front().position;
+  const Rows kept =
+      (inputs_.contains(site) ? inputs_.at(site) : residual_).slice({first, first + rows.size()});
+  if (site == Site::resid || layer_ == weights_.layers.size()) {
+    copy_rows(kept, values);
+  } else {
+    copy_rows(values, kept);
   }
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <string>
 
 #include "dense.h"
 
@@ -9,17 +10,29 @@ namespace attn_run {
 
 // The int8 weights that a panel's codes stand for: what one unit is worth in each column, and their sums.
 struct ColumnTotals {
-  std::array<float, panel_width> scales{};
+  PanelRow scales{};
   std::array<int32_t, panel_width> sums{};
 };
 
-// How each weight's rounding error is passed on to those that are rounded after it, so that the errors
-// cancel on likely inputs (the GPTQ method). [inputs, inputs], above the diagonal; on it is what a miss
-// costs.
-Dense error_feedback(ConstRows inputs, const Compute& compute);
+// To q8.
+ColumnTotals round_to_nearest(ConstRows weights, std::span<std::byte> panel);
 
-ColumnTotals round_to_q8(ConstRows weights, std::span<std::byte> panel);
-ColumnTotals round_to_q4(const Kernels& kernels, ConstRows weights, ConstRows feedback,
-                         std::span<std::byte> panel);
+// To q8 or q4, with what error_feedback gave. It overwrites `weights`.
+ColumnTotals round_with_feedback(const Kernels& kernels, Rows weights, ConstRows feedback, PanelFormat format,
+                                 std::span<std::byte> panel);
+
+// A q8 or q4 matrix's tensors, added to a store for the caller to fill.
+struct NewMatrix {
+  NewMatrix(TensorStore& store, const std::string& name, PanelFormat format, size_t inputs, size_t outputs);
+
+  void record(size_t panel, const ColumnTotals& totals) const;
+
+  Matrix<std::byte> panels;  // a row each
+  std::span<float> gains;
+  std::span<float> shifts;
+  std::span<float> bias;
+  std::span<float> scales;
+  std::span<int32_t> sums;
+};
 
 }  // namespace attn_run

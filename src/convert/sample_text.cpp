@@ -18,10 +18,10 @@ TokenId common_token(const Model& model, size_t index) {
 
 std::vector<TokenId> opening(const Model& model, size_t index, size_t length) {
   const TokenId word = common_token(model, index);
-  if (index % 2 == 1 && !model.prompts.format().chat_template.empty()) {
+  if (index % 4 == 3 && !model.prompts.format().chat_template.empty()) {
     try {
       Prompt chat = model.prompts.build({.content = "Write about:" + model.tokenizer.decode({&word, 1})});
-      if (chat.ids.size() <= length / 2) return std::move(chat.ids);
+      if (chat.ids.size() <= length * 3 / 4) return std::move(chat.ids);
     } catch (const Error&) {
       // A template that cannot be rendered still leaves a model that works on raw text.
     }
@@ -34,13 +34,25 @@ std::vector<TokenId> opening(const Model& model, size_t index, size_t length) {
 
 }  // namespace
 
-std::vector<TokenId> sample_text(const Model& model, const Compute& compute, size_t count, size_t length,
+std::vector<TokenId> random_text(const Model& model, size_t length) {
+  std::vector<TokenId> ids = opening(model, 0, length);
+  while (ids.size() < length) ids.push_back(common_token(model, ids.size()));
+  return ids;
+}
+
+std::vector<TokenId> sample_text(const Model& model, const Compute& compute, Range texts, size_t length,
                                  const Progress& progress) {
-  constexpr size_t batch_size = 10 * tile_rows;
+  // As many texts at once as a modest cache holds, but enough that reading the weights is not all of a step's
+  // time.
+  constexpr size_t cache_bytes = size_t{5} << 28;
+  const size_t text_bytes = divide_up(length, page_size) * model.config().attention.page_bytes();
+  const size_t batches = divide_up(texts.size(), std::clamp<size_t>(cache_bytes / text_bytes, 8, 48));
+  const size_t batch_size = divide_up(texts.size(), batches);
   const Planner planner(model);
-  Runner runner(model.weights, {.compute = compute, .batch_size = batch_size});
+  Runner runner(model.weights,
+                {.compute = compute, .batch_size = batch_size, .cache_bytes = (batch_size + 1) * text_bytes});
   std::vector<std::unique_ptr<Answer>> answers;
-  for (size_t index = 0; index < count; ++index) {
+  for (const size_t index : texts.indices()) {
     const std::vector<TokenId> ids = opening(model, index, length);
     const Request request{.prompt = {.content = ids},
                           .max_tokens = length - ids.size(),
@@ -49,11 +61,12 @@ std::vector<TokenId> sample_text(const Model& model, const Compute& compute, siz
                           .top_k = 0,
                           .top_p = 1,
                           .min_p = 0,
-                          .repetition_penalty = 1};
+                          .repetition_penalty = 1,
+                          .model_rules = false};
     answers.push_back(Answer::make(model, planner.plan(request), index, 0));
     answers.back()->advance(runner);
   }
-  const size_t steps = divide_up(count, batch_size) * length;
+  const size_t steps = batches * length;
   for (size_t step = 0; runner.unfinished() > 0; ++step) {
     progress("Sampling text", std::min(step, steps - 1), steps);
     runner.step();

@@ -47,4 +47,16 @@ double log_normalizer(const Kernels& kernels, std::span<const float> logits) {
   return top + math::log(kernels.exponentiate(logits, top, 1, nullptr));
 }
 
+double kl_divergence(const Kernels& kernels, std::span<const float> truth, std::span<const float> logits) {
+  const TokenId top = best_token(kernels, truth);
+  std::vector<float> terms(padded(truth.size()));
+  const float total = kernels.exponentiate(truth, truth[top], 1, terms.data());
+  // Centred, so that the terms are small and their f32 sum keeps its digits.
+  const float centre = truth[top] - logits[top];
+#pragma omp simd
+  for (size_t i = 0; i < truth.size(); ++i) terms[i] *= truth[i] - logits[i] - centre;
+  return static_cast<double>(kernels.sum(terms)) / total + centre + log_normalizer(kernels, logits) -
+         (truth[top] + math::log(total));
+}
+
 }  // namespace attn_run

@@ -56,16 +56,8 @@ class WindowScoring final : public Scoring {
   void observe(size_t index, std::span<const float> logits, const Kernels& kernels) override {
     if (!reference) return;
     const std::span<const float> truth = reference->row(index);
-    const TokenId top = best_token(kernels, truth);
-    std::vector<float> terms(padded(truth.size()));
-    const float total = kernels.exponentiate(truth, truth[top], 1, terms.data());
-    // Centred, so that the terms are small and their f32 sum keeps its digits.
-    const float centre = truth[top] - logits[top];
-#pragma omp simd
-    for (size_t i = 0; i < truth.size(); ++i) terms[i] *= truth[i] - logits[i] - centre;
-    divergences[index] = static_cast<double>(kernels.sum(terms)) / total + centre +
-                         log_normalizer(kernels, logits) - (truth[top] + math::log(total));
-    same_top[index] = top == best_token(kernels, logits) ? 1 : 0;
+    divergences[index] = kl_divergence(kernels, truth, logits);
+    same_top[index] = best_token(kernels, truth) == best_token(kernels, logits) ? 1 : 0;
   }
 };
 

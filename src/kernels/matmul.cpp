@@ -51,6 +51,17 @@ Bytes first_weights(const Linear& linear, Range panels) {
 
 }  // namespace
 
+Linear columns_of(Linear linear, size_t first, size_t count) {
+  linear.outputs = count;
+  linear.panels = linear.panel(first / panel_width);
+  linear.bias += first;
+  if (is_rotated(linear.format)) {
+    linear.scales += first;
+    linear.sums += first;
+  }
+  return linear;
+}
+
 Matmul::Matmul(const Kernels& kernels, size_t threads, size_t max_rows, size_t max_inputs)
     : kernels_(kernels),
       scratch_bytes_(std::max(multiply_scratch(max_rows), prepare_scratch(max_inputs))),

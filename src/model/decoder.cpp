@@ -12,18 +12,6 @@ namespace {
 // Room for the cosines, or the sines, of one set of frequencies.
 size_t angle_count(const Config& config) { return std::max(config.attention.head_size, config.width); }
 
-// Some whole panels of `linear`.
-Linear columns_of(Linear linear, size_t first, size_t count) {
-  linear.outputs = count;
-  linear.panels = linear.panel(first / panel_width);
-  linear.bias += first;
-  if (is_rotated(linear.format)) {
-    linear.scales += first;
-    linear.sums += first;
-  }
-  return linear;
-}
-
 }  // namespace
 
 // One worker's way through a step. All workers make the same calls. Each owns a share of the rows, and

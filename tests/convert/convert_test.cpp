@@ -1,10 +1,13 @@
 #include "attn_run/convert/convert.h"
 
+#include <chrono>
 #include <cmath>
 
 #include "attn_run/base/hash.h"
 #include "attn_run/generate/scoring.h"
 #include "attn_run/loader/loader.h"
+#include "convert/feedback.h"
+#include "convert/replay.h"
 #include "convert/rounding.h"
 #include "convert/triage.h"
 #include "loader/model_copy.h"
@@ -27,13 +30,15 @@ Dense random_matrix(size_t rows, size_t columns, float correlation) {
   return matrix;
 }
 
-// The mean squared error of inputs * weights, once the weights are q4.
-double q4_error(ConstRows inputs, ConstRows weights, ConstRows feedback) {
-  const Buffer panel(panel_bytes(PanelFormat::q4, weights.rows));
-  const ColumnTotals totals = round_to_q4(choose_kernels(), weights, feedback, panel.as());
+// The mean squared error of inputs * weights, once the weights are rounded.
+double rounding_error(ConstRows inputs, ConstRows weights, ConstRows feedback, PanelFormat format) {
+  const Buffer panel(panel_bytes(format, weights.rows));
+  const Dense scratch(weights.rows, panel_width);
+  copy_rows(weights, scratch);
+  const ColumnTotals totals = round_with_feedback(choose_kernels(), scratch, feedback, format, panel.as());
   const std::vector<float> ones(weights.rows, 1);
-  const Linear linear{PanelFormat::q4, weights.rows, panel_width, panel.as().data(),
-                      nullptr,         ones.data(),  nullptr,     totals.scales.data()};
+  const Linear linear{format,  weights.rows, panel_width, panel.as().data(),
+                      nullptr, ones.data(),  nullptr,     totals.scales.data()};
   double squares = 0;
   std::vector<float> column(weights.rows);
   for (size_t c = 0; c < panel_width; ++c) {
@@ -49,6 +54,12 @@ double q4_error(ConstRows inputs, ConstRows weights, ConstRows feedback) {
   return squares / static_cast<double>(inputs.rows * panel_width);
 }
 
+double column_product(ConstRows x, size_t i, size_t j) {
+  double sum = 0;
+  for (size_t r = 0; r < x.rows; ++r) sum += static_cast<double>(x[r][i]) * x[r][j];
+  return sum;
+}
+
 double kl_on_other_text(const Model& converted, const Model& original) {
   const std::vector<TokenId> text = original.tokenizer.encode(
       "The ferry left at dawn, and by noon the harbour was only a grey line behind it. Nobody on board spoke "
@@ -58,31 +69,45 @@ double kl_on_other_text(const Model& converted, const Model& original) {
 
 }  // namespace
 
-TEST_CASE("the Cholesky factor of a Gram matrix multiplies back to x^T x") {
+TEST_CASE("a Cholesky factor multiplies back to its matrix") {
   const Dense x = random_matrix(640, 192, 0.5);
-  const Dense u = gram_matrix(x, {2});
+  const Dense u(x.columns, x.columns);
+  for (size_t i = 0; i < x.columns; ++i) {
+    for (size_t j = 0; j < x.columns; ++j) u[i][j] = static_cast<float>(column_product(x, i, j));
+  }
   cholesky(u, {2});
   double worst = 0;
   for (size_t i = 0; i < x.columns; i += 5) {
-    for (size_t j = i; j < x.columns; ++j) {
-      double difference = 0;
-      for (size_t r = 0; r < x.rows; ++r) difference += static_cast<double>(x[r][i]) * x[r][j];
-      for (size_t k = 0; k <= i; ++k) difference -= static_cast<double>(u[k][i]) * u[k][j];
-      worst = std::max(worst, std::abs(difference));
-    }
+    for (size_t j = i; j < x.columns; ++j)
+      worst = std::max(worst, std::abs(column_product(x, i, j) - column_product(u.slice({0, i + 1}), i, j)));
   }
   CHECK(worst < 1e-3);  // of sums near 300
 }
 
+TEST_CASE("Gram matrices from 8-bit products are close to x^T x, in every segment") {
+  const Dense x = random_matrix(200, 448, 0.5);
+  const Dense squares = gram_matrices(x, 320, {2});
+  REQUIRE(squares.columns == 256);
+  double worst = 0;
+  for (size_t i = 0; i < x.columns; i += 3) {
+    for (size_t j = i; j < (i < 256 ? 256 : x.columns); ++j)
+      worst = std::max(worst, std::abs(squares[i][j % 256] - column_product(x, i, j)));
+  }
+  // Sums reach 90. Samples of deviation 0.67 get noise of 0.0045, which gives a sum a deviation of 0.06.
+  CHECK(worst < 0.4);
+}
+
 TEST_CASE("error feedback beats rounding to the nearest code") {
-  const Dense inputs = random_matrix(320, 128, 0.95F);
-  const Dense weights = random_matrix(128, panel_width, 0);
-  const Dense no_feedback(128, 128);
-  for (size_t i = 0; i < 128; ++i) no_feedback[i][i] = 1;
-  const double nearest = q4_error(inputs, weights, no_feedback);
-  // Inputs have a variance of 1 / (3 (1 - 0.95^2)), and a fitted grid must beat a plain step of 2 / 15.
-  CHECK(nearest < 128 * 3.42 * std::pow(2.0 / 15, 2) / 12);
-  CHECK(q4_error(inputs, weights, error_feedback(inputs, {})) < nearest / 4);
+  const auto [format, step] =
+      GENERATE(std::pair{PanelFormat::q4, 2.0 / 15}, std::pair{PanelFormat::q8, 1.04 / 127});
+  const Dense inputs = random_matrix(640, 448, 0.95F);
+  const Dense weights = random_matrix(448, panel_width, 0);
+  const Dense no_feedback(448, 448);
+  for (size_t i = 0; i < 448; ++i) no_feedback[i][i] = 1;
+  const double nearest = rounding_error(inputs, weights, no_feedback, format);
+  // Inputs have a variance of 1 / (3 (1 - 0.95^2)), and a fitted grid must beat a plain step.
+  CHECK(nearest < 448 * 3.42 * step * step / 12);
+  CHECK(rounding_error(inputs, weights, error_feedback(inputs, 256, {}), format) < nearest / 4);
 }
 
 TEST_CASE("triage finds the harmful parts, and leaves the rest quantized") {
@@ -124,6 +149,48 @@ TEST_CASE("a huge key bias or residual survives 8 bits, and a NaN weight is an e
   }
   const Model broken = planted("gpt2", "transformer.h.0.mlp.c_proj.bias", NAN);
   CHECK_THROWS_WITH(kl_on_other_text(broken, broken), mentions("not finite"));
+  CHECK_THROWS_WITH(convert_model(broken, Precision::q8, {}, no_progress), mentions("not finite"));
+}
+
+TEST_CASE("a replay a layer at a time gives the logits of the whole model") {
+  for (const char* family : {"gpt2", "gpt_neox", "gemma3", "original"}) {
+    INFO(family);
+    const Model whole = load_model(test::fixture(family));
+    const Model by_layer = load_original(test::fixture(family), Precision::q8, {});
+    REQUIRE(by_layer.weights.unread.size() == 4 * whole.config().layers());
+    const std::vector<TokenId> tokens = random_text(whole, 400);
+    const Texts texts{tokens.data(), 10, 40};  // more than one step
+    Replay replay(by_layer.weights, {2}, texts);
+    replay.run_all();
+    const ConstRows logits = replay.logits({360, 400});
+    test::Values replayed;
+    for (size_t r = 0; r < logits.rows; ++r)
+      replayed.insert(replayed.end(), logits[r].begin(), logits[r].end());
+    CHECK(replayed == test::logits(whole.weights, {texts[9].begin(), texts[9].end()}));
+  }
+}
+
+TEST_CASE("a model that is read a layer at a time converts as it does whole, with its exact parts") {
+  const test::ModelCopy folder("qwen2");
+  folder.plant("model.layers.0.self_attn.k_proj.bias", 500);
+  const Conversion whole = convert_model(folder.load(), Precision::q8, {}, no_progress);
+  const Model original = load_original(folder.path(), Precision::q8, {});
+  const Model by_layer = convert_model(original, Precision::q8, {}, no_progress).model;
+  CHECK(!whole.kept_exact.empty());
+  CHECK(content_hash(by_layer) == content_hash(whole.model));
+  // Here no matrix is quantized, so each must be read.
+  CHECK(content_hash(convert_model(original, Precision::exact, {}, no_progress).model) ==
+        content_hash(folder.load()));
+}
+
+TEST_CASE("weights that are rewritten during a conversion end it") {
+  const test::ModelCopy folder("llama");
+  const Model original = load_original(folder.path(), Precision::q8, {});
+  const std::filesystem::path weights = folder / "model.safetensors";
+  const auto touch = [&](std::string_view task, uint64_t /*done*/, uint64_t /*total*/) {
+    if (task == "Quantizing") last_write_time(weights, last_write_time(weights) + std::chrono::seconds(1));
+  };
+  CHECK_THROWS_WITH(convert_model(original, Precision::q8, {}, touch), mentions("was written to"));
 }
 
 TEST_CASE("a conversion is the same on any CPU target and thread count, and after saving") {

@@ -20,4 +20,7 @@ std::vector<TokenId> best_tokens(const Kernels& kernels, std::span<const float> 
 // A token's log-probability is its logit minus this.
 double log_normalizer(const Kernels& kernels, std::span<const float> logits);
 
+// The KL divergence of the distribution of `logits` from that of `truth`, in nats.
+double kl_divergence(const Kernels& kernels, std::span<const float> truth, std::span<const float> logits);
+
 }  // namespace attn_run

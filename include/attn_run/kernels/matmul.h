@@ -10,6 +10,9 @@
 
 namespace attn_run {
 
+// Some whole panels of `linear`.
+Linear columns_of(Linear linear, size_t first, size_t count);
+
 // Matrix products on a team. Threads split the outputs, never a sum, so their number changes no bit.
 // It remembers facts about quantized matrices by their address, so those must outlive it unchanged.
 class Matmul {

@@ -21,7 +21,7 @@ struct Step {
   std::span<const Row> rows;
   Hook* hook = nullptr;
   // A step that starts past layer 0 needs a hook to fill that layer's `resid`. One that stops early ends
-  // with its last layer's k and v, and none of its rows may want logits.
+  // with its last layer's k and v, but for rows that want logits: those get them from that layer's output.
   Range layers{0, std::numeric_limits<size_t>::max()};
   // If there are any, only these tokens' logits are computed.
   std::span<const TokenId> only_logits = {};
