@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <chrono>
 #include <random>
 #include <set>
 
@@ -30,8 +31,11 @@ fs::path resolved(fs::path path) {
   return error ? path : target;
 }
 
+constexpr std::string_view draft_prefix = ".attn-run-";
+
 fs::path draft_name(const fs::path& target) {
-  return target.parent_path() / fmt::format(".attn-run-{}-{:08x}.part", getpid(), std::random_device()());
+  return target.parent_path() /
+         fmt::format("{}{}-{:08x}.part", draft_prefix, getpid(), std::random_device()());
 }
 
 // Equal for two names of one file, whether or not it exists.
@@ -94,6 +98,16 @@ void OutputFile::commit() {
     fs::permissions(draft_, old.permissions(), missing);
   if (rename(draft_.c_str(), target_.c_str()) != 0) fail_system("cannot write", file_->name());
   draft_.clear();
+}
+
+void remove_abandoned_drafts(const fs::path& folder) {
+  const auto an_hour_ago = fs::file_time_type::clock::now() - std::chrono::hours(1);
+  std::error_code ignored;
+  for (const fs::directory_entry& file : fs::directory_iterator(folder, ignored)) {
+    const bool is_draft =
+        file.path().filename().string().starts_with(draft_prefix) && file.path().extension() == ".part";
+    if (is_draft && file.last_write_time(ignored) < an_hour_ago) fs::remove(file, ignored);
+  }
 }
 
 void make_parent_folders(const fs::path& path) {

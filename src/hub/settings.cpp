@@ -67,11 +67,6 @@ std::string expand_variables(std::string path) {
   return path;
 }
 
-// A Dockerfile, a job script or a .env file passes "~" and "$SCRATCH" on unexpanded.
-fs::path path_variable(std::initializer_list<const char*> names, const fs::path& otherwise) {
-  return expand_variables(expand_home(variable(names).value_or(otherwise)));
-}
-
 void read_timeout(const char* name, std::chrono::seconds& timeout) {
   constexpr uint64_t longest = 30000;  // within what libcurl accepts
   const uint64_t seconds = leading_number(variable({name}).value_or("")).value_or(0);
@@ -112,6 +107,11 @@ void find_token(const fs::path& hub_home, HubSettings& settings) {
 }
 
 }  // namespace
+
+// A Dockerfile, a job script or a .env file passes "~" and "$SCRATCH" on unexpanded.
+fs::path path_variable(std::initializer_list<const char*> names, const fs::path& otherwise) {
+  return expand_variables(expand_home(variable(names).value_or(otherwise)));
+}
 
 HubSettings hub_settings() {
   HubSettings settings;

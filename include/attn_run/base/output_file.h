@@ -38,6 +38,10 @@ class OutputFile {
 // Whether it is stdout, a pipe, a device or a file that the shell opened.
 bool is_written_directly(const std::filesystem::path& path);
 
+// Where a file system has no nameless files, a process that is killed while it writes leaves its draft.
+// Deletes those in `folder` that have not been written to for an hour.
+void remove_abandoned_drafts(const std::filesystem::path& folder);
+
 // Makes the folders that lead to `path`.
 void make_parent_folders(const std::filesystem::path& path);
 

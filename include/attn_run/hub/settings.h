@@ -3,6 +3,7 @@
 #include <chrono>
 #include <filesystem>
 #include <functional>
+#include <initializer_list>
 #include <string>
 #include <thread>
 
@@ -28,5 +29,9 @@ struct HubSettings {
 
 // From the environment variables that Python's huggingface_hub reads.
 HubSettings hub_settings();
+
+// The first of these variables that is set, or else `otherwise`, with "~" and "$NAME" expanded.
+std::filesystem::path path_variable(std::initializer_list<const char*> names,
+                                    const std::filesystem::path& otherwise);
 
 }  // namespace attn_run
