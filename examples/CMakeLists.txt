@@ -3,4 +3,4 @@ project(attn-run-example LANGUAGES CXX)
 
 find_package(attn-run 0.1 REQUIRED)
 add_executable(look look.cpp)
-target_link_libraries(look PRIVATE attn_run::loader attn_run::inspect)
+target_link_libraries(look PRIVATE attn_run::engine)

@@ -68,10 +68,13 @@ LineParts::LineParts(std::string_view line) {
   }
 }
 
-Checks::Checks(const Workload& workload, const Options& options)
+Checks::Checks(const Engine& engine, const Workload& workload, const Options& options, uint64_t model_hash)
     : workload_(workload),
       settings_(workload.settings()),
-      model_(fmt::format("{:08x}", static_cast<uint32_t>(options.model_hash))) {
+      model_(fmt::format("{:08x}", static_cast<uint32_t>(model_hash))) {
+  settings_["ablate"] = engine.ablated().empty() ? Json() : Json(engine.ablated());
+  // The GPU sums in another order, so its results are close to the CPU's, but not the same.
+  settings_["attention_backend"] = engine.compute().backend == Backend::cuda ? Json("cuda") : Json();
   settings_.update(options.settings);
   for (const auto& [name, value] : settings_.items()) {
     const uint32_t hash = setting_hash(name, value);
@@ -81,17 +84,17 @@ Checks::Checks(const Workload& workload, const Options& options)
 }
 
 std::string Checks::request_part(const Item& item, bool marked) const {
-  const Source& source = *item.source;
-  uint64_t request = random_bits(random_bits(source.hash, workload_.seed(source.row)), item.sample);
+  const Record& record = *item.record;
+  uint64_t request = random_bits(random_bits(record.hash, workload_.seed(record.row)), item.sample);
   if (marked) request = hash_text("since 0.1", request);
   return fmt::format("{:012x}", request >> (64 - 4 * request_width));
 }
 
 std::string Checks::line_start(const Item& item) const {
-  std::string start = dump_json(workload_.identify(*item.source));
+  std::string start = dump_json(workload_.identify(*item.record));
   start.pop_back();
   fmt::format_to(std::back_inserter(start), R"({}{}-{}-{:08x}{:08x}")", check_key,
-                 request_part(item, !item.source->new_meaning.empty()), model_, sums_.plain, sums_.weighted);
+                 request_part(item, !item.record->new_meaning.empty()), model_, sums_.plain, sums_.weighted);
   return start;
 }
 
@@ -133,25 +136,25 @@ std::string Checks::difference(std::string_view line, const Item& item) const {
     return fmt::format("was written with another model ({})", spell(meaning::model_files));
   if (old.settings != now.settings) return setting_difference(old);
 
-  const Source& source = *item.source;
-  if (old.request == request_part(item, false) && !source.new_meaning.empty())
-    return meaning::outdated(source.new_meaning);
-  Source rounded = source;
-  rounded.hash = hash_text(dump_json(with_rounded_numbers(source.row.fields)));
-  if (rounded.hash != source.hash &&
-      old.request == request_part({std::make_shared<Source>(std::move(rounded)), item.sample}, false))
+  const Record& record = *item.record;
+  if (old.request == request_part(item, false) && !record.new_meaning.empty())
+    return meaning::outdated(record.new_meaning);
+  Record rounded = record;
+  rounded.hash = hash_text(dump_json(with_rounded_numbers(record.row.fields)));
+  if (rounded.hash != record.hash &&
+      old.request == request_part({std::make_shared<Record>(std::move(rounded)), item.sample}, false))
     return meaning::outdated(meaning::long_numbers);
-  const Json ids = workload_.identify(source);
+  const Json ids = workload_.identify(record);
   for (const auto& [name, id] : ids.items()) {
     if (found[name] == id) continue;
     return fmt::format("has the {} {}, but the input's line {} has {}: the input or {} has changed", name,
-                       excerpt(found[name]), source.row.line, excerpt(id), spell_name("shard"));
+                       excerpt(found[name]), record.row.line, excerpt(id), spell_name("shard"));
   }
   if (old.request == now.request) return "has been reformatted";
   return fmt::format(
       "answers another request than the input's line {}: the input or {} has changed, or an earlier "
       "attn-run read that row in another way",
-      source.row.line, spell_name("shard"));
+      record.row.line, spell_name("shard"));
 }
 
 }  // namespace attn_run::batch

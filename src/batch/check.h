@@ -21,7 +21,7 @@ struct LineParts {
 //   {"id":7,"check":"<request>-<model>-<settings>"
 class Checks {
  public:
-  Checks(const Workload& workload, const Options& options);
+  Checks(const Engine& engine, const Workload& workload, const Options& options, uint64_t model_hash);
 
   const Json& settings() const { return settings_; }
 

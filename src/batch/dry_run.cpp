@@ -30,10 +30,10 @@ std::string list_settings(const Json& settings) {
 
 }  // namespace
 
-Tally dry_run(const Model& model, Workload& workload, const Options& options) {
+Tally dry_run(const Engine& engine, Workload& workload, const Options& options) {
   ItemReader items(options.input, workload);
   Descriptor out("-", O_WRONLY);
-  out.write(list_settings(Checks(workload, options).settings()));
+  out.write(list_settings(Checks(engine, workload, options, 0).settings()));
   Tally tally;
   uint64_t longest = 0;
   uint64_t last_failed_line = 0;
@@ -43,12 +43,12 @@ Tally dry_run(const Model& model, Workload& workload, const Options& options) {
       continue;
     }
     const Item item = items.take();
-    const uint64_t line = item.source->row.line;
+    const uint64_t line = item.record->row.line;
     ++tally.done;
     tally.fraction = item.fraction;
-    std::unique_ptr<Task> task;
+    Work work;
     try {
-      task = start(workload, item);
+      work = start(workload, item);
     } catch (const Error& error) {
       ++tally.failed;
       if (std::exchange(last_failed_line, line) != line || item.sample == 0)
@@ -57,17 +57,17 @@ Tally dry_run(const Model& model, Workload& workload, const Options& options) {
     }
     if (longest == 0) {
       out.write(fmt::format("The first prompt (line {}, {} tokens):\n{}", line,
-                            with_commas(task->prompt().size()),
-                            indented(model.tokenizer.decode(task->prompt()))));
+                            with_commas(work.prompt.size()),
+                            indented(engine.model().tokenizer.decode(work.prompt))));
     }
-    longest = std::max<uint64_t>(longest, task->prompt().size());
-    tally.tokens += task->tokens();
+    longest = std::max<uint64_t>(longest, work.prompt.size());
+    tally.tokens += work.tokens;
   }
   out.write(fmt::format("Results: {}, of which {} would fail\n", with_commas(tally.done),
                         with_commas(tally.failed)));
   out.write(fmt::format("Prompt tokens: {}; the longest prompt has {}, and the context holds {}\n",
                         with_commas(tally.tokens.prompt), with_commas(longest),
-                        with_commas(model.config().context)));
+                        with_commas(engine.model().config().context)));
   out.write(fmt::format("Output tokens: at most {}\n", with_commas(tally.tokens.output)));
   out.close();
   return tally;

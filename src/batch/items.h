@@ -33,17 +33,17 @@ class ItemReader {
  private:
   // A row that has been read, and the share of the input that ends with it.
   struct Read {
-    std::shared_ptr<Source> source;
+    std::shared_ptr<Record> record;
     std::optional<double> fraction;
   };
 
   bool read_ahead();
-  void note_id(const Source& source);
-  void choose_id(Source& source);
-  bool read_source();
-  void find_meaning(Source& source) const;
+  void note_id(const Record& record);
+  void choose_id(Record& record);
+  bool read_record();
+  void find_meaning(Record& record) const;
   Item item_from_split(InputRow row) const;
-  std::shared_ptr<Source> make_source(InputRow row) const;
+  std::shared_ptr<Record> make_record(InputRow row) const;
   std::optional<double> fraction_after(size_t sample) const;
 
   const Workload& workload_;
@@ -60,7 +60,7 @@ class ItemReader {
   std::optional<std::pair<uint64_t, uint64_t>> other_ids_;
 
   std::optional<Item> next_;
-  std::shared_ptr<Source> source_;  // the latest
+  std::shared_ptr<Record> record_;  // the latest
   bool knows_meaning_ = false;
   size_t sample_ = 0;  // its next
   uint64_t last_number_ = 0;
@@ -75,7 +75,7 @@ std::string split_line(const Item& item);
 // "line 3: <cause>"
 std::string at_line(const Item& item, std::string_view cause);
 
-// The workload's task, or an Error for a broken row.
-std::unique_ptr<Task> start(Workload& workload, const Item& item);
+// The item's work, or an Error for a broken row.
+Work start(Workload& workload, const Item& item);
 
 }  // namespace attn_run::batch

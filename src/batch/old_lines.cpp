@@ -25,9 +25,9 @@ bool same_request(const LineParts& one, const LineParts& other) {
 }
 
 // A row without an id has one of two, as ItemReader finds the ids of the other rows.
-bool same_row(const LineParts& old, const LineParts& now, const Source& source) {
-  const uint64_t number = source.row.number;
-  return old.ids == now.ids || (!source.has_own_id && (old.ids == fmt::format(R"({{"id":{})", number) ||
+bool same_row(const LineParts& old, const LineParts& now, const Record& record) {
+  const uint64_t number = record.row.number;
+  return old.ids == now.ids || (!record.has_own_id && (old.ids == fmt::format(R"({{"id":{})", number) ||
                                                        old.ids == fmt::format(R"({{"id":"row {}")", number)));
 }
 
@@ -78,13 +78,13 @@ Past OldLines::take_failed(const Item& item, std::string_view start) {
   const LineParts old(cursor_.line());
   const LineParts now(start);
   if (cursor_.line().starts_with(start)) {
-    const std::string place = fmt::format(R"("line {}: )", item.source->row.line);
+    const std::string place = fmt::format(R"("line {}: )", item.record->row.line);
     if (old.rest.find(place) == std::string_view::npos) return take_line(Past::Use::nothing);
     // The same request would write the same tokens, at the price of the longest answer there can be.
     const bool is_certain = old.rest.starts_with(R"(,"error":)" + place + "the JSON was cut short");
     return take_line(is_certain ? Past::Use::line : Past::Use::line_if_fails);
   }
-  if (const LineParts good(next_good_line()); same_request(good, now) && same_row(good, now, *item.source)) {
+  if (const LineParts good(next_good_line()); same_request(good, now) && same_row(good, now, *item.record)) {
     uint64_t left_over = 0;
     while (cursor_.offset() < ahead_->offset()) left_over += take_line(Past::Use::nothing).bytes;
     Past past = take_good(item, start);
@@ -92,7 +92,7 @@ Past OldLines::take_failed(const Item& item, std::string_view start) {
     past.is_stored = false;
     return past;
   }
-  if (std::exchange(mended_, item.source) == item.source && old.ids != now.ids) return {};
+  if (std::exchange(mended_, item.record) == item.record && old.ids != now.ids) return {};
   return take_line(Past::Use::nothing);
 }
 
@@ -100,18 +100,18 @@ Past OldLines::take_good(const Item& item, std::string_view start) {
   const std::string_view line = cursor_.line();
   const LineParts old(line);
   const LineParts now(start);
-  const bool is_its_row = same_row(old, now, *item.source);
+  const bool is_its_row = same_row(old, now, *item.record);
   if (old.model != now.model) refuse(checks_.difference(line, item));
   saw_these_settings_ = saw_these_settings_ || old.settings == now.settings;
   const std::string setting = old.settings == now.settings ? "" : allowed_change(item);
-  if (!is_its_row && item.source == mended_) return {};
+  if (!is_its_row && item.record == mended_) return {};
   // Nothing below may blame the setting that is allowed to differ.
   std::string updated(line);
   updated.replace(static_cast<size_t>(old.settings.data() - line.data()), now.settings.size(), now.settings);
   if (!is_its_row || old.request != now.request) {
-    if (!is_its_row || item.source->results == 1 || !failures().sampled.contains(hash_text(old.ids)))
+    if (!is_its_row || item.record->results == 1 || !failures().sampled.contains(hash_text(old.ids)))
       refuse(checks_.difference(updated, item));
-    mended_ = item.source;
+    mended_ = item.record;
     return take_line(Past::Use::nothing);
   }
 

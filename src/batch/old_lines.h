@@ -81,7 +81,7 @@ class OldLines {
   LineCursor cursor_;
   uint64_t line_number_ = 1;
   std::optional<LineCursor> ahead_;       // at the first good line after some failed ones
-  std::shared_ptr<const Source> mended_;  // the latest row that took the place of another
+  std::shared_ptr<const Record> mended_;  // the latest row that took the place of another
   bool saw_these_settings_ = false;
   std::optional<Failures> failures_;
 };

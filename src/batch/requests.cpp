@@ -1,21 +1,25 @@
+// Rows come in three dialects, and each has a class here that adds to the one before. Any row fills the
+// templates among the settings. Where the prompt is not one of those, the row is itself a request. And such a
+// file may have OpenAI's batch lines among its rows.
 #include "attn_run/batch/requests.h"
 
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
 
-#include "answers.h"
-#include "attn_run/base/error.h"
 #include "attn_run/base/exact_json.h"
+#include "attn_run/report/dump.h"
 #include "fields.h"
 #include "file_names.h"
 #include "meaning.h"
-#include "openai.h"
+#include "openai_lines.h"
 #include "row_form.h"
 #include "truncate.h"
 
 namespace attn_run::batch {
 namespace {
+
+using Paths = std::vector<std::filesystem::path>;
 
 std::vector<std::string> request_field_names() {
   std::vector<std::string> names(prompt_fields.begin(), prompt_fields.end());
@@ -40,36 +44,45 @@ std::string_view prompt_field_of(const Json& fields) {
 
 Json or_null(const std::optional<std::string>& text) { return text ? Json(*text) : Json(); }
 
-class RequestWorkload final : public Workload {
+std::string with_name(std::string pattern, const std::string& name) {
+  for (size_t at = 0; (at = pattern.find(id_mark, at)) != std::string::npos; at += name.size())
+    pattern.replace(at, id_mark.size(), name);
+  return pattern;
+}
+
+bool dump_exists(const std::string& path) {
+  return std::ranges::all_of(dump_files(Paths{path}), [](const std::filesystem::path& file) {
+    std::error_code error;
+    return file_size(file, error) > 0 && !error;
+  });
+}
+
+class TemplateRows : public Workload {
  public:
-  RequestWorkload(const Model& model, RequestOptions options)
-      : model_(model),
-        planner_(model),
+  TemplateRows(const Engine& engine, AnswerOptions options)
+      : engine_(engine),
         options_(std::move(options)),
         form_(options_.prompt_template, options_.defaults),
         meta_(options_.keep, !form_.has_prompt()),
-        meanings_(model),
-        budget_{options_.witness_bytes} {
-    run_seed_ = options_.defaults.seed.value_or(0);
+        run_seed_(options_.defaults.seed.value_or(0)) {
     for (const RequestField& field : request_fields()) {
       if (field.get != nullptr) settings_[field.name] = field.get(options_.defaults);
     }
     options_.defaults.seed.reset();  // From here on, a seed in a request is the row's own.
     check_fields_named();
+    if (!options_.dumps) return;
+    // A selection that suits no request is a mistake in the settings.
+    Selection any_rows = options_.dumps->selection;
+    any_rows.queries = {};
+    check_dumps(*engine.recorder({.prompt = {{0}}}, any_rows), options_.dumps->paths,
+                options_.dumps->max_bytes);
   }
 
   RowOptions row_options() const override {
-    RowOptions rows{.known = form_.variables()};
-    if (!form_.has_prompt()) {
-      rows.known.insert(rows.known.end(), field_names_.begin(), field_names_.end());
-      for (const std::string_view name : prompt_fields) rows.needed.push_back({std::string(name)});
-    } else if (const std::vector<std::string> required = form_.required(); !required.empty()) {
-      rows.needed = {required};
-      rows.text_field = required.front();
-    } else {
-      for (const std::string& name : rows.known) rows.needed.push_back({name});
-      rows.text_field = rows.known.empty() ? "text" : rows.known.front();
-    }
+    const std::vector<std::string>& names = form_.required().empty() ? form_.variables() : form_.required();
+    RowOptions rows{.known = form_.variables(), .text_field = names.empty() ? "text" : names.front()};
+    if (!form_.required().empty()) rows.needed = {names};
+    for (size_t i = 0; form_.required().empty() && i < names.size(); ++i) rows.needed.push_back({names[i]});
     rows.known.insert(rows.known.end(), meta_.kept().begin(), meta_.kept().end());
     return rows;
   }
@@ -83,17 +96,9 @@ class RequestWorkload final : public Workload {
   }
 
   void check_settings(const InputRow& first) const override {
-    Request probe = options_.defaults;
-    probe.prompt.content = std::string("a");
-    if (!form_.has_prompt()) {
-      // Rows bring their own form of prompt, and perhaps their own temperature.
-      probe.prompt = {.content = std::vector<TokenId>{0}};
-      if (!first.error.empty() || is_openai(first) || first.fields.contains("temperature"))
-        probe.temperature = 1;
-    }
-    if (planner_.plan(std::move(probe))->has_idle_filter())
-      spdlog::warn(
-          spell("`top_k`, `top_p` and `min_p` do nothing for greedy rows. Set `temperature` above 0."));
+    if (!engine_.plan(probe(first))->has_idle_filter()) return;
+    spdlog::warn(
+        spell("`top_k`, `top_p` and `min_p` do nothing for greedy rows. Set `temperature` above 0."));
   }
 
   void check_shareable() const override {
@@ -109,63 +114,25 @@ class RequestWorkload final : public Workload {
     return first_line && records ? Json{{"run_seed", run_seed_}} : Json::object();
   }
 
-  void read_cells(Json& fields) const override {
-    drop_empty_cells(fields, form_.has_prompt() ? std::span<const std::string>() : field_names_);
-    if (form_.has_prompt()) return;
-    for (const char* name : {"messages", "choices", "stop", "logit_bias"}) parse_cell(fields, name);
-  }
+  void read_cells(Json& fields) const override { drop_empty_cells(fields, {}); }
+  bool wants_names() const override { return options_.dumps.has_value(); }
+  size_t result_count(const InputRow& /*row*/) const override { return options_.defaults.samples; }
+  uint64_t seed(const InputRow& row) const override { return derive_seed(run_seed_, row.number); }
 
-  bool wants_names() const override { return options_.make_witness != nullptr; }
-
-  size_t result_count(const InputRow& row) const override {
-    if (is_openai(row)) return 1;
-    const Json* samples = form_.has_prompt() ? nullptr : find_field(row.fields, "samples");
-    if (samples == nullptr) return options_.defaults.samples;
-    try {
-      Request request;
-      set_field(request, "samples", *samples);
-      return request.samples;
-    } catch (const Error&) {
-      return 1;
-    }
-  }
-
-  Json identify(const Source& source) const override {
-    return is_openai(source.row) ? openai::identify(source.row) : Workload::identify(source);
-  }
-
-  uint64_t seed(const InputRow& row) const override {
-    return !form_.has_prompt() && find_field(row.fields, "seed") != nullptr
-               ? 0
-               : derive_seed(run_seed_, row.number);
-  }
-
-  std::unique_ptr<Task> start(const Item& item) override {
-    const Source& source = *item.source;
-    if (is_openai(source.row)) return start_openai(source);
-    const Planned& planned = plan_once(item.source);
-    auto task = std::make_unique<Answers>(model_, options_.make_witness, budget_,
-                                          [extras = planned.extras](auto answers) {
-                                            Json members = answers.front()->to_json();
-                                            members.update(extras);
-                                            return members;
-                                          });
-    task->add(planned.plan, planned.plan->request.seed.value_or(seed(source.row)), item.sample,
-              source.results > 1 ? FileNames::of_sample(source.name, item.sample) : source.name);
-    return task;
+  Work start(const Item& item) override {
+    const Record& record = *item.record;
+    const Planned& planned = plan_once(item.record);
+    Work work{.extras = planned.extras};
+    const auto answer =
+        add_answer(work, planned.plan, planned.plan->request.seed.value_or(seed(record.row)), item.sample,
+                   record.results > 1 ? FileNames::of_sample(record.name, item.sample) : record.name);
+    work.result = [answer] { return answer->to_json(); };
+    return work;
   }
 
   std::string_view new_meaning(const InputRow& row) const override {
-    const Json& fields = row.fields;
-    std::string_view reason = form_.new_meaning(fields);
-    if (reason.empty() && is_openai(row)) reason = openai::new_meaning(model_, fields);
-    const Json* messages = form_.has_prompt() ? nullptr : find_field(fields, "messages");
-    if (reason.empty() && messages != nullptr) reason = meaning::of_messages(model_, conversation_of(fields));
-    if (!reason.empty()) return reason;
-    if (is_openai(row)) return meanings_.of(parse_openai(fields).requests.front());
-    // Making the request is most of what this costs.
-    const bool has_choices = !options_.defaults.choices.empty() || fields.contains("choices");
-    return has_choices || meanings_.drops_system() ? meanings_.of(make_request(fields)) : "";
+    const std::string_view reason = form_.new_meaning(row.fields);
+    return reason.empty() ? meaning_of_request(row.fields) : reason;
   }
 
   bool still_stands(const Item& item, std::string_view line, std::string_view setting) override {
@@ -178,41 +145,46 @@ class RequestWorkload final : public Workload {
         fail("has a result, but would fail with this {}: {}", spell_name(setting), error.what());
       }
     }
-    const bool is_call = is_openai(item.source->row);
-    if (is_call && openai::lacks_sampled_token(line)) throw Error(meaning::outdated(meaning::sampled_token));
-    if (setting.empty() && !options_.has_file) return true;
-
+    if (setting.empty() && !options_.dumps) return true;
     const Json result = parse_exact_json(line);
-    const std::vector<std::string> files = result.value("dumps", std::vector<std::string>());
-    if (options_.has_file && !std::ranges::all_of(files, options_.has_file)) return false;
-    if (is_call) {
-      return setting != "max_tokens" ||
-             openai::stands_with_limit(item.source->row.fields, result, options_.defaults.max_tokens);
-    }
-    return setting.empty() || stands_in_plan(result, plan_once(item.source), setting);
+    if (options_.dumps &&
+        !std::ranges::all_of(result.value("dumps", std::vector<std::string>()), dump_exists))
+      return false;
+    return setting.empty() || stands_with(item, result, setting);
   }
 
   Json failure(const Item& item, const std::string& message) override {
-    if (is_openai(item.source->row)) return openai::failure(message);
     Json members = Workload::failure(item, message);
-    if (item.source->results > 1) members["sample"] = item.sample;
-    if (Json meta = meta_of(item.source->row.fields); !meta.is_null()) members["meta"] = std::move(meta);
+    if (item.record->results > 1) members["sample"] = item.sample;
+    if (Json meta = meta_of(item.record->row.fields); !meta.is_null()) members["meta"] = std::move(meta);
     return members;
   }
 
- private:
-  // What a row's samples share.
-  struct Planned {
-    std::shared_ptr<const Source> source;
-    std::shared_ptr<const Plan> plan;
-    Json extras;  // members of each result
-    std::optional<Error> error;
-  };
+ protected:
+  // A request with these settings that tells whether they are sound.
+  virtual Request probe(const InputRow& /*first*/) const {
+    Request request = options_.defaults;
+    request.prompt.content = std::string("a");
+    return request;
+  }
 
-  bool is_openai(const InputRow& row) const { return !form_.has_prompt() && openai::is_line(row.fields); }
+  virtual Request make_request(const Json& fields) const {
+    Request request = options_.defaults;
+    form_.fill(request, fields);
+    return request;
+  }
+
+  virtual bool is_setting(const Json& /*fields*/, const std::string& /*name*/) const { return false; }
+
+  virtual std::string_view meaning_of_request(const Json& fields) const {
+    // Making the request is most of what this costs.
+    const bool has_choices = !options_.defaults.choices.empty() || fields.contains("choices");
+    return has_choices || meanings_.drops_system() ? meanings_.of(make_request(fields)) : "";
+  }
 
   // A limit changes no token before it, so a text stands if its prompt is the same and it ends where it did.
-  bool stands_in_plan(const Json& result, const Planned& planned, std::string_view setting) const {
+  virtual bool stands_with(const Item& item, const Json& result, std::string_view setting) {
+    const Planned& planned = plan_once(item.record);
     const size_t cut = planned.extras.value("truncated_tokens", size_t{0});
     if (result.value("truncated_tokens", size_t{0}) != cut || (cut > 0 && setting == "truncate"))
       return false;
@@ -224,6 +196,49 @@ class RequestWorkload final : public Workload {
       fail("has {} tokens, and this {} would cut it short", tokens, spell_name(setting));
     return result.value("finish_reason", "") == "stop" ? tokens < most : tokens == most;
   }
+
+  // `name` is for its dumps.
+  std::shared_ptr<Answer> add_answer(Work& work, const std::shared_ptr<const Plan>& plan, uint64_t seed,
+                                     size_t sample, const std::string& name) const {
+    Paths files;
+    std::shared_ptr<Recorder> recorder;
+    if (const auto& dumps = options_.dumps) {
+      for (const auto& path : dumps->paths) files.emplace_back(with_name(path, name));
+      check_outputs(dump_files(files), dumps->in_use);
+      recorder = engine_.recorder(*plan, dumps->selection);
+      check_dumps(*recorder, files, dumps->max_bytes);
+    }
+    auto answer = std::make_shared<Answer>(plan, seed, sample, Hooks{.reader = recorder});
+    const auto then = [this, answer, recorder, files, name](Work& whole) {
+      whole.tokens.output -= answer->plan().max_tokens - answer->result().token_ids.size();
+      if (!recorder) return;
+      const AttentionMap map = recorder->map(answer->prompt_and_output());
+      for (const auto& file : files) {
+        write_dump(map, file, engine_.compute().threads);
+        whole.extras["dumps"].push_back(file.string());
+      }
+      if (options_.dumps->show) options_.dumps->show(name, map);
+    };
+    if (work.parts.empty()) work.prompt = plan->prompt.ids;
+    work.parts.push_back({answer, recorder ? recorder->most_bytes() : 0, then});
+    work.tokens += {plan->prompt.ids.size(), plan->max_tokens};
+    return answer;
+  }
+
+  const Engine& engine_;
+  AnswerOptions options_;
+  RowForm form_;
+  Meta meta_;
+  meaning::Requests meanings_{engine_.model()};
+
+ private:
+  // What a row's samples share.
+  struct Planned {
+    std::shared_ptr<const Record> record;
+    std::shared_ptr<const Plan> plan;
+    Json extras;  // members of each result
+    std::optional<Error> error;
+  };
 
   void check_fields_named() const {
     if (form_.has_prompt() && form_.variables().empty())
@@ -237,89 +252,169 @@ class RequestWorkload final : public Workload {
                excerpt(*options_.truncate));
   }
 
-  Request make_request(const Json& fields) const {
-    Request request = options_.defaults;
-    form_.fill(request, fields);
-    if (form_.has_prompt()) return request;
-    set_prompt(request.prompt, fields, prompt_field_of(fields));
-    for (const auto& [name, value] : fields.items()) set_field(request, name, value);
-    return request;
-  }
-
-  openai::Call parse_openai(const Json& fields) const {
-    Request request = options_.defaults;
-    form_.fill(request, fields);
-    return openai::parse(fields, request, model_.defaults);
-  }
-
   Json meta_of(const Json& fields) {
     if (fields.empty()) return nullptr;
-    return meta_.of(fields, [&](const std::string& name) {
-      return !form_.has_prompt() &&
-             (std::ranges::count(field_names_, name) > 0 || joins_messages(fields, name));
-    });
+    return meta_.of(fields, [&](const std::string& name) { return is_setting(fields, name); });
   }
 
-  const Planned& plan_once(const std::shared_ptr<const Source>& source) {
+  const Planned& plan_once(const std::shared_ptr<const Record>& record) {
     try {
-      if (source != planned_.source) planned_ = plan(source);
+      if (record != planned_.record) planned_ = plan(record);
     } catch (const Error& error) {
-      planned_ = {.source = source, .error = error};
+      planned_ = {.record = record, .error = error};
     }
     if (planned_.error) throw Error(*planned_.error);
     return planned_;
   }
 
-  Planned plan(const std::shared_ptr<const Source>& source) {
-    const Json& fields = source->row.fields;
+  Planned plan(const std::shared_ptr<const Record>& record) {
+    const Json& fields = record->row.fields;
     Json meta = meta_of(fields);
     const Fitted fitted = options_.truncate
-                              ? plan_truncated(model_, planner_, fields, *options_.truncate,
+                              ? plan_truncated(engine_.planner(), fields, *options_.truncate,
                                                [&](const Json& row) { return make_request(row); })
-                              : Fitted{planner_.plan(make_request(fields))};
+                              : Fitted{engine_.plan(make_request(fields))};
     Json extras = Json::object();
     if (fitted.truncated_tokens > 0) extras["truncated_tokens"] = fitted.truncated_tokens;
     if (!meta.is_null()) extras["meta"] = std::move(meta);
-    return {source, fitted.plan, std::move(extras)};
+    return {record, fitted.plan, std::move(extras)};
   }
 
-  std::unique_ptr<Task> start_openai(const Source& source) {
-    openai::Call call = parse_openai(source.row.fields);
-    auto task = std::make_unique<Answers>(model_, options_.make_witness, budget_,
-                                          [this, number = source.row.number, form = call.form](auto answers) {
-                                            return openai::response(model_, number, form, answers);
-                                          });
-    const bool several = call.requests.size() > 1 || call.form.choices_per_prompt > 1;
-    size_t index = 0;
-    for (Request& request : call.requests) {
-      const uint64_t own = request.seed.value_or(seed(source.row));
-      const uint64_t request_seed = index == 0 ? own : derive_seed(~own, index);
-      const std::shared_ptr<const Plan> planned = planner_.plan(std::move(request));
-      for (size_t sample = 0; sample < call.form.choices_per_prompt; ++sample, ++index)
-        task->add(planned, request_seed, sample,
-                  several ? FileNames::of_sample(source.name, index) : source.name);
-    }
-    return task;
-  }
-
-  const Model& model_;
-  Planner planner_;
-  RequestOptions options_;
-  RowForm form_;
-  Meta meta_;
-  meaning::Requests meanings_;
-  WitnessBudget budget_;
-  const std::string full_context_ = fmt::format(R"("prompt_tokens":{},)", model_.config().context);
-  const std::vector<std::string> field_names_ = request_field_names();
+  const std::string full_context_ = fmt::format(R"("prompt_tokens":{},)", engine_.model().config().context);
   uint64_t run_seed_;
   Json settings_;
   Planned planned_;  // the latest
 };
 
+class RequestRows : public TemplateRows {
+ public:
+  using TemplateRows::TemplateRows;
+
+  RowOptions row_options() const override {
+    RowOptions rows{.known = form_.variables()};
+    rows.known.insert(rows.known.end(), field_names_.begin(), field_names_.end());
+    rows.known.insert(rows.known.end(), meta_.kept().begin(), meta_.kept().end());
+    for (const std::string_view name : prompt_fields) rows.needed.push_back({std::string(name)});
+    return rows;
+  }
+
+  void read_cells(Json& fields) const override {
+    drop_empty_cells(fields, field_names_);
+    for (const char* name : {"messages", "choices", "stop", "logit_bias"}) parse_cell(fields, name);
+  }
+
+  size_t result_count(const InputRow& row) const override try {
+    Request request{.samples = options_.defaults.samples};
+    if (const Json* samples = find_field(row.fields, "samples")) set_field(request, "samples", *samples);
+    return request.samples;
+  } catch (const Error&) {
+    return 1;
+  }
+
+  uint64_t seed(const InputRow& row) const override {
+    return find_field(row.fields, "seed") != nullptr ? 0 : TemplateRows::seed(row);
+  }
+
+ protected:
+  // Rows bring their own form of prompt, and perhaps their own temperature.
+  Request probe(const InputRow& first) const override {
+    Request request = options_.defaults;
+    request.prompt = {.content = std::vector<TokenId>{0}};
+    if (!first.error.empty() || envelope::is_line(first.fields) || first.fields.contains("temperature"))
+      request.temperature = 1;
+    return request;
+  }
+
+  Request make_request(const Json& fields) const override {
+    Request request = TemplateRows::make_request(fields);
+    set_prompt(request.prompt, fields, prompt_field_of(fields));
+    for (const auto& [name, value] : fields.items()) set_field(request, name, value);
+    return request;
+  }
+
+  bool is_setting(const Json& fields, const std::string& name) const override {
+    return std::ranges::count(field_names_, name) > 0 || joins_messages(fields, name);
+  }
+
+  std::string_view meaning_of_request(const Json& fields) const override {
+    const bool has_messages = find_field(fields, "messages") != nullptr;
+    const std::string_view reason =
+        has_messages ? meaning::of_messages(engine_.model(), conversation_of(fields)) : "";
+    return reason.empty() ? TemplateRows::meaning_of_request(fields) : reason;
+  }
+
+ private:
+  const std::vector<std::string> field_names_ = request_field_names();
+};
+
+class OpenAiRows final : public RequestRows {
+ public:
+  using RequestRows::RequestRows;
+
+  size_t result_count(const InputRow& row) const override {
+    return envelope::is_line(row.fields) ? 1 : RequestRows::result_count(row);
+  }
+
+  Json identify(const Record& record) const override {
+    return envelope::is_line(record.row.fields) ? envelope::identify(record.row) : Workload::identify(record);
+  }
+
+  Work start(const Item& item) override {
+    const Record& record = *item.record;
+    if (!envelope::is_line(record.row.fields)) return RequestRows::start(item);
+    openai::Call call = parse(record.row.fields);
+    const openai::Form form = call.form;
+    const bool several = call.requests.size() > 1 || form.choices_per_prompt > 1;
+    Work work;
+    std::vector<std::shared_ptr<Answer>> answers;
+    const auto add = [&](const std::shared_ptr<const Plan>& plan, uint64_t own_seed, size_t sample) {
+      const std::string name = several ? FileNames::of_sample(record.name, answers.size()) : record.name;
+      answers.push_back(add_answer(work, plan, own_seed, sample, name));
+    };
+    openai::plan_choices(std::move(call), engine_.planner(), seed(record.row), add);
+    work.result = [form, answers, number = record.row.number] {
+      return envelope::success(number, openai::response(form, number, answers));
+    };
+    return work;
+  }
+
+  bool still_stands(const Item& item, std::string_view line, std::string_view setting) override {
+    if (envelope::is_line(item.record->row.fields) && envelope::lacks_sampled_token(line))
+      throw Error(meaning::outdated(meaning::sampled_token));
+    return RequestRows::still_stands(item, line, setting);
+  }
+
+  Json failure(const Item& item, const std::string& message) override {
+    return envelope::is_line(item.record->row.fields) ? envelope::failure(message)
+                                                      : RequestRows::failure(item, message);
+  }
+
+ private:
+  openai::Call parse(const Json& fields) const {
+    Request request = options_.defaults;
+    form_.fill(request, fields);
+    return envelope::parse(fields, request, engine_.model().defaults);
+  }
+
+  std::string_view meaning_of_request(const Json& fields) const override {
+    if (!envelope::is_line(fields)) return RequestRows::meaning_of_request(fields);
+    const std::string_view reason = envelope::new_meaning(engine_.model(), fields);
+    return reason.empty() ? meanings_.of(parse(fields).requests.front()) : reason;
+  }
+
+  bool stands_with(const Item& item, const Json& result, std::string_view setting) override {
+    const Json& fields = item.record->row.fields;
+    if (!envelope::is_line(fields)) return RequestRows::stands_with(item, result, setting);
+    return setting != "max_tokens" ||
+           envelope::stands_with_limit(fields, result, options_.defaults.max_tokens);
+  }
+};
+
 }  // namespace
 
-std::unique_ptr<Workload> make_request_workload(const Model& model, RequestOptions options) {
-  return std::make_unique<RequestWorkload>(model, std::move(options));
+std::unique_ptr<Workload> make_answer_workload(const Engine& engine, AnswerOptions options) {
+  if (options.prompt_template) return std::make_unique<TemplateRows>(engine, std::move(options));
+  return std::make_unique<OpenAiRows>(engine, std::move(options));
 }
 
 }  // namespace attn_run::batch

@@ -80,37 +80,14 @@ RowForm::RowForm(const std::optional<std::string>& prompt, const Request& defaul
 
 void RowForm::add(std::string_view setting, const std::string& source, size_t choice) {
   parts_.push_back({setting, {source, jinja::Dialect::row}, choice});
-  const size_t known = variables_.size();
-  for (const std::string& name : parts_.back().form.variables()) {
-    if (std::ranges::count(std::span(variables_).first(known), name) == 0) variables_.push_back(name);
-  }
-}
-
-// Found by trying.
-std::vector<std::string> RowForm::required() const {
-  constexpr size_t most_to_try = 64;
-  if (variables_.size() > most_to_try) return variables_;
-  const auto error_without = [&](const Part& part, const std::string& missing) -> std::string {
-    Json row = Json::object();
-    for (const std::string& name : variables_) {
-      if (name != missing) row[name] = "1";
-    }
-    try {
-      part.form.fill(row);
-      return "";
-    } catch (const Error& error) {
-      return error.what();
+  const auto gather = [](std::vector<std::string>& all, const std::vector<std::string>& more) {
+    const size_t known = all.size();
+    for (const std::string& name : more) {
+      if (std::ranges::count(std::span(all).first(known), name) == 0) all.push_back(name);
     }
   };
-  std::vector<std::string> names;
-  for (const std::string& name : variables_) {
-    const auto needs_it = [&](const Part& part) {
-      const std::string error = error_without(part, name);
-      return !error.empty() && error != error_without(part, "");
-    };
-    if (std::ranges::any_of(parts_, needs_it)) names.push_back(name);
-  }
-  return names;
+  gather(variables_, parts_.back().form.variables());
+  gather(required_, parts_.back().form.required());
 }
 
 // A row that is a request may bring its own system text or choices.

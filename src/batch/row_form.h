@@ -18,7 +18,7 @@ class RowForm {
 
   // The fields that it reads, and those of them that it cannot do without. The prompt's come first.
   const std::vector<std::string>& variables() const { return variables_; }
-  std::vector<std::string> required() const;
+  const std::vector<std::string>& required() const { return required_; }
 
   // `request` has the defaults.
   void fill(Request& request, const Json& fields) const;
@@ -39,6 +39,7 @@ class RowForm {
   bool has_prompt_;
   std::vector<Part> parts_;
   std::vector<std::string> variables_;
+  std::vector<std::string> required_;
 };
 
 }  // namespace attn_run::batch

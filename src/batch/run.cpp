@@ -19,122 +19,141 @@ namespace {
 constexpr size_t max_items_ahead = 4096;
 constexpr size_t max_bytes_ahead = size_t{256} << 20;
 
+// A line's jobs start this many at a time.
+constexpr size_t max_jobs_ahead = 256;
+
 // The items between the input and the output. They finish in any order, and leave in the input's.
 class Window {
  public:
   // `notes` are members that each new line ends with.
-  Window(Workload& workload, const Checks& checks, Json notes, Tally& tally)
-      : workload_(workload), checks_(checks), notes_(std::move(notes)), tally_(tally) {}
+  Window(Engine& engine, Workload& workload, const Checks& checks, Json notes, Tally& tally)
+      : engine_(engine), workload_(workload), checks_(checks), notes_(std::move(notes)), tally_(tally) {}
 
-  bool empty() const { return slots_.empty(); }
+  bool empty() const { return lines_.empty(); }
   bool full() const {
-    return slots_.size() >= max_items_ahead || bytes_ >= max_bytes_ahead ||
-           (!running_.empty() && running_.back()->task->waits_for_memory());
+    return lines_.size() >= max_items_ahead || bytes_ >= max_bytes_ahead ||
+           (!running_.empty() && running_.back()->started < running_.back()->work->parts.size());
   }
 
-  void add(Item item, Past past, Runner& runner) {
-    Slot& slot = slots_.emplace_back();
-    slot.item = std::move(item);
-    slot.past = std::move(past);
-    if (slot.past.use == Past::Use::line) return end_as_before(slot);
-    resize(slot, slot.item.source->bytes + slot.past.line.size());
+  void add(Item item, Past past) {
+    Line& line = lines_.emplace_back(Line{std::move(item), std::move(past)});
+    if (line.past.use == Past::Use::line) return end_as_before(line);
+    resize(line, line.item.record->bytes + line.past.line.size());
     try {
-      slot.task = start(workload_, slot.item);
+      line.work = start(workload_, line.item);
     } catch (const Error& error) {
-      return end_with_error(slot, error);
+      return end_with_error(line, error);
     }
-    if (!advance(slot, runner)) running_.push_back(&slot);
+    if (!advance(line)) running_.push_back(&line);
   }
 
-  void advance_all(Runner& runner) {
-    std::erase_if(running_, [&](Slot* slot) { return advance(*slot, runner); });
+  void advance_all() {
+    std::erase_if(running_, [&](Line* line) { return advance(*line); });
   }
 
   void write_finished(ResultFile& file) {
-    for (; !slots_.empty() && !slots_.front().task; slots_.pop_front()) {
-      Slot& slot = slots_.front();
-      if (slot.past.is_stored) {
-        file.keep(slot.line);
-      } else {
-        file.replace(slot.past.bytes, slot.line);
-      }
-      resize(slot, 0);
-      count(slot);
+    for (; !lines_.empty() && !lines_.front().work; lines_.pop_front()) {
+      Line& line = lines_.front();
+      line.past.is_stored ? file.keep(line.text) : file.replace(line.past.bytes, line.text);
+      resize(line, 0);
+      count(line);
     }
   }
 
  private:
-  struct Slot {
+  struct Line {
     Item item;
     Past past;
-    std::unique_ptr<Task> task;  // until there is a line
-    std::string line;
+    std::optional<Work> work;  // until there is a text
+    size_t started = 0;        // of its parts
+    size_t ended = 0;
+    std::string text;
     std::string error;
     size_t bytes = 0;
   };
 
-  bool advance(Slot& slot, Runner& runner) {
-    if (!slot.task->advance(runner)) return false;
+  // Recorders may take as much memory as the KV cache, and one may always be at work.
+  bool has_room_for(uint64_t bytes) const {
+    return recording_ == 0 || recording_ + bytes <= engine_.options().cache_bytes;
+  }
+
+  // Takes up the jobs that are done, starts those that may start, and returns whether the line is ready.
+  bool advance(Line& line) {
+    Work& work = *line.work;
+    while (line.ended < line.started && work.parts[line.ended].job->done()) {
+      const Work::Part part = std::move(work.parts[line.ended++]);
+      recording_ -= part.bytes;
+      if (part.then && !part.job->failed()) part.then(work);
+    }
+    const size_t reach = std::min(work.parts.size(), line.ended + max_jobs_ahead);
+    for (; line.started < reach && has_room_for(work.parts[line.started].bytes); ++line.started) {
+      recording_ += work.parts[line.started].bytes;
+      engine_.submit(work.parts[line.started].job);
+    }
+    if (line.ended < work.parts.size()) return false;
     try {
-      Json result = slot.task->result();
-      tally_.tokens += slot.task->tokens();
-      end(slot, std::move(result));
+      Json members = work.result();
+      members.update(work.extras);
+      tally_.tokens += work.tokens;
+      end(line, std::move(members));
     } catch (const Error& error) {
-      end_with_error(slot, error);
+      end_with_error(line, error);
     }
     return true;
   }
 
-  void end_with_error(Slot& slot, const Error& error) {
-    slot.error = at_line(slot.item, error.what());
-    if (slot.past.use == Past::Use::line_if_fails) return end_as_before(slot);
-    end(slot, workload_.failure(slot.item, slot.error));
+  void end_with_error(Line& line, const Error& error) {
+    line.error = at_line(line.item, error.what());
+    if (line.past.use == Past::Use::line_if_fails) return end_as_before(line);
+    end(line, workload_.failure(line.item, line.error));
   }
 
-  void end_as_before(Slot& slot) {
-    if (slot.error.empty() && LineParts(slot.past.line).failed())
-      slot.error = parse_exact_json(slot.past.line)["error"];
-    release(slot, std::move(slot.past.line));
+  void end_as_before(Line& line) {
+    if (line.error.empty() && LineParts(line.past.line).failed())
+      line.error = parse_exact_json(line.past.line)["error"];
+    release(line, std::move(line.past.line));
   }
 
-  void end(Slot& slot, Json members) {
+  void end(Line& line, Json members) {
     members.update(notes_);
     std::string rest = dump_json(members);
     rest.front() = ',';
-    std::string line = checks_.line_start(slot.item) + rest + '\n';
-    slot.past.is_stored = slot.past.is_stored && line == slot.past.line;
-    release(slot, std::move(line));
+    std::string text = checks_.line_start(line.item) + rest + '\n';
+    line.past.is_stored = line.past.is_stored && text == line.past.line;
+    release(line, std::move(text));
   }
 
-  void release(Slot& slot, std::string line) {
-    slot.line = std::move(line);
-    slot.past.line = std::string();
-    slot.task.reset();
-    slot.item.source.reset();
-    resize(slot, slot.line.size());
+  void release(Line& line, std::string text) {
+    line.text = std::move(text);
+    line.past.line = std::string();
+    line.work.reset();
+    line.item.record.reset();
+    resize(line, line.text.size());
   }
 
-  void count(const Slot& slot) {
-    if (slot.past.use == Past::Use::line) {
+  void count(const Line& line) {
+    if (line.past.use == Past::Use::line) {
       ++tally_.kept;
-      tally_.kept_fraction += slot.item.fraction.value_or(0) - tally_.fraction.value_or(0);
+      tally_.kept_fraction += line.item.fraction.value_or(0) - tally_.fraction.value_or(0);
     }
     ++tally_.done;
-    tally_.fraction = slot.item.fraction;
-    if (slot.error.empty()) return;
+    tally_.fraction = line.item.fraction;
+    if (line.error.empty()) return;
     ++tally_.failed;
-    if (tally_.first_error.empty()) tally_.first_error = slot.error;
+    if (tally_.first_error.empty()) tally_.first_error = line.error;
   }
 
-  void resize(Slot& slot, size_t bytes) { bytes_ += bytes - std::exchange(slot.bytes, bytes); }
+  void resize(Line& line, size_t bytes) { bytes_ += bytes - std::exchange(line.bytes, bytes); }
 
+  Engine& engine_;
   Workload& workload_;
   const Checks& checks_;
   Json notes_;
   Tally& tally_;
-  std::deque<Slot> slots_;
-  std::vector<Slot*> running_;
+  std::deque<Line> lines_;
+  std::vector<Line*> running_;
   size_t bytes_ = 0;
+  uint64_t recording_ = 0;  // bytes of the recorders at work
 };
 
 // Null if the file does not start with a whole line of JSON.
@@ -149,18 +168,16 @@ Json first_line(const ResultFile& file) {
 enum class Reach { input, old_lines };
 
 // Answers items as far as the input goes, or only as far as the lines that the output already has.
-Tally answer(const Model& model, Workload& workload, ItemReader& items, const Options& options,
-             const RunnerOptions& runner_options, Reach reach) {
+Tally answer(Engine& engine, Workload& workload, ItemReader& items, const Options& options, Reach reach) {
   Tally tally;
   // The first row may show the settings to be wrong, and until then the old results must stay.
   if (options.overwrite && !items.await(options.go_on, tally)) return tally;
   ResultFile file(options.output, options.overwrite);
   Json notes = workload.join_output(is_written_directly(options.output) ? std::nullopt
                                                                         : std::optional(first_line(file)));
-  const Checks checks(workload, options);
+  const Checks checks(engine, workload, options, engine.model_hash());
   OldLines old(file, workload, checks, options.input.shard.count > 1);
-  Window window(workload, checks, std::move(notes), tally);
-  Runner runner(model.weights, runner_options);
+  Window window(engine, workload, checks, std::move(notes), tally);
 
   // A fault that spoils the rest of the input waits until the rows before it are answered.
   std::exception_ptr bad_input;
@@ -174,17 +191,17 @@ Tally answer(const Model& model, Workload& workload, ItemReader& items, const Op
     }
   };
   while (options.go_on(tally)) {
-    while (runner.wants_jobs() && !window.full() && has_item()) {
+    while (engine.wants_jobs() && !window.full() && has_item()) {
       Past past = old.take(*items.peek());
-      if (past.bytes > 0 || !is_enough()) window.add(items.take(), std::move(past), runner);
+      if (past.bytes > 0 || !is_enough()) window.add(items.take(), std::move(past));
     }
     if (window.empty() && (is_enough() || items.ended())) {
       if (!bad_input && !old.ended() && !items.reached_limit()) file.replace(old.take_rest(), "");
       break;
     }
     if (window.empty()) items.wait();
-    if (runner.unfinished() > 0) runner.step();
-    window.advance_all(runner);
+    engine.step();
+    window.advance_all();
     window.write_finished(file);
   }
   file.finish();
@@ -195,16 +212,16 @@ Tally answer(const Model& model, Workload& workload, ItemReader& items, const Op
 
 }  // namespace
 
-Tally run(const Model& model, Workload& workload, const Options& options, const RunnerOptions& runner) {
+Tally run(Engine& engine, Workload& workload, const Options& options) {
   if (options.input.is_split) workload.check_shareable();
   ItemReader items(options.input, workload);
-  return answer(model, workload, items, options, runner, Reach::input);
+  return answer(engine, workload, items, options, Reach::input);
 }
 
-Tally split(const Model& model, Workload& workload, const Options& options, const RunnerOptions& runner) {
+Tally split(Engine& engine, Workload& workload, const Options& options) {
   workload.check_shareable();
   ItemReader items(options.input, workload);
-  const Tally tally = answer(model, workload, items, options, runner, Reach::old_lines);
+  const Tally tally = answer(engine, workload, items, options, Reach::old_lines);
   if (tally.failed > 0) {
     spdlog::error("{} of the {} lines so far failed. The first: {}", with_commas(tally.failed),
                   with_commas(tally.done), printable(tally.first_error));

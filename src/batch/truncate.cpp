@@ -21,9 +21,9 @@ std::string first_tokens(const Tokenizer& tokenizer, const std::string& text, st
 
 }  // namespace
 
-Fitted plan_truncated(const Model& model, const Planner& planner, const Json& fields,
-                      const std::string& field,
+Fitted plan_truncated(const Planner& planner, const Json& fields, const std::string& field,
                       const std::function<Request(const Json& fields)>& make_request) {
+  const Model& model = planner.model();
   const size_t context = model.config().context;
   const auto plan_if_it_fits = [&](const Json& row) -> std::shared_ptr<const Plan> {
     try {

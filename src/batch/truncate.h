@@ -12,8 +12,7 @@ struct Fitted {
 };
 
 // Plans a row's request, keeping as much of the start of `field` as leaves room for the whole output.
-Fitted plan_truncated(const Model& model, const Planner& planner, const Json& fields,
-                      const std::string& field,
+Fitted plan_truncated(const Planner& planner, const Json& fields, const std::string& field,
                       const std::function<Request(const Json& fields)>& make_request);
 
 }  // namespace attn_run::batch

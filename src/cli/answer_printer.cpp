@@ -2,16 +2,22 @@
 
 #include <nlohmann/json.hpp>
 
-#include "attn_run/base/error.h"
-
 namespace attn_run {
 
-void AnswerPrinter::follow(const Answer& answer) {
-  const std::string_view text = answer.settled_text();
-  if (!prompt_seconds_ && !text.empty()) prompt_seconds_ = stopwatch_.seconds();
+bool AnswerPrinter::follow(Engine& engine, Answer& answer, const std::function<bool()>& stop) {
   // JSON that may yet be cut short is for a person to watch, not for a program to read.
-  if (form_ != Form::text || (answer.plan().schema && !is_terminal(Stream::out))) return;
-  print_text(text.substr(std::exchange(printed_, text.size())));
+  const bool streams = form_ == Form::text && (!answer.plan().schema || is_terminal(Stream::out));
+  shown_.clear();
+  const bool done = engine.finish(answer, [&] {
+    const std::string text = answer.take_new().text;
+    if (!prompt_seconds_ && !text.empty()) prompt_seconds_ = stopwatch_.seconds();
+    if (streams) print_text(text);
+    if (streams) shown_ += text;
+    return !stop || !stop();
+  });
+  if (done) finish(answer);
+  if (!done && !shown_.empty()) print("\n");
+  return done;
 }
 
 void AnswerPrinter::finish(const Answer& answer) {
@@ -21,16 +27,11 @@ void AnswerPrinter::finish(const Answer& answer) {
   output_tokens_ += result.token_ids.size();
   if (form_ == Form::json) print_line(answer.to_json());
   if (form_ != Form::text) return;
-  print_text(result.text.substr(std::exchange(printed_, 0)) + "\n");
+  print_text(result.text.substr(shown_.size()) + "\n");
   if (result.stopped || result.token_ids.empty() || !is_terminal(Stream::error)) return;
   const bool asked = answer.plan().request.max_tokens == result.token_ids.size();
   spdlog::info("stopped after {} tokens: {}", with_commas(result.token_ids.size()),
                asked ? "raise -n for more" : "the model's context is full");
-}
-
-std::string_view AnswerPrinter::break_off(const Answer& answer) {
-  if (printed_ > 0) print("\n");
-  return answer.settled_text().substr(0, std::exchange(printed_, 0));
 }
 
 void AnswerPrinter::report_stats() const {

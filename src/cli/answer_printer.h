@@ -1,6 +1,6 @@
 #pragma once
 
-#include "attn_run/generate/answer.h"
+#include "attn_run/engine/engine.h"
 #include "terminal.h"
 
 namespace attn_run {
@@ -12,19 +12,20 @@ class AnswerPrinter {
 
   explicit AnswerPrinter(Form form) : form_(form) {}
 
-  // After each step.
-  void follow(const Answer& answer);
-  // Once it is done. An Error if it failed.
-  void finish(const Answer& answer);
-  // In place of that, if it is stopped. Returns the text that was printed.
-  std::string_view break_off(const Answer& answer);
+  // Runs the answer to its end, and prints it; an Error if it fails. Returns false if `stop` cancelled it.
+  bool follow(Engine& engine, Answer& answer, const std::function<bool()>& stop = nullptr);
+
+  // The text that was printed of an answer that was cancelled.
+  const std::string& shown() const { return shown_; }
 
   // Of all the answers so far.
   void report_stats() const;
 
  private:
+  void finish(const Answer& answer);
+
   Form form_;
-  size_t printed_ = 0;  // bytes of the current answer
+  std::string shown_;
 
   Stopwatch stopwatch_;
   std::optional<double> prompt_seconds_;

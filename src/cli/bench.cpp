@@ -16,30 +16,30 @@ class Bench final : public Command {
     options.count("--prefill", "Prompt tokens to read (512, or the context); 0 skips this part", 0, 1 << 24,
                   prefill_);
     options.count("--decode", "Tokens to write, one at a time (128); 0 skips this part", 0, 1 << 24,
-                  workload_.decode);
-    options.count("--depth", "The position at which writing starts (0)", 0, 1 << 24, workload_.depth);
+                  size_.decode);
+    options.count("--depth", "The position at which writing starts (0)", 0, 1 << 24, size_.depth);
     options.count("--batch", "Sequences to run together; the rates are totals (1)", 1, 65536,
-                  workload_.sequences);
-    options.count("--repeats", "Runs to take the median of (5)", 1, 100000, workload_.repeats);
+                  size_.sequences);
+    options.count("--repeats", "Runs to take the median of (5)", 1, 100000, size_.repeats);
     options.group("Output");
     options.flag("--json", "Print JSON", json_);
   }
 
   int run() override {
-    const Engine engine = model_.load();
-    workload_.prefill = prefill_.value_or(std::min(workload_.prefill, engine.model.config().context));
-    const Rates rates = measure_rates(engine.model.weights, engine.options, workload_);
+    const Engine& engine = model_.open();
+    size_.prefill = prefill_.value_or(std::min(size_.prefill, engine.model().config().context));
+    const Rates rates = measure_rates(engine.model().weights, engine.options(), size_);
     if (json_) {
       print_line({{"prefill_tokens_per_s", rates.prefill}, {"decode_tokens_per_s", rates.decode}});
       return 0;
     }
-    print(fmt::format("{}, {}, {} threads, batch of {}\n", engine.model.precision,
-                      engine.compute().kernels->name, engine.compute().threads, workload_.sequences));
+    print(fmt::format("{}, {}, {} threads, batch of {}\n", engine.model().precision,
+                      engine.compute().kernels->name, engine.compute().threads, size_.sequences));
     if (rates.prefill > 0)
-      print(fmt::format("prefill {:10.1f} tokens/s  ({} tokens)\n", rates.prefill, workload_.prefill));
+      print(fmt::format("prefill {:10.1f} tokens/s  ({} tokens)\n", rates.prefill, size_.prefill));
     if (rates.decode > 0) {
       print(fmt::format("decode  {:10.1f} tokens/s  ({} tokens from position {})\n", rates.decode,
-                        workload_.decode, workload_.depth));
+                        size_.decode, size_.depth));
     }
     return 0;
   }
@@ -47,7 +47,7 @@ class Bench final : public Command {
  private:
   ModelOptions model_;
   std::optional<size_t> prefill_;
-  Workload workload_;
+  BenchmarkSize size_;
   bool json_ = false;
 };
 

@@ -5,7 +5,7 @@
 
 #include "attn_run/base/error.h"
 #include "attn_run/base/utf8.h"
-#include "chat.h"
+#include "attn_run/engine/chat.h"
 #include "line_editor.h"
 #include "request_options.h"
 
@@ -36,8 +36,8 @@ std::optional<std::string> read_piped_line() {
 
 class Conversation {
  public:
-  Conversation(const Engine& engine, const Request& request, AnswerPrinter::Form form)
-      : chat_(engine, request), form_(form) {
+  Conversation(Engine& engine, const Request& request, AnswerPrinter::Form form)
+      : engine_(engine), chat_(engine, request), form_(form) {
     if (is_terminal(Stream::in)) editor_.emplace();
   }
 
@@ -74,28 +74,24 @@ class Conversation {
   }
 
   void answer(Chat::Turn turn) {
-    const Answer& reply = *turn.answer;
-    if (std::exchange(is_first_answer_, false)) warn_of_idle_filter(reply.plan());
+    const std::shared_ptr<Answer> reply = turn.answer;
+    if (std::exchange(is_first_answer_, false)) warn_of_idle_filter(reply->plan());
     if (turn.dropped > 0) {
       spdlog::warn("the model's context is full: dropped the oldest {}",
                    turn.dropped == 1 ? "turn" : fmt::format("{} turns", with_commas(turn.dropped)));
     }
     AnswerPrinter printer(form_);
-    const bool done = chat_.run(turn, [&] {
-      printer.follow(reply);
-      return !editor_ || !editor_->interrupted();
-    });
-    if (done) {
-      printer.finish(reply);
+    if (printer.follow(engine_, *reply, [&] { return editor_ && editor_->interrupted(); })) {
       printer.report_stats();
-      return chat_.remember(std::move(turn), reply.result().text);
+      return chat_.remember(std::move(turn), reply->result().text);
     }
     // The model remembers what the user has seen.
-    const std::string seen(printer.break_off(reply));
+    const std::string& seen = printer.shown();
     spdlog::info("stopped{}", seen.empty() ? "; that turn is left out of the conversation" : "");
     if (!seen.empty()) chat_.remember(std::move(turn), seen);
   }
 
+  Engine& engine_;
   Chat chat_;
   AnswerPrinter::Form form_;
   std::optional<LineEditor> editor_;  // if a person is typing
@@ -104,7 +100,7 @@ class Conversation {
 
 }  // namespace
 
-void converse(const Engine& engine, const Request& request, AnswerPrinter::Form form) {
+void converse(Engine& engine, const Request& request, AnswerPrinter::Form form) {
   Conversation(engine, request, form).hold();
 }
 

@@ -24,8 +24,9 @@ class Convert final : public Command {
     if (!output_) fail_usage("there is no file to write. Add --output m.bin.");
     if (*output_ == "-" && is_terminal(Stream::out))
       fail_usage("a model is not text. Name a file, or pipe it.");
-    const LoadOptions loading = model_.load_options();
-    const Model original = load_original(model_.name(), precision_, loading);
+    const EngineOptions options = model_.engine_options();
+    const LoadOptions loading = options.loading();
+    const Model original = load_original(options.model, precision_, loading);
     check_outputs(std::array{std::filesystem::path(*output_)}, original.files);
     OutputFile file(*output_);
     const Conversion conversion = convert_model(original, precision_, loading.compute, loading.progress);

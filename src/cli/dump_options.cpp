@@ -3,7 +3,6 @@
 #include <nlohmann/json.hpp>
 
 #include "attn_run/base/error.h"
-#include "attn_run/report/dump.h"
 
 namespace attn_run {
 
@@ -29,15 +28,8 @@ void DumpOptions::check() const {
 }
 
 Selection DumpOptions::selection(const Config& config) const {
-  return {in_context("--heads", [&] { return parse_head_set(heads_.value_or("*.*"), config); }),
+  return {in_setting("heads", [&] { return parse_head_set(heads_.value_or("*.*"), config); }),
           queries_.value_or(Queries()), merge_, top_keys_};
-}
-
-void DumpOptions::check_selection(const Engine& engine) const {
-  Selection any_rows = selection(engine.model.config());
-  any_rows.queries = {};
-  const AnswerDump smallest(engine.model, engine.compute(), {.prompt = {{0}}}, std::move(any_rows), files_,
-                            max_bytes_);
 }
 
 Json DumpOptions::settings() const {
@@ -47,12 +39,6 @@ Json DumpOptions::settings() const {
           {"merge_heads", merge_ ? Json(*merge_ == Merge::mean ? "mean" : "max") : Json()},
           {"top_keys", top_keys_ != 0 ? Json(top_keys_) : Json()},
           {"max_dump_size", max_bytes_ != DumpOptions().max_bytes_ ? Json(max_bytes_) : Json()}};
-}
-
-std::unique_ptr<AnswerDump> DumpOptions::make(const Engine& engine, const Plan& plan,
-                                              std::vector<std::filesystem::path> files) const {
-  return std::make_unique<AnswerDump>(engine.model, engine.compute(), plan, selection(engine.model.config()),
-                                      std::move(files), max_bytes_);
 }
 
 std::filesystem::path sample_file(std::filesystem::path file, size_t sample) {

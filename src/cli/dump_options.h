@@ -1,9 +1,7 @@
 #pragma once
 
-#include <memory>
-
-#include "attn_run/report/answer_dump.h"
-#include "model_options.h"
+#include "attn_run/report/dump.h"
+#include "options.h"
 
 namespace attn_run {
 
@@ -15,23 +13,16 @@ class DumpOptions {
   // A usage error if weights are selected, but nothing is to be done with them.
   void check() const;
 
-  // A usage error if the selection suits neither the model nor a file, whatever the request.
-  void check_selection(const Engine& engine) const;
-
   // By name, for a batch's checks.
   Json settings() const;
 
   bool wanted() const { return show_ || !files_.empty(); }
   bool shows() const { return show_; }
   const std::vector<std::filesystem::path>& files() const { return files_; }
-
-  // For one answer to `plan`, which goes to `files`.
-  std::unique_ptr<AnswerDump> make(const Engine& engine, const Plan& plan,
-                                   std::vector<std::filesystem::path> files) const;
-
- private:
+  uint64_t max_bytes() const { return max_bytes_; }
   Selection selection(const Config& config) const;
 
+ private:
   std::vector<std::filesystem::path> files_;
   bool show_ = false;
   std::optional<std::string> heads_;

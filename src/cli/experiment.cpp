@@ -63,11 +63,11 @@ void ExperimentFiles::deliver(std::string_view result, const std::function<std::
 }
 
 std::string describe_subject(const Engine& engine) {
-  const Model& model = engine.model;
+  const Model& model = engine.model();
   std::string subject = model.name;
   if (model.precision != "exact") subject += fmt::format(" ({})", model.precision);
-  if (!engine.ablation) return subject;
-  const std::string heads = format_head_set(engine.ablation->heads());
+  const std::string& heads = engine.ablated();
+  if (heads.empty()) return subject;
   const auto count = std::ranges::count(heads, ',') + 1;
   return fmt::format("{} without {}", subject, count <= 3 ? heads : fmt::format("{} heads", count));
 }

@@ -3,7 +3,6 @@
 
 #include "attn_run/base/error.h"
 #include "attn_run/base/utf8.h"
-#include "attn_run/report/dump.h"
 #include "command.h"
 #include "conversation.h"
 #include "dump_options.h"
@@ -41,15 +40,16 @@ class Generate final : public Command {
     check(request);
     if (!interactive_ || prompt_.given()) prompt_.read_into(request.prompt);
     if (request_.drew_seed() && !json_) spdlog::info("the seed is {}", request.seed.value_or(0));
-    const Engine engine = model_.load();
+    Engine& engine = model_.open();
     interactive_ ? converse(engine, request, form()) : write_samples(engine, std::move(request));
     return 0;
   }
 
  private:
   struct Sample {
-    std::unique_ptr<AnswerDump> dump;
-    std::unique_ptr<Answer> answer;
+    std::shared_ptr<Recorder> recorder;
+    std::vector<std::filesystem::path> files;
+    std::shared_ptr<Answer> answer;
   };
 
   bool dumps_to_stdout() const { return std::ranges::count(dumps_.files(), "-") > 0; }
@@ -83,58 +83,51 @@ class Generate final : public Command {
     std::vector<std::filesystem::path> outputs;
     for (size_t sample = 0; sample < plan.request.samples; ++sample)
       std::ranges::copy(dump_files(dump_targets(plan, sample)), std::back_inserter(outputs));
-    std::vector<std::filesystem::path> inputs = engine.model.files;
+    std::vector<std::filesystem::path> inputs = engine.model().files;
     std::ranges::copy(prompt_.files(), std::back_inserter(inputs));
     if (!prompt_.given()) inputs.emplace_back("-");
     std::ranges::copy(request_.files(), std::back_inserter(inputs));
     check_outputs(outputs, inputs);
   }
 
-  Sample start(const Engine& engine, const std::shared_ptr<const Plan>& plan, size_t index) const {
-    Sample sample;
-    if (dumps_.wanted()) sample.dump = dumps_.make(engine, *plan, dump_targets(*plan, index));
-    sample.answer = Answer::make(engine.model, plan, plan->request.seed.value_or(0), index,
-                                 sample.dump ? sample.dump->watcher() : Watcher());
+  Sample start(Engine& engine, const std::shared_ptr<const Plan>& plan, size_t index) const {
+    Sample sample{.files = dump_targets(*plan, index)};
+    if (dumps_.wanted()) {
+      sample.recorder = engine.recorder(*plan, dumps_.selection(engine.model().config()));
+      check_dumps(*sample.recorder, sample.files, dumps_.max_bytes());
+    }
+    sample.answer = engine.submit(plan, index, {.reader = sample.recorder});
     return sample;
   }
 
   // Samples run together, and are printed in order.
-  void write_samples(const Engine& engine, Request request) const {
-    const auto plan = Planner(engine.model).plan(std::move(request));
+  void write_samples(Engine& engine, Request request) const {
+    const auto plan = engine.plan(std::move(request));
     refuse_empty_turn(*plan);
     warn_of_idle_filter(*plan);
     if (dumps_.wanted()) check_dump_targets(engine, *plan);
 
     std::deque<Sample> open;
     AnswerPrinter printer(form());
-    Runner runner(engine.model.weights, engine.options);
-    const size_t most_open = (dumps_.wanted() ? 1 : 8) * engine.options.batch_size;
-    for (size_t started = 0; started < plan->request.samples || !open.empty();) {
+    const size_t most_open = (dumps_.wanted() ? 1 : 8) * engine.options().batch_size;
+    for (size_t started = 0; started < plan->request.samples || !open.empty(); open.pop_front()) {
       while (started < plan->request.samples && open.size() < most_open)
         open.push_back(start(engine, plan, started++));
-      for (const Sample& sample : open) sample.answer->advance(runner);
-      runner.step();
-      for (; !open.empty() && open.front().answer->advance(runner); open.pop_front()) {
-        printer.finish(*open.front().answer);
-        if (open.front().dump) deliver(open.front(), engine.compute());
-      }
-      if (!open.empty()) printer.follow(*open.front().answer);
+      printer.follow(engine, *open.front().answer);
+      if (dumps_.wanted()) deliver(open.front(), engine.compute().threads);
     }
     printer.report_stats();
   }
 
-  void deliver(const Sample& sample, const Compute& compute) const {
-    const Answer& answer = *sample.answer;
-    const std::vector<uint64_t> sizes = sample.dump->write(answer);
-    for (size_t i = 0; i < sizes.size(); ++i) {
-      const std::string file = sample.dump->files()[i].string();
-      spdlog::info("wrote {} of attention to {}: {} prompt and {} generated tokens", format_size(sizes[i]),
-                   file == "-" ? "stdout" : printable(file), with_commas(answer.plan().prompt.ids.size()),
-                   with_commas(answer.result().token_ids.size()));
+  void deliver(const Sample& sample, size_t threads) const {
+    const AttentionMap map = sample.recorder->map(sample.answer->prompt_and_output());
+    for (const std::filesystem::path& file : sample.files) {
+      const uint64_t bytes = write_dump(map, file, threads);
+      spdlog::info("wrote {} of attention to {}: {} prompt and {} generated tokens", format_size(bytes),
+                   file == "-" ? "stdout" : printable(file.string()), with_commas(map.prompt_tokens),
+                   with_commas(map.tokens.size() - map.prompt_tokens));
     }
-    if (!dumps_.shows()) return;
-    print(draw_attention(sample.dump->map(answer), terminal_width(Stream::out), wants_colour(),
-                         compute.threads));
+    if (dumps_.shows()) print(draw_attention(map, terminal_width(Stream::out), wants_colour(), threads));
   }
 
   ModelOptions model_;

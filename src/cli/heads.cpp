@@ -50,11 +50,11 @@ class Heads final : public Command {
       fail_usage("--seed picks the default text, so it cannot go with a prompt or --input");
     if (!has_text && bos_ == false) fail_usage("--no-bos needs a prompt or --input");
 
-    const Engine engine = model_.load();
-    files_.open(engine.model, prompt_.files());
+    const Engine& engine = model_.open();
+    files_.open(engine.model(), prompt_.files());
     const Survey survey =
-        has_text ? survey_heads(engine.model, read_texts(engine.model), engine.options, show_progress())
-                 : survey_repeated_text(engine.model, seed_.value_or(0), engine.options);
+        has_text ? survey_heads(engine.model(), read_texts(engine.model()), engine.options(), show_progress())
+                 : survey_repeated_text(engine.model(), seed_.value_or(0), engine.options());
     files_.deliver(files_.wants_json() ? survey_json(survey) : survey_table(survey, order_, top_),
                    [&] { return survey_svg(survey, describe_subject(engine)); });
     return 0;

@@ -9,30 +9,6 @@
 namespace attn_run {
 namespace {
 
-Json describe(const Model& model) {
-  const Config& config = model.config();
-  uint64_t weight_bytes = 0;
-  for (const auto& [name, tensor] : model.weights.store.tensors()) weight_bytes += tensor.bytes.size();
-  Json facts{{"model", show_stray_bytes(model.name)},
-             {"family", config.family},
-             {"precision", model.precision},
-             {"layers", config.layers()},
-             {"heads", config.attention.heads},
-             {"kv_heads", config.attention.kv_heads},
-             {"head_size", config.attention.head_size},
-             {"width", config.width},
-             {"ffn_width", config.ffn_width},
-             {"vocabulary", config.vocabulary},
-             {"context", config.context},
-             {"chat_template", !model.prompts.format().chat_template.empty()},
-             {"weight_bytes", weight_bytes},
-             {"cache_per_token_bytes", config.attention.page_bytes() / page_size},
-             {"hash", fmt::format("{:016x}", model.stored_hash ? *model.stored_hash : content_hash(model))}};
-  if (!model.source.empty()) facts["source"] = model.source;
-  if (model.kl) facts["kl"] = *model.kl;
-  return facts;
-}
-
 std::string as_text(const Json& value) {
   if (value.is_string()) return printable(value.get_ref<const std::string&>());
   if (value.is_boolean()) return value ? "yes" : "no";
@@ -64,11 +40,7 @@ class Info final : public Command {
   }
 
   int run() override {
-    const Engine engine = model_.load();
-    Json facts = describe(engine.model);
-    for (const Kernels* kernels : usable_kernels()) facts["cpu_targets"].push_back(kernels->name);
-    facts["cuda"] = built_with_cuda();
-    facts["threads"] = engine.compute().threads;
+    Json facts = model_.open().describe();
     facts["version"] = ATTN_RUN_VERSION;
     json_ ? print_line(facts) : print(as_table(facts));
     return 0;

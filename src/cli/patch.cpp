@@ -48,8 +48,8 @@ class Patch final : public Command {
 
   int run() override {
     if (!files_.has_input() && is_terminal(Stream::in)) throw NeedsHelp();
-    const Engine engine = model_.load();
-    const Model& model = engine.model;
+    const Engine& engine = model_.open();
+    const Model& model = engine.model();
     files_.open(model);
     std::vector<PatchPair> pairs;
     files_.read_rows({.needed = {{"clean", "corrupt", "answer", "wrong"}}},
@@ -59,8 +59,8 @@ class Patch final : public Command {
         site_.by_head() ? std::vector<std::string>() : position_names(model.tokenizer, pairs);
 
     const Stopwatch stopwatch;
-    const PatchEffects effects =
-        sweep_patches(model.weights, pairs, site_, engine.compute(), engine.options.hook, show_progress());
+    const PatchEffects effects = sweep_patches(model.weights, pairs, site_, engine.compute(),
+                                               engine.options().hook.get(), show_progress());
     stats().info("sweep   {:.3f} s", stopwatch.seconds());
     files_.deliver(files_.wants_json() ? effects_json(effects, tokens) : effects_table(effects, tokens),
                    [&] { return effects_svg(effects, tokens, describe_subject(engine)); });

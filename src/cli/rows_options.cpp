@@ -40,12 +40,6 @@ std::vector<std::string> split_names(const std::string& list) {
   return names;
 }
 
-// The GPU sums in another order, so its results are close to the CPU's, but not the same.
-Json engine_settings(const Engine& engine) {
-  return {{"ablate", engine.ablation ? Json(format_head_set(engine.ablation->heads())) : Json()},
-          {"attention_backend", engine.compute().backend == Backend::cuda ? Json("cuda") : Json()}};
-}
-
 class Reporter {
  public:
   void follow(const batch::Tally& tally) {
@@ -118,19 +112,17 @@ std::vector<std::filesystem::path> RowsOptions::files() const {
   return all;
 }
 
-int RowsOptions::run(const Engine& engine, batch::Workload& workload, const Json& settings,
+int RowsOptions::run(Engine& engine, batch::Workload& workload, const Json& settings,
                      std::vector<std::filesystem::path> inputs) const {
   if (dry_run_ && split_) fail_usage("--dry-run and --split cannot be used together");
-  const Model& model = engine.model;
+  const Model& model = engine.model();
   batch::Options options{.input = selection_, .output = output_.value_or("-"), .overwrite = overwrite_};
   options.input.path = input_.value_or("-");
   inputs.push_back(options.input.path);
   inputs.insert(inputs.end(), model.files.begin(), model.files.end());
   // With `>> input`, each result would be read as another request.
   check_outputs(std::array{options.output == "-" ? "/dev/stdout" : options.output}, inputs);
-  options.settings = engine_settings(engine);
-  options.settings.update(settings);
-  if (!dry_run_) options.model_hash = model.stored_hash ? *model.stored_hash : content_hash(model);
+  options.settings = settings;
 
   Reporter reporter;
   options.go_on = [&](const batch::Tally& tally) {
@@ -138,9 +130,9 @@ int RowsOptions::run(const Engine& engine, batch::Workload& workload, const Json
     return stop_signal == 0;
   };
   stop_on_signals();
-  const batch::Tally tally = dry_run_ ? batch::dry_run(model, workload, options)
-                             : split_ ? batch::split(model, workload, options, engine.options)
-                                      : batch::run(model, workload, options, engine.options);
+  const batch::Tally tally = dry_run_ ? batch::dry_run(engine, workload, options)
+                             : split_ ? batch::split(engine, workload, options)
+                                      : batch::run(engine, workload, options);
   if (!dry_run_ && !split_) reporter.sum_up(tally);
   if (stop_signal == 0) return tally.failed > 0 ? some_lines_failed : 0;
   if (output_ && !dry_run_)

@@ -21,7 +21,7 @@ class RowsOptions {
 
   // Runs, shows progress and a summary, and returns the exit status. `settings` are the options that change
   // results, beside the workload's and the engine's. `inputs` are the other files that the command reads.
-  int run(const Engine& engine, batch::Workload& workload, const Json& settings,
+  int run(Engine& engine, batch::Workload& workload, const Json& settings,
           std::vector<std::filesystem::path> inputs) const;
 
  private:

@@ -11,6 +11,7 @@
 #include <nlohmann/json.hpp>
 
 #include "attn_run/base/descriptor.h"
+#include "attn_run/base/exact_json.h"
 #include "attn_run/base/utf8.h"
 
 namespace attn_run {
@@ -53,7 +54,7 @@ void print(std::string_view text) {
   Descriptor("-", O_WRONLY).write_unescaped(printable_except("\n\t\033", text));
 }
 
-void print_line(const Json& value) { print_text(value.dump() + "\n"); }
+void print_line(const Json& value) { print_text(dump_json(value) + "\n"); }
 
 void print_text(std::string_view text) {
   if (!text.empty()) Descriptor("-", O_WRONLY).write(text);

@@ -28,7 +28,8 @@ class Tokenize final : public Command {
     if (decode_ && prompt_.given()) fail_usage("--decode takes ids alone, and no text");
     spec_ = request_.request().prompt;
     if (!decode_) prompt_.read_into(spec_);
-    const ModelText model = load_model_text(model_.name(), model_.load_options());
+    const EngineOptions options = model_.engine_options();
+    const ModelText model = load_model_text(options.model, options.loading());
     decode_ ? decode(model.tokenizer, *decode_) : encode(model);
     return 0;
   }

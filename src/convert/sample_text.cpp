@@ -51,7 +51,7 @@ std::vector<TokenId> sample_text(const Model& model, const Compute& compute, Ran
   const Planner planner(model);
   Runner runner(model.weights,
                 {.compute = compute, .batch_size = batch_size, .cache_bytes = (batch_size + 1) * text_bytes});
-  std::vector<std::unique_ptr<Answer>> answers;
+  std::vector<std::shared_ptr<Answer>> answers;
   for (const size_t index : texts.indices()) {
     const std::vector<TokenId> ids = opening(model, index, length);
     const Request request{.prompt = {.content = ids},
@@ -63,14 +63,10 @@ std::vector<TokenId> sample_text(const Model& model, const Compute& compute, Ran
                           .min_p = 0,
                           .repetition_penalty = 1,
                           .model_rules = false};
-    answers.push_back(Answer::make(model, planner.plan(request), index, 0));
-    answers.back()->advance(runner);
+    runner.submit(answers.emplace_back(std::make_shared<Answer>(planner.plan(request), index)));
   }
   const size_t steps = batches * length;
-  for (size_t step = 0; runner.unfinished() > 0; ++step) {
-    progress("Sampling text", std::min(step, steps - 1), steps);
-    runner.step();
-  }
+  for (size_t step = 0; runner.step(); ++step) progress("Sampling text", std::min(step, steps - 1), steps);
   progress("Sampling text", steps, steps);
 
   std::vector<TokenId> tokens;

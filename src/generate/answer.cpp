@@ -1,18 +1,71 @@
 #include "attn_run/generate/answer.h"
 
 #include <nlohmann/json.hpp>
+#include <utility>
 
+#include "attn_run/base/exact_json.h"
+#include "attn_run/base/math.h"
 #include "attn_run/base/utf8.h"
-#include "choice.h"
 #include "generation.h"
 
 namespace attn_run {
 
-std::unique_ptr<Answer> Answer::make(const Model& model, const std::shared_ptr<const Plan>& plan,
-                                     uint64_t seed, size_t sample, const Watcher& watcher) {
-  const Origin origin{model, plan, plan->sample_seed(seed, sample), sample};
-  if (plan->choices.empty()) return std::make_unique<Generation>(origin, watcher);
-  return std::make_unique<Choice>(origin, watcher);
+Answer::Answer(std::shared_ptr<const Plan> plan, uint64_t seed, size_t sample, Hooks hooks)
+    : plan_(std::move(plan)), seed_(plan_->sample_seed(seed, sample)), sample_(sample) {
+  for (const std::vector<TokenId>& choice : plan_->choices) {
+    std::vector<TokenId> tokens = joined(plan_->prompt.ids, choice);
+    if (plan_->end_of_turn) tokens.push_back(*plan_->end_of_turn);
+    choices_.push_back(&add<Scoring>(std::move(tokens), plan_->prompt.ids.size(), Hooks{hooks.editor}));
+  }
+  if (choices_.empty()) {
+    generation_ = &add<Generation>(*plan_, seed_, result_, std::move(hooks));
+  } else {
+    winner_hooks_ = std::move(hooks);
+  }
+}
+
+void Answer::conclude() {
+  if (generation_ != nullptr) return generation_->check_complete();
+  if (!result_.stopped) choose();
+}
+
+void Answer::choose() {
+  const std::vector<double> logprobs = choice_logprobs(choices_);
+  const auto best = std::ranges::max_element(logprobs);
+  double total = 0;
+  for (const double logprob : logprobs)
+    total += result_.choice_probs.emplace_back(math::exp(logprob - *best));
+  for (double& probability : result_.choice_probs) probability /= total;
+
+  const auto winner = static_cast<size_t>(best - logprobs.begin());
+  result_.text = plan_->request.choices[winner];
+  result_.token_ids = plan_->choices[winner];
+  result_.logprobs = choices_[winner]->logprobs();
+  result_.logprobs.resize(result_.token_ids.size());
+  result_.stopped = true;
+  // Only now is it known which text a reader is to see, so that one runs once more.
+  if (winner_hooks_.reader) add(prompt_and_output(), std::move(winner_hooks_));
+}
+
+Result Answer::take_new() {
+  const std::string_view text = generation_ != nullptr ? generation_->settled_text() : result_.text;
+  // A token that a schema forced has its log-probability a step later.
+  const size_t end = plan_->request.logprobs ? result_.logprobs.size() : result_.token_ids.size();
+  const size_t begin = std::exchange(taken_tokens_, end);
+  const auto part = [&](const auto& all) {
+    return std::vector(all.data() + std::min(begin, all.size()), all.data() + std::min(end, all.size()));
+  };
+  return {std::string(text.substr(std::exchange(taken_bytes_, text.size()))), part(result_.token_ids),
+          result_.stopped, part(result_.logprobs), part(result_.top_logprobs)};
+}
+
+const Result& Answer::result() const {
+  check();
+  return result_;
+}
+
+std::vector<TokenId> Answer::prompt_and_output() const {
+  return joined(plan_->prompt.ids, result().token_ids);
 }
 
 Json Answer::to_json() const {
@@ -25,7 +78,7 @@ Json Answer::to_json() const {
   line["prompt_tokens"] = plan_->prompt.ids.size();
   if (request.samples > 1) line["sample"] = sample_;
   line["seed"] = seed_;
-  if (plan_->schema) line["json"] = parse_json(found.text);
+  if (plan_->schema) line["json"] = parse_exact_json(found.text);
   for (size_t i = 0; i < found.choice_probs.size(); ++i)
     line["choice_probs"][request.choices[i]] = found.choice_probs[i];
   if (request.logprobs) line["logprobs"] = found.logprobs;
@@ -36,7 +89,7 @@ Json Answer::to_json() const {
     Json& list = top.emplace_back(Json::array());
     for (const auto [id, logprob] : alternatives) {
       list.push_back(
-          {{"id", id}, {"token", show_stray_bytes(model_.tokenizer.bytes(id))}, {"logprob", logprob}});
+          {{"id", id}, {"token", show_stray_bytes(plan_->model->tokenizer.bytes(id))}, {"logprob", logprob}});
     }
   }
   return line;

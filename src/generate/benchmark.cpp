@@ -39,7 +39,7 @@ class Rig {
 
  private:
   void step() {
-    const Rows logits = decoder_.run({.rows = rows_, .hook = options_.hook});
+    const Rows logits = decoder_.run({.rows = rows_, .hook = options_.hook.get()});
     const Compute& compute = options_.compute;
     parallel_for(compute.threads, logits.rows,
                  [&](size_t row) { best_token(*compute.kernels, logits[row]); });
@@ -67,26 +67,26 @@ double median_rate(size_t tokens, size_t repeats, const std::function<void()>& w
 
 }  // namespace
 
-Rates measure_rates(const Weights& weights, const RunnerOptions& options, const Workload& workload) {
-  const Range decoded{workload.depth, workload.depth + workload.decode};
-  check_fits(weights.config, "the prefill", workload.prefill);
+Rates measure_rates(const Weights& weights, const RunnerOptions& options, const BenchmarkSize& size) {
+  const Range decoded{size.depth, size.depth + size.decode};
+  check_fits(weights.config, "the prefill", size.prefill);
   check_fits(weights.config, "the depth with the decoded tokens", decoded.end);
-  const size_t length = std::max({workload.prefill, decoded.end, size_t{1}});
+  const size_t length = std::max({size.prefill, decoded.end, size_t{1}});
   const uint64_t cache =
-      workload.sequences * divide_up(length, page_size) * weights.config.attention.page_bytes();
+      size.sequences * divide_up(length, page_size) * weights.config.attention.page_bytes();
   if (cache > available_memory()) {
     fail("the cache would take {}, but {} is free. Run fewer sequences.", format_size(cache),
          format_size(available_memory()));
   }
 
-  Rig rig(weights, options, workload.sequences, length);
+  Rig rig(weights, options, size.sequences, length);
   rig.run({0, 1});  // brings the weights into memory
   Rates rates;
-  rates.prefill = median_rate(workload.sequences * workload.prefill, workload.repeats, [&] {
-    rig.run({0, workload.prefill});
+  rates.prefill = median_rate(size.sequences * size.prefill, size.repeats, [&] {
+    rig.run({0, size.prefill});
   });
-  if (workload.depth > workload.prefill) rig.run({workload.prefill, workload.depth});
-  rates.decode = median_rate(workload.sequences * workload.decode, workload.repeats, [&] {
+  if (size.depth > size.prefill) rig.run({size.prefill, size.depth});
+  rates.decode = median_rate(size.sequences * size.decode, size.repeats, [&] {
     for (const size_t position : decoded.indices()) rig.run({position, position + 1});
   });
   return rates;

@@ -1,50 +1,54 @@
+// One text as it is generated. Plain decoding runs one row, picks a token from its logits, and makes that the
+// next row. Two things let a step bring several tokens, and both must change no result:
+//
+//   - Speculative decoding. Guessed tokens follow the last real one in the same step. Their rows are read in
+//     order, and each guess stands only if the sampler, whose noise depends on the position alone, picks it
+//     anyway. The first wrong guess is cut off, with all after it.
+//   - Forced tokens. Where a schema allows one continuation, it is appended without asking the model. Its
+//   rows
+//     still run, for their keys and values, and their logits are read only for log-probabilities.
+//
+// So `tokens` is the prompt, the output and any draft, and length() is where the draft starts.
 #include "generation.h"
 
 #include <algorithm>
 #include <cmath>
 
-#include "attn_run/base/error.h"
 #include "attn_run/generate/logits.h"
 #include "stop_text.h"
 
 namespace attn_run {
 
-Generation::Generation(Origin origin, const Watcher& observer)
-    : Answer(std::move(origin)),
-      Job(plan_->prompt.ids, observer),
-      rules_(model_, *plan_),
-      sampler_(plan_->sampling, seed_, plan_->prompt.ids),
-      decoder_(model_.tokenizer, !plan_->prompt.is_chat && !plan_->schema) {
-  if (plan_->schema) matcher_.emplace(plan_->schema);
-  if (plan_->max_tokens == 0) end(false);
+Generation::Generation(const Plan& plan, uint64_t seed, Result& result, Hooks own)
+    : Sequence(plan.prompt.ids, std::move(own)),
+      plan_(plan),
+      model_(*plan.model),
+      result_(result),
+      rules_(model_, plan_),
+      sampler_(plan_.sampling, seed, plan_.prompt.ids),
+      decoder_(model_.tokenizer, !plan_.prompt.is_chat && !plan_.schema) {
+  if (plan_.schema) matcher_.emplace(plan_.schema);
+  if (plan_.max_tokens == 0) end(false);
   append_forced_tokens();
   ask_for_rows();
-}
-
-bool Generation::advance(Runner& runner) {
-  if (!std::exchange(started_, true)) runner.add(*this);
-  return finished;
 }
 
 std::string_view Generation::settled_text() const {
   return ended_ ? result_.text : before_possible_stop(result_.text, rules_.stops());
 }
 
-const Result& Generation::result() const {
-  check();
-  if (matcher_ && !(result_.stopped ? matcher_->complete() : plan_->request.partial_json)) {
-    fail(
-        "the JSON was cut short after {} tokens. Raise the most tokens (`max_tokens`), or bound the schema "
-        "with "
-        "maxLength and maxItems.",
-        with_commas(result_.token_ids.size()));
-  }
-  return result_;
+void Generation::check_complete() const {
+  if (!matcher_ || plan_.request.partial_json || (result_.stopped && matcher_->complete())) return;
+  fail(
+      "the JSON was cut short after {} tokens. Raise the most tokens (`max_tokens`), or bound the schema "
+      "with "
+      "maxLength and maxItems.",
+      with_commas(result_.token_ids.size()));
 }
 
 void Generation::use_spare_rows(size_t rows) {
-  if (!plan_->request.draft || ended_ || computed + 1 != tokens.size() || tokens.size() != length()) return;
-  const size_t room = plan_->max_tokens - result_.token_ids.size() - 1;
+  if (!plan_.request.draft || ended_ || computed() + 1 != tokens.size() || tokens.size() != length()) return;
+  const size_t room = plan_.max_tokens - result_.token_ids.size() - 1;
   const std::vector<TokenId> draft = drafter_.guess(tokens, std::min(rows, room));
   tokens.insert(tokens.end(), draft.begin(), draft.end());
   logit_rows.end = tokens.size();
@@ -52,7 +56,7 @@ void Generation::use_spare_rows(size_t rows) {
 
 void Generation::read(size_t position, Rows logits, const Compute& compute) {
   // A row counts only while the tokens up to it stand.
-  for (size_t i = 0; i < logits.rows && position + i < std::min(computed, length()); ++i) {
+  for (size_t i = 0; i < logits.rows && position + i < std::min(computed(), length()); ++i) {
     read_row(position + i, logits[i], *compute.kernels);
   }
   cut(length());
@@ -64,16 +68,16 @@ void Generation::read_row(size_t position, std::span<float> logits, const Kernel
   if (ended_ && !was_forced) return;
   check_logits(kernels, logits, position);
   if (was_forced) {
-    if (plan_->request.logprobs)
-      record_logprobs(logits, result_.token_ids[position + 1 - plan_->prompt.ids.size()], kernels);
+    if (plan_.request.logprobs)
+      record_logprobs(logits, result_.token_ids[position + 1 - plan_.prompt.ids.size()], kernels);
     return;
   }
-  const std::vector<float> untouched(logits.begin(), plan_->request.logprobs ? logits.end() : logits.begin());
+  const std::vector<float> untouched(logits.begin(), plan_.request.logprobs ? logits.end() : logits.begin());
   const TokenId token = pick(position, logits, kernels);
   const std::vector<TokenId>& ends = model_.defaults.end_tokens;
-  if ((!plan_->request.ignore_eos || matcher_) && std::ranges::find(ends, token) != ends.end())
+  if ((!plan_.request.ignore_eos || matcher_) && std::ranges::find(ends, token) != ends.end())
     return end(true);
-  if (plan_->request.logprobs) record_logprobs(untouched, token, kernels);
+  if (plan_.request.logprobs) record_logprobs(untouched, token, kernels);
   append(token);
   append_forced_tokens();
 }
@@ -102,7 +106,7 @@ void Generation::append(TokenId token) {
     ended_ = result_.stopped = true;
   } else if (matcher_ && matcher_->finished()) {
     end(true);
-  } else if (result_.token_ids.size() == plan_->max_tokens) {
+  } else if (result_.token_ids.size() == plan_.max_tokens) {
     end(false);
   }
 }
@@ -124,17 +128,16 @@ void Generation::record_logprobs(std::span<const float> logits, TokenId token, c
   const double normalizer = log_normalizer(kernels, logits);
   result_.logprobs.push_back(logits[token] - normalizer);
   std::vector<Result::Alternative>& top = result_.top_logprobs.emplace_back();
-  for (const TokenId id : best_tokens(kernels, logits, *plan_->request.logprobs))
+  for (const TokenId id : best_tokens(kernels, logits, *plan_.request.logprobs))
     top.push_back({id, logits[id] - normalizer});
 }
 
 void Generation::ask_for_rows() {
-  const size_t unscored = plan_->request.logprobs ? result_.token_ids.size() - result_.logprobs.size() : 0;
+  const size_t unscored = plan_.request.logprobs ? result_.token_ids.size() - result_.logprobs.size() : 0;
   logit_rows = {length() - 1 - unscored, ended_ ? length() - 1 : length()};
-  // At the end, the rows that nobody will read are not run. A watcher sees even the last token's.
+  // At the end, the rows that nobody will read are not run. A reader sees even the last token's.
   const bool only_reads = result_.token_ids.empty();
-  if (ended_ && !only_reads && watcher.hook == nullptr)
-    cut(std::max(computed, unscored > 0 ? length() - 1 : 1));
+  if (ended_ && !only_reads && !hooks.reader) cut(std::max(computed(), unscored > 0 ? length() - 1 : 1));
 }
 
 }  // namespace attn_run

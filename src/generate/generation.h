@@ -8,13 +8,16 @@ namespace attn_run {
 
 // Writes a continuation. Its tokens are the prompt, the output so far and perhaps a draft of what follows.
 // A draft token is kept only if it is the one that the sampler picks there, so drafts change no result.
-class Generation final : public Answer, private Job {
+class Generation final : public Sequence {
  public:
-  Generation(Origin origin, const Watcher& observer);
+  // It writes into `result`. Both that and the plan must outlive it.
+  Generation(const Plan& plan, uint64_t seed, Result& result, Hooks own);
 
-  bool advance(Runner& runner) override;
-  std::string_view settled_text() const override;
-  const Result& result() const override;
+  // The start of the result's text that can no longer change.
+  std::string_view settled_text() const;
+
+  // Once it is finished: an Error if it ended in the middle of its JSON.
+  void check_complete() const;
 
  private:
   void read(size_t position, Rows logits, const Compute& compute) override;
@@ -29,15 +32,16 @@ class Generation final : public Answer, private Job {
   void ask_for_rows();
 
   // Of the prompt and the output.
-  size_t length() const { return plan_->prompt.ids.size() + result_.token_ids.size(); }
+  size_t length() const { return plan_.prompt.ids.size() + result_.token_ids.size(); }
 
+  const Plan& plan_;
+  const Model& model_;
+  Result& result_;
   DecodingRules rules_;
   Sampler sampler_;
   StreamDecoder decoder_;
   std::optional<SchemaMatcher> matcher_;
   Drafter drafter_;
-  Result result_;
-  bool started_ = false;
   bool ended_ = false;
 };
 

@@ -86,14 +86,15 @@ bool Plan::has_idle_filter() const {
 
 std::shared_ptr<const Plan> Planner::plan(Request request) const {
   auto plan = std::make_shared<Plan>();
-  plan->sampling = resolve_sampling(request, model_);
+  plan->model = model_;
+  plan->sampling = resolve_sampling(request, *model_);
   plan->request = std::move(request);
-  plan->request.choices.empty() ? plan_text(*plan, model_) : plan_choices(*plan, model_);
+  plan->request.choices.empty() ? plan_text(*plan, *model_) : plan_choices(*plan, *model_);
   if (plan->request.samples > 1 && plan->sampling.temperature == 0) {
     fail_usage("{} greedy samples would all be the same; set a temperature above 0", plan->request.samples);
   }
   if (plan->request.json_schema) {
-    if (!plan->request.stops.empty())
+    if (!plan->request.stops.empty() && !plan->request.partial_json)
       fail_usage("a JSON schema decides where the text ends, so it takes no stop strings");
     plan->schema = schemas_.compile(*plan->request.json_schema);
   }

@@ -1,105 +1,165 @@
+// The one loop under every front end. A step is: drop what was cancelled, schedule, run the decoder, hand
+// each sequence its logits, record, and end the jobs whose sequences have all finished.
 #include "attn_run/generate/runner.h"
 
-#include <algorithm>
-
-#include "attn_run/base/error.h"
 #include "attn_run/base/machine.h"
+#include "attn_run/generate/hook_chain.h"
 
 namespace attn_run {
 namespace {
 
-Job& job_of(const Batch::Part& part) { return static_cast<Job&>(*part.sequence); }
-
-size_t page_count(const Config& config, const RunnerOptions& options) {
-  const uint64_t bytes = options.cache_bytes ? *options.cache_bytes : available_memory() / 2;
-  // The pool keeps about as many idle pages as it has had in use.
-  const size_t useful = 2 * options.batch_size * divide_up(config.context, page_size) + 32;
-  return std::min(
-      {bytes / config.attention.page_bytes(), useful, size_t{std::numeric_limits<PageId>::max()}});
+RunnerOptions with_cache_size(RunnerOptions options) {
+  if (!options.cache_bytes) options.cache_bytes = available_memory() / 2;
+  return options;
 }
 
-// Shows a step to the runner's hook, and then each job's rows to that job's.
-class StepHooks final : public Hook {
- public:
-  StepHooks(Hook* shared, const Batch& batch) : shared_(shared), batch_(batch) {
-    if (shared != nullptr) all_.push_back(shared);
-    for (const Batch::Part& part : batch.parts) {
-      if (Hook* own = job_of(part).watcher.hook) all_.push_back(own);
+size_t page_count(const Config& config, const RunnerOptions& options) {
+  // The pool keeps about as many idle pages as it has had in use.
+  const size_t useful = 2 * options.batch_size * divide_up(config.context, page_size) + 32;
+  return std::min({options.cache_bytes.value_or(0) / config.attention.page_bytes(), useful,
+                   size_t{std::numeric_limits<PageId>::max()}});
+}
+
+// A sequence that runs only for its reader needs no layer past the last that it reads. A step that stops
+// early stops after a layer's k and v.
+size_t layers_needed(const Sequence& sequence, size_t layers) {
+  if (sequence.logit_rows.size() > 0 || !sequence.hooks.reader) return Step().layers.end;
+  size_t needed = 0;
+  for (size_t layer = 0; layer < layers; ++layer) {
+    for (auto site = Site::resid; site <= Site::head_input;
+         site = static_cast<Site>(static_cast<int>(site) + 1)) {
+      if (sequence.hooks.reader->wants(site, layer)) needed = layer + (site > Site::v ? 2 : 1);
     }
   }
-
-  bool empty() const { return all_.empty(); }
-
-  bool wants(Site site, size_t layer) const override {
-    return std::ranges::any_of(all_, [&](const Hook* hook) { return hook->wants(site, layer); });
-  }
-
-  void visit(Site site, size_t layer, std::span<const Row> rows, Rows values) override {
-    if (shared_ != nullptr && shared_->wants(site, layer)) shared_->visit(site, layer, rows, values);
-    for (Range run = sequence_run(rows, 0); run.size() > 0; run = sequence_run(rows, run.end)) {
-      Hook* own = job_of(batch_.parts[rows[run.begin].sequence]).watcher.hook;
-      if (own == nullptr || !own->wants(site, layer)) continue;
-      own->visit(site, layer, rows.subspan(run.begin, run.size()), values.slice(run));
-    }
-  }
-
- private:
-  Hook* shared_;
-  const Batch& batch_;
-  std::vector<Hook*> all_;
-};
+  return needed;
+}
 
 void deliver(const Batch::Part& part, Rows logits, const Compute& compute) {
-  if (part.logit_rows.size() == 0) return;
-  Job& job = job_of(part);
+  Sequence& sequence = *part.sequence;
+  if (part.logit_rows.size() == 0 || sequence.error) return;
   try {
-    job.read(std::max(part.positions.begin, job.logit_rows.begin), logits.slice(part.logit_rows), compute);
+    sequence.read(std::max(part.positions.begin, sequence.logit_rows.begin), logits.slice(part.logit_rows),
+                  compute);
   } catch (const Error& error) {
-    job.error = error.what();
-    job.cut(job.computed);
+    sequence.error = error;
   }
 }
 
 }  // namespace
 
-void Job::check() const {
-  if (error) throw Error(*error);
+Runner::Runner(Weights weights, RunnerOptions options)
+    : weights_(std::move(weights)),
+      options_(with_cache_size(std::move(options))),
+      pages_(page_count(weights_.config, options_)),
+      // A step of a few rows waits for memory, not arithmetic, and int8 arithmetic is the faster.
+      cheap_rows_(is_quantized(weights_.head.format) ? max_spare_rows + 1 : tile_rows),
+      scheduler_({pages_, options_.batch_size, Decoder::max_rows, Decoder::max_rows / 2}) {
+  if (pages_ == 0)
+    fail("the cache needs at least {}. Raise `cache_size`, or free some memory.",
+         format_size(weights_.config.attention.page_bytes()));
 }
 
-Runner::Runner(const Weights& weights, const RunnerOptions& options)
-    : Runner(weights, options, page_count(weights.config, options)) {}
+void Runner::submit(std::shared_ptr<Job> job) {
+  const std::scoped_lock lock(mutex_);
+  schedule_new(*jobs_.emplace_back(std::move(job)));
+  submitted_.notify_all();
+}
 
-Runner::Runner(const Weights& weights, const RunnerOptions& options, size_t pages)
-    : options_(options),
-      // A step of a few rows waits for memory, not arithmetic, and int8 arithmetic is the faster.
-      cheap_rows_(is_quantized(weights.head.format) ? max_spare_rows + 1 : tile_rows),
-      scheduler_({.pages = pages,
-                  .sequences = options.batch_size,
-                  .rows = Decoder::max_rows,
-                  .logit_rows = Decoder::max_rows / 2}),
-      decoder_(weights, options.compute, pages) {}
+bool Runner::wants_jobs() const {
+  const std::scoped_lock lock(mutex_);
+  return scheduler_.waiting() < options_.batch_size;
+}
 
-void Runner::step() {
+bool Runner::step() {
+  const std::scoped_lock turn(stepping_);
+  std::unique_lock lock(mutex_);
+  if (jobs_.empty()) return false;
+  for (const auto& job : jobs_) stop_if_failed(*job);
   offer_spare_rows();
   const Batch& batch = scheduler_.schedule();
-  if (batch.rows.empty()) return;
-  for (const Batch::Copy& copy : batch.copies) decoder_.copy_page(copy.from, copy.to);
-
-  StepHooks hooks(options_.hook, batch);
-  Step step{.rows = batch.rows, .hook = hooks.empty() ? nullptr : &hooks, .layers = {0, 1}};
-  for (const Batch::Part& part : batch.parts) {
-    const Job& job = job_of(part);
-    step.layers.end =
-        std::max(step.layers.end, job.logit_rows.size() > 0 ? Step().layers.end : job.watcher.layers);
+  lock.unlock();
+  try {
+    if (!batch.rows.empty()) run(batch);
+  } catch (const std::exception& error) {
+    for (const Batch::Part& part : batch.parts) {
+      part.sequence->error = Error(error.what());
+      part.sequence->shares_pages = false;  // its pages may be half written
+    }
+    throw;
   }
-  const Rows logits = decoder_.run(step);
+  lock.lock();
+  scheduler_.record();
+  const std::vector<std::shared_ptr<Job>> stepped = jobs_;
+  std::erase_if(jobs_, [&](const auto& job) { return settle(*job); });
+  lock.unlock();
+  for (const auto& job : stepped) {
+    if (job->on_step) job->on_step();
+    if (job->done()) job->on_step = nullptr;  // it may well hold the job
+  }
+  return true;
+}
 
-  // Threads go to the jobs if there are several, and else to the one job's rows.
+bool Runner::finish(Job& job, const std::function<bool()>& go_on) {
+  while (!job.done() && step()) {
+    if (job.done() || !go_on || go_on()) continue;
+    job.cancel();
+    return false;
+  }
+  return job.done();
+}
+
+void Runner::wait_for_jobs(std::chrono::milliseconds most) {
+  std::unique_lock lock(mutex_);
+  submitted_.wait_for(lock, most, [&] { return !jobs_.empty(); });
+}
+
+void Runner::schedule_new(Job& job) {
+  while (job.scheduled_ < job.sequences_.size()) scheduler_.add(*job.sequences_[job.scheduled_++]);
+}
+
+void Runner::stop_if_failed(Job& job) {
+  for (const auto& sequence : job.sequences_) {
+    if (!job.error_) job.error_ = sequence->error;
+  }
+  if (!job.error_ && job.cancelled_) job.error_ = Error("it was cancelled", Error::Kind::cancelled);
+  if (!job.error_) return;
+  for (const auto& sequence : job.sequences_) scheduler_.drop(*sequence);
+}
+
+// Returns whether the job is done.
+bool Runner::settle(Job& job) {
+  const auto is_idle = [&] { return std::ranges::all_of(job.sequences_, &Sequence::finished); };
+  try {
+    stop_if_failed(job);
+    if (!job.error_ && is_idle()) job.conclude();
+    schedule_new(job);
+  } catch (const Error& error) {
+    job.error_ = error;
+  }
+  if (!job.error_ && !is_idle()) return false;
+  for (const auto& sequence : job.sequences_) sequence->hooks = {};
+  return job.done_ = true;
+}
+
+void Runner::run(const Batch& batch) {
+  if (!decoder_) decoder_.emplace(weights_, options_.compute, pages_);
+  for (const Batch::Copy& copy : batch.copies) decoder_->copy_page(copy.from, copy.to);
+
+  HookChain hooks{options_.hook.get()};
+  size_t layers = 1;
+  for (uint32_t part = 0; part < batch.parts.size(); ++part) {
+    Sequence& sequence = *batch.parts[part].sequence;
+    hooks.add({sequence.hooks.editor.get(), part, &sequence.error});
+    hooks.add({sequence.hooks.reader.get(), part, &sequence.error});
+    layers = std::max(layers, layers_needed(sequence, weights_.config.layers()));
+  }
+  const Rows logits = decoder_->run({batch.rows, hooks.links.empty() ? nullptr : &hooks, {0, layers}});
+
+  // Threads go to the sequences if there are several, and else to the one sequence's rows.
   Compute each = options_.compute;
   if (batch.parts.size() > 1) each.threads = 1;
   parallel_for(options_.compute.threads, batch.parts.size(),
                [&](size_t i) { deliver(batch.parts[i], logits, each); });
-  scheduler_.record();
 }
 
 void Runner::offer_spare_rows() {
@@ -107,8 +167,7 @@ void Runner::offer_spare_rows() {
   if (scheduler_.waiting() > 0 || running.empty() || 2 * running.size() > cheap_rows_) return;
   // Each may need a new page for them.
   if (scheduler_.free_pages() < running.size()) return;
-  for (Sequence* sequence : running)
-    static_cast<Job*>(sequence)->use_spare_rows(cheap_rows_ / running.size() - 1);
+  for (Sequence* sequence : running) sequence->use_spare_rows(cheap_rows_ / running.size() - 1);
 }
 
 }  // namespace attn_run

@@ -15,10 +15,10 @@ bool begins(const Scoring& start, const Scoring& whole) {
   return std::ranges::mismatch(start.targets(), whole.targets()).in1 == start.targets().end();
 }
 
-// A job that leaves each step's logits where the decoder put them, for someone else to read.
-class Reference final : public Job {
+// A sequence that leaves each step's logits where the decoder put them, for someone else to read.
+class Reference final : public Sequence {
  public:
-  explicit Reference(const Scoring& twin) : Job(twin.tokens, {}) {
+  explicit Reference(const Scoring& twin) : Sequence(twin.tokens) {
     logit_rows = twin.logit_rows;
     shares_pages = false;
   }
@@ -39,22 +39,24 @@ class Reference final : public Job {
 // Scores one window. With a reference, both take the same rows in each step, and the reference goes first.
 class WindowScoring final : public Scoring {
  public:
-  WindowScoring(std::span<const TokenId> window, size_t first, bool compares)
+  WindowScoring(std::span<const TokenId> window, size_t first)
       : Scoring({window.begin(), window.end()}, first) {
     shares_pages = false;
-    if (!compares) return;
-    reference.emplace(*this);
+  }
+
+  void compare_with(const Reference& twin) {
+    reference = &twin;
     divergences.resize(logprobs().size());
     same_top.resize(logprobs().size());
   }
 
-  std::optional<Reference> reference;
+  const Reference* reference = nullptr;
   std::vector<double> divergences;
   std::vector<double> same_top;
 
  private:
   void observe(size_t index, std::span<const float> logits, const Kernels& kernels) override {
-    if (!reference) return;
+    if (reference == nullptr) return;
     const std::span<const float> truth = reference->row(index);
     divergences[index] = kl_divergence(kernels, truth, logits);
     same_top[index] = best_token(kernels, truth) == best_token(kernels, logits) ? 1 : 0;
@@ -72,8 +74,8 @@ std::vector<Range> cut_into_windows(size_t tokens, const Windows& windows) {
 
 }  // namespace
 
-Scoring::Scoring(std::vector<TokenId> text, size_t first)
-    : Job(std::move(text), {}),
+Scoring::Scoring(std::vector<TokenId> text, size_t first, Hooks own)
+    : Sequence(std::move(text), std::move(own)),
       first_(first),
       targets_(tokens.begin() + static_cast<ptrdiff_t>(first), tokens.end()),
       logprobs_(targets_.size()),
@@ -98,21 +100,21 @@ double Scoring::logprob() const { return sum_of(logprobs_); }
 
 bool Scoring::greedy() const { return std::ranges::count(was_best_, 0) == 0; }
 
-std::vector<double> choice_logprobs(const std::deque<Scoring>& choices) {
+std::vector<double> choice_logprobs(std::span<const Scoring* const> choices) {
   // In this order, each choice comes just before all those that it begins.
   std::vector<size_t> order(choices.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(
-      order, {}, [&](size_t index) -> const auto& { return choices[index].targets(); });
+      order, {}, [&](size_t index) -> const auto& { return choices[index]->targets(); });
 
   std::vector<double> logprobs(choices.size());
   for (auto at = order.begin(); at != order.end(); ++at) {
-    const Scoring& choice = choices[*at];
+    const Scoring& choice = *choices[*at];
     const size_t length = choice.targets().size();
     double goes_on = 0;                // the chance that a longer choice follows, given this one
     const Scoring* counted = nullptr;  // the latest of those; it holds the ones that it begins in turn
-    for (auto next = at + 1; next != order.end() && begins(choice, choices[*next]); ++next) {
-      const Scoring& longer = choices[*next];
+    for (auto next = at + 1; next != order.end() && begins(choice, *choices[*next]); ++next) {
+      const Scoring& longer = *choices[*next];
       if (longer.targets().size() == length || (counted != nullptr && begins(*counted, longer))) continue;
       goes_on += math::exp(sum_of(std::span(longer.logprobs()).subspan(length)));
       counted = &longer;
@@ -139,27 +141,29 @@ TextScore score_text(const Weights& weights, const Weights* reference, std::span
   size_t in_second_halves = 0;
   for (const Range cut : cuts) {
     const size_t first = std::max(cut.begin + 1, score.tokens) - cut.begin;
-    WindowScoring job(text.subspan(cut.begin, cut.size()), first, reference != nullptr);
-    runner.add(job);
-    if (reference_runner) reference_runner->add(*job.reference);
-    while (!job.finished) {
-      if (reference_runner) {
-        reference_runner->step();
-        job.reference->check();
-      }
+    const auto job = std::make_shared<Job>();
+    const auto twin = std::make_shared<Job>();
+    WindowScoring& window = job->add<WindowScoring>(text.subspan(cut.begin, cut.size()), first);
+    runner.submit(job);
+    if (reference_runner) {
+      window.compare_with(twin->add<Reference>(window));
+      reference_runner->submit(twin);
+    }
+    while (!job->done()) {
+      if (reference_runner && reference_runner->step()) twin->check();
       runner.step();
     }
-    job.check();
+    job->check();
 
-    logprob += job.logprob();
+    logprob += window.logprob();
     score.tokens = cut.end;
-    score.scored += job.logprobs().size();
+    score.scored += window.logprobs().size();
     const auto second_half =
-        std::span(job.divergences).last(std::min(job.divergences.size(), cut.size() / 2));
+        std::span(window.divergences).last(std::min(window.divergences.size(), cut.size() / 2));
     in_second_halves += second_half.size();
-    score.kl += sum_of(job.divergences);
+    score.kl += sum_of(window.divergences);
     score.kl_second_half += sum_of(second_half);
-    score.same_top += sum_of(job.same_top);
+    score.same_top += sum_of(window.same_top);
     progress("Scoring", score.tokens, cuts.back().end);
   }
   const auto scored = static_cast<double>(score.scored);

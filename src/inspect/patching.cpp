@@ -9,6 +9,7 @@
 #include "attn_run/attention/page_tables.h"
 #include "attn_run/base/error.h"
 #include "attn_run/base/utf8.h"
+#include "attn_run/generate/hook_chain.h"
 
 namespace attn_run {
 namespace {
@@ -144,24 +145,6 @@ struct Patcher final : Hook {
   size_t patched_layer;
 };
 
-// The caller's hook, if there is one, and then ours.
-struct HookPair final : Hook {
-  HookPair(Hook* first, Hook& second) : hooks{first, &second} {}
-
-  bool wants(Site site, size_t layer) const override {
-    return std::ranges::any_of(hooks,
-                               [&](Hook* hook) { return hook != nullptr && hook->wants(site, layer); });
-  }
-
-  void visit(Site site, size_t layer, std::span<const Row> rows, Rows values) override {
-    for (Hook* hook : hooks) {
-      if (hook != nullptr && hook->wants(site, layer)) hook->visit(site, layer, rows, values);
-    }
-  }
-
-  std::array<Hook*, 2> hooks;
-};
-
 size_t most_waiting_trials(const Config& config, size_t length) {
   return std::max<size_t>(1,
                           batch_cache_bytes / (divide_up(length, page_size) * config.attention.page_bytes()));
@@ -182,7 +165,7 @@ class Sweep {
 
   std::shared_ptr<const Baseline> run_baseline(const PatchPair& pair) {
     const auto baseline = std::make_shared<Baseline>(config_, sums_.site, pair);
-    HookPair hooks(hook_, *baseline);
+    HookChain hooks{hook_, baseline.get()};
     const size_t length = pair.clean.size();
     const size_t stride = Decoder::max_rows / baseline->runs();
     Rows logits;
@@ -243,7 +226,7 @@ class Sweep {
   void run_trials() {
     for (size_t layer = 0; layer < config_.layers(); ++layer) {
       Patcher patcher(config_, sums_.site, trials_, layer);
-      HookPair hooks(hook_, patcher);
+      HookChain hooks{hook_, &patcher};
       auto trial = trials_.begin();
       for (std::span<const Row> rest = rows_; !rest.empty();) {
         const std::span<const Row> rows = rest.first(std::min(rest.size(), Decoder::max_rows));

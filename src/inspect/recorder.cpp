@@ -6,6 +6,7 @@
 
 #include "attn_run/base/error.h"
 #include "attn_run/base/utf8.h"
+#include "attn_run/generate/runner.h"
 
 namespace attn_run {
 
@@ -28,12 +29,18 @@ Range Queries::in(size_t prompt_tokens, size_t tokens) const {
 
 Recorder::Recorder(const Model& model, const Kernels& kernels, Selection selection, size_t prompt_tokens,
                    size_t most_tokens)
-    : model_(model),
+    : tokenizer_(model.tokenizer),
       shape_(model.config().attention),
       kernels_(kernels),
       selection_(std::move(selection)),
-      prompt_tokens_(prompt_tokens),
-      kept_positions_(selection_.queries.in(prompt_tokens, most_tokens)),
+      outline_{.model = show_stray_bytes(model.name),
+               .precision = model.precision,
+               .prompt_tokens = prompt_tokens,
+               .queries = selection_.queries.in(prompt_tokens, most_tokens),
+               .merge = selection_.merge,
+               .top_keys = selection_.top_keys},
+      most_tokens_(most_tokens),
+      kept_positions_(outline_.queries),
       slots_(kept_positions_.size()),
       kept_(selection_.heads.size()) {
   if (slots_ == 0) {
@@ -47,6 +54,8 @@ Recorder::Recorder(const Model& model, const Kernels& kernels, Selection selecti
   }
   for (size_t layer = 0; layer < kept_.size(); ++layer) {
     Kept& kept = kept_[layer];
+    if (!selection_.heads[layer].empty())
+      outline_.layers.push_back({layer, selection_.heads[layer], shape_.layers[layer].window});
     for (const size_t head : selection_.heads[layer]) {
       if (std::ranges::count(kept.kv_heads, shape_.kv_head_of(head)) == 0)
         kept.kv_heads.push_back(shape_.kv_head_of(head));
@@ -57,14 +66,8 @@ Recorder::Recorder(const Model& model, const Kernels& kernels, Selection selecti
   }
 }
 
-Watcher Recorder::watcher() {
-  size_t layers = kept_.size();
-  while (layers > 1 && selection_.heads[layers - 1].empty()) --layers;
-  return {this, layers};
-}
-
 size_t Recorder::most_bytes() const {
-  size_t bytes = 0;
+  size_t bytes = divide_up(most_tokens_, page_size) * shape_.page_bytes();
   for (const Kept& kept : kept_) bytes += kept.keys.as().size() + kept.queries.as().size();
   return bytes;
 }
@@ -88,29 +91,17 @@ void Recorder::visit(Site site, size_t layer, std::span<const Row> rows, Rows va
   }
 }
 
-AttentionMap outline_of(const Model& model, const Selection& selection, size_t prompt_tokens, size_t tokens) {
-  AttentionMap map{
-      .model = show_stray_bytes(model.name), .precision = model.precision, .prompt_tokens = prompt_tokens};
-  for (size_t layer = 0; layer < selection.heads.size(); ++layer) {
-    if (!selection.heads[layer].empty())
-      map.layers.push_back({layer, selection.heads[layer], model.config().attention.layers[layer].window});
-  }
-  map.queries = selection.queries.in(prompt_tokens, tokens);
-  map.merge = selection.merge;
-  map.top_keys = selection.top_keys;
-  return map;
-}
-
 AttentionMap Recorder::map(std::span<const TokenId> token_ids) const {
-  AttentionMap map = outline_of(model_, selection_, prompt_tokens_, token_ids.size());
-  Transcript transcript = model_.tokenizer.transcribe(token_ids);
+  AttentionMap map = outline_;
+  map.queries = selection_.queries.in(map.prompt_tokens, token_ids.size());
+  Transcript transcript = tokenizer_.transcribe(token_ids);
   map.text = std::move(transcript.text);
   map.token_ids.assign(token_ids.begin(), token_ids.end());
   map.tokens = std::move(transcript.tokens);
   map.offsets = std::move(transcript.offsets);
-  map.compute = [this, layers = map.layers](size_t layer, size_t matrix, Range positions, Rows out) {
-    selection_.merge ? merge(layers[layer].number, positions, out)
-                     : weigh(layers[layer].number, matrix, positions, out);
+  map.compute = [this, owner = shared_from_this()](size_t layer, size_t matrix, Range positions, Rows out) {
+    const size_t number = outline_.layers[layer].number;
+    selection_.merge ? merge(number, positions, out) : weigh(number, matrix, positions, out);
   };
   return map;
 }

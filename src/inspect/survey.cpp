@@ -1,7 +1,6 @@
 #include "attn_run/inspect/survey.h"
 
 #include <algorithm>
-#include <deque>
 #include <numeric>
 
 #include "attn_run/base/error.h"
@@ -14,24 +13,14 @@ namespace {
 
 constexpr size_t random_tokens = 50;
 
-// A text on its way through the model, with every head recorded.
-struct Reading {
-  Reading(const Model& model, const Kernels& kernels, const std::vector<TokenId>& text)
-      : recorder(model, kernels, {parse_head_set("*.*", model.config())}, text.size(), text.size()),
-        job(text, recorder.watcher()) {}
-
-  Recorder recorder;
-  Job job;
-};
-
-void add_scores(const Reading& reading, size_t threads, Survey& survey) {
-  const std::vector<HeadScores> scores = score_heads(reading.recorder.map(reading.job.tokens), threads);
+void add_scores(const AttentionMap& map, size_t threads, Survey& survey) {
+  const std::vector<HeadScores> scores = score_heads(map, threads);
   auto next = scores.begin();
   for (std::vector<HeadScores>& layer : survey.heads) {
     for (HeadScores& head : layer) head += *next++;
   }
   ++survey.texts;
-  survey.tokens += reading.job.tokens.size();
+  survey.tokens += map.tokens.size();
 }
 
 // The tokens that stand for text.
@@ -69,20 +58,27 @@ double mean_loss(std::span<const double> logprobs) {
 Survey survey_heads(const Model& model, std::span<const std::vector<TokenId>> texts,
                     const RunnerOptions& options, const Progress& progress) {
   const Config& config = model.config();
+  const Selection all{parse_head_set("*.*", config)};
   Survey survey;
   survey.heads.assign(config.layers(), std::vector<HeadScores>(config.attention.heads));
   Runner runner(model.weights, options);
   while (survey.texts < texts.size()) {
     // Short texts run together, about a step's worth at a time.
-    std::deque<Reading> readings;
+    const auto job = std::make_shared<Job>();
+    std::vector<std::shared_ptr<Recorder>> recorders;
     size_t rows = 0;
     for (const std::vector<TokenId>& text : texts.subspan(survey.texts)) {
       rows += text.size();
-      if (!readings.empty() && (rows > Decoder::max_rows || !runner.wants_jobs())) break;
-      runner.add(readings.emplace_back(model, *options.compute.kernels, text).job);
+      if (!recorders.empty() && (rows > Decoder::max_rows || recorders.size() == options.batch_size)) break;
+      recorders.push_back(
+          std::make_shared<Recorder>(model, *options.compute.kernels, all, text.size(), text.size()));
+      job->add(text, Hooks{.reader = recorders.back()});
     }
-    runner.finish();
-    for (const Reading& reading : readings) add_scores(reading, options.compute.threads, survey);
+    runner.submit(job);
+    runner.finish(*job);
+    job->check();
+    for (const auto& recorder : recorders)
+      add_scores(recorder->map(texts[survey.texts]), options.compute.threads, survey);
     progress("texts", survey.texts, texts.size());
   }
   return survey;
@@ -92,11 +88,12 @@ Survey survey_repeated_text(const Model& model, uint64_t seed, const RunnerOptio
   const std::vector<TokenId> text = repeated_text(model, seed);
   Survey survey = survey_heads(model, {&text, 1}, options);
 
-  Scoring scoring(text, 1);
+  const auto job = std::make_shared<Job>();
+  const Scoring& scoring = job->add<Scoring>(text, 1);
   Runner runner(model.weights, options);
-  runner.add(scoring);
-  runner.finish();
-  scoring.check();
+  runner.submit(job);
+  runner.finish(*job);
+  job->check();
   const std::span<const double> logprobs = scoring.logprobs();
   const size_t scored = logprobs.size() / 2 - 1;
   survey.token_ids = text;

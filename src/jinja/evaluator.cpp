@@ -162,9 +162,7 @@ class Evaluator {
     std::span<const Node> arguments = node.children;
     Value self;
     if (node.syntax != Syntax::call) {
-      const bool asks_if_missing =
-          node.text == "defined" || node.text == "undefined" || node.text == "default" || node.text == "d";
-      self = asks_if_missing ? evaluate_leniently(node[0], scope) : evaluate(node[0], scope);
+      self = asks_if_missing(node) ? evaluate_leniently(node[0], scope) : evaluate(node[0], scope);
       arguments = arguments.subspan(1);
     }
     std::vector<Value> positional;

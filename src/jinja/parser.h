@@ -54,6 +54,12 @@ struct Node {
   const Node& operator[](size_t child) const { return children[child]; }
 };
 
+// Whether it is a test or filter whose subject may be missing.
+inline bool asks_if_missing(const Node& node) {
+  return (node.syntax == Syntax::test || node.syntax == Syntax::filter) &&
+         (node.text == "defined" || node.text == "undefined" || node.text == "default" || node.text == "d");
+}
+
 // The template's body.
 Node parse(std::vector<Token> tokens);
 

@@ -1,6 +1,10 @@
 #include "attn_run/jinja/template.h"
 
+#include <algorithm>
+#include <array>
+#include <unordered_map>
 #include <unordered_set>
+#include <utility>
 
 #include "attn_run/base/error.h"
 #include "attn_run/base/utf8.h"
@@ -14,14 +18,15 @@ class VariableFinder {
  public:
   explicit VariableFinder(Dialect dialect) : dialect_(dialect) {}
 
-  void visit(const Node& node) {
+  // `sure`: the node runs for any input, and fails if it is a variable that is missing.
+  void visit(const Node& node, bool sure = false) {
     switch (node.syntax) {
       case Syntax::variable:
-        if (!bound_.contains(node.text)) note(node.text);
+        if (!bound_.contains(node.text)) note(node.text, sure);
         return;
-      case Syntax::assignment: visit(node[1]); return bind(node[0]);
+      case Syntax::assignment: visit(node[1], sure); return bind(node[0]);
       case Syntax::loop:
-        visit(node[1]);
+        visit(node[1], sure);
         scoped([&] {
           bind(node[0]);
           bind_name("loop");
@@ -37,14 +42,16 @@ class VariableFinder {
             if (child.syntax == Syntax::keyword) bind_name(child.text);
           }
         });
-      case Syntax::capture: return scoped([&] { visit(node[0]); });
+      case Syntax::capture: return scoped([&] { visit(node[0], sure); });
       default:
-        if (is_field_of_row(node)) return note(node[1].text);
-        for (const Node& child : node.children) visit(child);
+        if (is_field_of_row(node)) return note(node[1].text, sure);
+        for (size_t child = 0; child < node.children.size(); ++child)
+          visit(node[child], sure && needs(node, child));
     }
   }
 
-  std::vector<std::string> take() { return std::move(variables_); }
+  std::vector<std::string> variables;
+  std::vector<std::string> required;
 
  private:
   bool is_field_of_row(const Node& node) const {
@@ -52,8 +59,17 @@ class VariableFinder {
            node[0].text == whole_row && !bound_.contains(whole_row) && node[1].syntax == Syntax::string;
   }
 
-  void note(std::string_view name) {
-    if (noted_.insert(name).second) variables_.emplace_back(name);
+  bool needs(const Node& node, size_t child) const {
+    constexpr std::array conditional{Syntax::branch, Syntax::choice, Syntax::conjunction,
+                                     Syntax::disjunction};
+    if (child > 0) return std::ranges::count(conditional, node.syntax) == 0;
+    return !asks_if_missing(node) || !(node[0].syntax == Syntax::variable || is_field_of_row(node[0]));
+  }
+
+  void note(std::string_view name, bool sure) {
+    const auto [entry, is_new] = is_required_.emplace(name, false);
+    if (is_new) variables.emplace_back(name);
+    if (sure && !std::exchange(entry->second, true)) required.emplace_back(name);
   }
 
   void bind(const Node& target) {
@@ -75,8 +91,7 @@ class VariableFinder {
   Dialect dialect_;
   std::unordered_set<std::string_view> bound_;
   std::vector<std::string_view> binding_order_;
-  std::unordered_set<std::string_view> noted_;
-  std::vector<std::string> variables_;
+  std::unordered_map<std::string_view, bool> is_required_;
 };
 
 void refuse_unknown_functions(const Node& node) {
@@ -92,6 +107,7 @@ struct Template::Parsed {
   Node body;
   Dialect dialect;
   std::vector<std::string> variables;
+  std::vector<std::string> required;
 };
 
 Template::Template(std::string_view source, Dialect dialect) {
@@ -104,8 +120,8 @@ Template::Template(std::string_view source, Dialect dialect) {
   // A chat template may use what we lack in a branch that it never takes, such as one for tools.
   if (dialect == Dialect::row) refuse_unknown_functions(body);
   VariableFinder finder(dialect);
-  finder.visit(body);
-  parsed_ = std::make_shared<Parsed>(Parsed{std::move(body), dialect, finder.take()});
+  finder.visit(body, true);
+  parsed_ = std::make_shared<Parsed>(Parsed{std::move(body), dialect, finder.variables, finder.required});
 }
 
 Rendered Template::render(const Inputs& inputs) const {
@@ -113,5 +129,6 @@ Rendered Template::render(const Inputs& inputs) const {
 }
 
 const std::vector<std::string>& Template::variables() const { return parsed_->variables; }
+const std::vector<std::string>& Template::required() const { return parsed_->required; }
 
 }  // namespace attn_run::jinja

@@ -1,6 +1,5 @@
 #include "attn_run/base/input_file.h"
 #include "attn_run/batch/run.h"
-#include "attn_run/loader/loader.h"
 #include "batch/file_names.h"
 #include "support/catch.h"
 #include "support/files.h"
@@ -10,7 +9,7 @@ using namespace attn_run::batch;
 
 namespace {
 
-// The first row's task runs for some steps, and all the others are done at once.
+// The first row's job runs for two steps, and all the others are done at once.
 class SlowFirstRow final : public Workload {
  public:
   explicit SlowFirstRow(size_t result_bytes) : result_bytes_(result_bytes) {}
@@ -18,30 +17,17 @@ class SlowFirstRow final : public Workload {
   RowOptions row_options() const override { return {}; }
   Json settings() const override { return Json::object(); }
   void read_cells(Json& /*fields*/) const override {}
-  std::unique_ptr<Task> start(const Item& /*item*/) override {
-    return std::make_unique<Step>(++started == 1 ? 3 : 0, result_bytes_);
+  Work start(const Item& /*item*/) override {
+    Work work{.result = [this] { return Json{{"text", std::string(result_bytes_, 'a')}}; }};
+    if (++started > 1) return work;
+    work.parts.push_back({std::make_shared<Job>()});
+    work.parts[0].job->add(std::vector<TokenId>(Decoder::max_rows + 1, 1));
+    return work;
   }
 
   size_t started = 0;
 
  private:
-  struct Step final : Task {
-    Step(size_t step_count, size_t result_bytes) : steps(step_count), bytes(result_bytes) {}
-
-    bool advance(Runner& runner) override {
-      if (steps-- == 0) return true;
-      runner.add(job.emplace(std::vector<TokenId>{1}, Watcher()));
-      return false;
-    }
-    Json result() const override { return {{"text", std::string(bytes, 'a')}}; }
-    TokenCount tokens() const override { return {}; }
-    std::span<const TokenId> prompt() const override { return {}; }
-
-    size_t steps;
-    size_t bytes;
-    std::optional<Job> job;
-  };
-
   size_t result_bytes_;
 };
 
@@ -52,7 +38,8 @@ size_t rows_read_behind_a_slow_one(size_t result_bytes) {
   SlowFirstRow workload(result_bytes);
   Options options{.input = {.path = folder.write("in.jsonl", rows)}, .output = folder / "out.jsonl"};
   options.go_on = [&](const Tally& /*tally*/) { return workload.started == 0; };
-  CHECK(run(load_model(test::fixture("gpt2")), workload, options, {}).done == 0);
+  Engine engine({.model = test::fixture("gpt2"), .threads = 1});
+  CHECK(run(engine, workload, options).done == 0);
   CHECK(read_bytes(options.output).empty());
   return workload.started;
 }

@@ -97,7 +97,7 @@ TEST_CASE("a full disk stops the run with whole lines, and it resumes") {
   CHECK_THAT(run(files.command({"--output", "/dev/full"})).err, mentions("No space left"));
 }
 
-TEST_CASE("a cache that is too small stops the run, and fails no line") {
+TEST_CASE("a cache that holds nothing stops the run, and fails no line") {
   const Files files(8);
   const Outcome outcome = run(files.command({"--cache-size", "1kB"}));
   CHECK(outcome.status == 1);

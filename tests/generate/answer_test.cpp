@@ -25,15 +25,12 @@ Outcome answer_all(const Model& model, const std::vector<Request>& requests,
                    const RunnerOptions& options = {}) {
   const Planner planner(model);
   Runner runner(model.weights, options);
-  std::vector<std::unique_ptr<Answer>> answers;
-  answers.reserve(requests.size());
+  std::vector<std::shared_ptr<Answer>> answers;
   for (const Request& request : requests)
-    answers.push_back(Answer::make(model, planner.plan(request), request.seed.value_or(0), 0));
+    runner.submit(
+        answers.emplace_back(std::make_shared<Answer>(planner.plan(request), request.seed.value_or(0))));
   Outcome outcome;
-  while (std::ranges::count_if(answers, [&](const auto& answer) { return !answer->advance(runner); }) > 0) {
-    runner.step();
-    ++outcome.steps;
-  }
+  while (runner.step()) ++outcome.steps;
   for (const auto& answer : answers) outcome.lines.push_back(answer->to_json());
   return outcome;
 }

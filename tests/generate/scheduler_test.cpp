@@ -15,7 +15,7 @@ struct Simulation {
   explicit Simulation(const SchedulerLimits& limits) : scheduler(limits), cache(limits.pages) {}
 
   void add(std::vector<TokenId> tokens, size_t more = 0) {
-    Sequence& sequence = sequences.emplace_back(Sequence{std::move(tokens)});
+    Sequence& sequence = sequences.emplace_back(std::move(tokens));
     sequence.logit_rows = {sequence.tokens.size() - 1, sequence.tokens.size()};
     wanted[&sequence] = sequence.tokens.size() + more;
     scheduler.add(sequence);
@@ -33,12 +33,15 @@ struct Simulation {
           random_bits(row.position > 0 ? slot(row.pages, row.position - 1) : 0, row.token);
     }
     rows += batch.rows.size();
+    size_t first_row = 0;
     for (const Batch::Part& part : batch.parts) {
       Sequence& sequence = *part.sequence;
+      const PageId* pages = batch.rows[first_row].pages;
+      first_row += part.positions.size();
       uint64_t hash = 0;
       for (size_t position = 0; position < part.positions.end; ++position) {
         hash = random_bits(hash, sequence.tokens[position]);
-        faults += slot(sequence.pages.data(), position) == hash ? 0 : 1;
+        faults += slot(pages, position) == hash ? 0 : 1;
       }
       if (part.logit_rows.size() == 0 || sequence.tokens.size() == wanted[&sequence]) continue;
       sequence.tokens.push_back(static_cast<TokenId>(hash % 3));
@@ -82,7 +85,7 @@ TEST_CASE("every sequence reads only its own history, however pages are shared a
     simulation.finish();
     CHECK(simulation.faults == 0);
     CHECK(std::ranges::all_of(simulation.sequences, [&](const Sequence& sequence) {
-      return sequence.finished && sequence.tokens.size() == simulation.wanted[&sequence];
+      return sequence.finished() && sequence.tokens.size() == simulation.wanted[&sequence];
     }));
   }
 }
@@ -94,8 +97,31 @@ TEST_CASE("a shared start is computed once, to the token") {
   CHECK(simulation.rows == 150 + 20 * 7);
 }
 
-TEST_CASE("a sequence that cannot fit even alone is an error with both sizes") {
+TEST_CASE("a sequence that cannot fit even alone fails with both sizes, and the others go on") {
   Simulation simulation({.pages = 2, .sequences = 4, .rows = 384, .logit_rows = 64});
   simulation.add(text(120, 0, 0), 20);
-  CHECK_THROWS_WITH(simulation.finish(), mentions("129 tokens does not fit in the cache, which holds 128"));
+  simulation.add(text(0, 200, 2));
+  simulation.add(text(0, 10, 3), 5);
+  simulation.finish();
+  const auto& all = simulation.sequences;
+  CHECK_THAT(all[0].error.value().what(), mentions("129 tokens does not fit in the cache, which holds 128"));
+  CHECK_THAT(all[1].error.value().what(), mentions("200 tokens"));
+  CHECK((!all[2].error && all[2].tokens.size() == 15 && simulation.faults == 0));
+}
+
+TEST_CASE("dropping sequences at any moment spoils no other, and loses no page") {
+  for (uint64_t seed = 0; seed < 40; ++seed) {
+    uint64_t drawn = 0;
+    const auto below = [&](size_t count) { return random_bits(seed, drawn++) % count; };
+    const size_t pages = 5 + below(10);
+    Simulation simulation({.pages = pages, .sequences = 4, .rows = 1 + below(100), .logit_rows = 4});
+    for (size_t i = 0; i < 16; ++i) {
+      simulation.add(text(below(4) * 43, 1 + below(70), static_cast<TokenId>(below(3))), below(60));
+      for (size_t steps = below(4); steps > 0; --steps) simulation.step();
+      if (below(2) == 0) simulation.scheduler.drop(simulation.sequences[below(i + 1)]);
+    }
+    simulation.finish();
+    CHECK(simulation.faults == 0);
+    CHECK(simulation.scheduler.free_pages() == pages);
+  }
 }

@@ -36,10 +36,11 @@ TEST_CASE("every family gives PyTorch's logits and attention") {
   CHECK(largest_difference(plain, expected.logits) < logit_tolerance);
 
   const size_t length = expected.tokens.size();
-  Recorder recorder(model, choose_kernels(), {parse_head_set("*.*", model.config())}, length, length);
-  CHECK(largest_difference(logits(model.weights, expected.tokens, {.chunk = 9, .hook = &recorder}), plain) ==
-        0);
-  CHECK(largest_difference(attention_rows(recorder.map(expected.tokens), expected.queries),
+  const auto recorder = std::make_shared<Recorder>(
+      model, choose_kernels(), Selection{parse_head_set("*.*", model.config())}, length, length);
+  CHECK(largest_difference(logits(model.weights, expected.tokens, {.chunk = 9, .hook = recorder.get()}),
+                           plain) == 0);
+  CHECK(largest_difference(attention_rows(recorder->map(expected.tokens), expected.queries),
                            expected.attention) < 5e-5);
 }
 

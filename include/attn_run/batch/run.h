@@ -5,7 +5,7 @@
 #include <functional>
 
 #include "attn_run/batch/workload.h"
-#include "attn_run/model/model.h"
+#include "attn_run/engine/engine.h"
 
 namespace attn_run::batch {
 
@@ -43,21 +43,20 @@ struct Options {
   std::filesystem::path output = "-";
   bool overwrite = false;
 
-  uint64_t model_hash = 0;
-  Json settings = Json::object();  // that change results, beside the workload's own and in the same form
+  Json settings = Json::object();  // that change results, beside the workload's and the engine's
 
   // Called often, while it waits too. Returning false stops the run, after a whole line.
   std::function<bool(const Tally&)> go_on = [](const Tally&) { return true; };
 };
 
 // Answers the items that the output file lacks, or has failed lines for.
-Tally run(const Model& model, Workload& workload, const Options& options, const RunnerOptions& runner);
+Tally run(Engine& engine, Workload& workload, const Options& options);
 
 // Prints the first prompt, the settings, token totals and the lines that would fail. The model does not run.
-Tally dry_run(const Model& model, Workload& workload, const Options& options);
+Tally dry_run(const Engine& engine, Workload& workload, const Options& options);
 
 // Mends the lines that the output file has, as run() does, and prints the items after them, one a line. Any
 // process with the same model and settings answers each with the very line that run() would add.
-Tally split(const Model& model, Workload& workload, const Options& options, const RunnerOptions& runner);
+Tally split(Engine& engine, Workload& workload, const Options& options);
 
 }  // namespace attn_run::batch

@@ -8,12 +8,12 @@
 #include <vector>
 
 #include "attn_run/formats/rows.h"
-#include "attn_run/generate/runner.h"
+#include "attn_run/generate/job.h"
 
 namespace attn_run::batch {
 
 // A row of the input, as all of its results share it.
-struct Source {
+struct Record {
   InputRow row;
   Json id;  // its own, or else made from its number
   bool has_own_id = false;
@@ -26,7 +26,7 @@ struct Source {
 
 // What one line of the output answers.
 struct Item {
-  std::shared_ptr<const Source> source;
+  std::shared_ptr<const Record> record;
   size_t sample = 0;
   std::optional<double> fraction;  // of the input that is done once this is, if that is known
 };
@@ -41,25 +41,21 @@ struct TokenCount {
   }
 };
 
-// An item on its way to a result.
-class Task {
- public:
-  virtual ~Task() = default;
+// The jobs that answer an item, and how they become its line.
+struct Work {
+  struct Part {
+    std::shared_ptr<Job> job;
+    uint64_t bytes = 0;  // that its recorder will take; the job waits until there is room for them
+    // Called in order, for each job that succeeds. An Error stops the whole run.
+    std::function<void(Work&)> then;
+  };
 
-  // Gives the runner what there is to do, and returns whether all is done. An Error stops the whole run.
-  virtual bool advance(Runner& runner) = 0;
-
-  // Whether advance() held work back until other tasks free memory.
-  virtual bool waits_for_memory() const { return false; }
-
-  // Once it is done: the members of its line, after `check`. An Error fails this line alone.
-  virtual Json result() const = 0;
-
-  // Before it is done, `output` is the most that there can be.
-  virtual TokenCount tokens() const = 0;
-
-  // What the model reads first.
-  virtual std::span<const TokenId> prompt() const = 0;
+  std::vector<Part> parts;
+  // Once all are done: the members of the line, after `check`. An Error fails this line alone.
+  std::function<Json()> result;
+  Json extras = Json::object();  // more members, after those
+  TokenCount tokens;             // until it is done, `output` is the most that there can be
+  std::vector<TokenId> prompt;   // what the model reads first
 };
 
 class Workload {
@@ -90,12 +86,12 @@ class Workload {
   // The next three are called for every row that a run skips, so they are cheap and never fail.
   virtual size_t result_count(const InputRow& /*row*/) const { return 1; }
   // The members of a line before `check`.
-  virtual Json identify(const Source& source) const { return {{"id", source.id}}; }
+  virtual Json identify(const Record& record) const { return {{"id", record.id}}; }
   // Whatever else a row's place in the file decides about its results.
   virtual uint64_t seed(const InputRow& /*row*/) const { return 0; }
 
   // The row is not broken. An Error fails this line alone.
-  virtual std::unique_ptr<Task> start(const Item& item) = 0;
+  virtual Work start(const Item& item) = 0;
 
   // Why release 0.1 answered this row, which is not broken, in another way; else nothing. See
   // batch/meaning.h. An Error means that the row fails, as it did then.

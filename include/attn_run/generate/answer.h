@@ -4,7 +4,7 @@
 #include <string>
 
 #include "attn_run/generate/plan.h"
-#include "attn_run/generate/runner.h"
+#include "attn_run/generate/scoring.h"
 
 namespace attn_run {
 
@@ -22,43 +22,40 @@ struct Result {
   std::vector<double> choice_probs;
 };
 
-// One sample of one plan, on its way to a result.
-class Answer {
+class Generation;
+
+// One sample of one plan, on its way to a result: a text that is generated, or the likeliest of the choices,
+// each of which is scored whole.
+class Answer final : public Job {
  public:
-  // `seed` is the request's. The model, and the watcher's hook if it has one, must outlive the answer.
-  static std::unique_ptr<Answer> make(const Model& model, const std::shared_ptr<const Plan>& plan,
-                                      uint64_t seed, size_t sample, const Watcher& watcher = {});
-  virtual ~Answer() = default;
-
-  // Gives the runner what there is to do, and returns whether all is done. Call it between steps.
-  virtual bool advance(Runner& runner) = 0;
-
-  // The start of the result's text that can no longer change.
-  virtual std::string_view settled_text() const = 0;
-
-  // Once it is done. An Error if it failed.
-  virtual const Result& result() const = 0;
-
-  // The same, as a result line.
-  Json to_json() const;
+  // `seed` is the request's.
+  Answer(std::shared_ptr<const Plan> plan, uint64_t seed, size_t sample = 0, Hooks hooks = {});
 
   const Plan& plan() const { return *plan_; }
 
- protected:
-  struct Origin {
-    const Model& model;
-    std::shared_ptr<const Plan> plan;
-    uint64_t seed;  // the sample's own
-    size_t sample;
-  };
+  // For streaming: the part of the result that is new since the last call, and can no longer change. Text
+  // that may yet turn out to start a stop string is held back, so it can lag behind the tokens.
+  Result take_new();
 
-  explicit Answer(Origin origin)
-      : model_(origin.model), plan_(std::move(origin.plan)), seed_(origin.seed), sample_(origin.sample) {}
+  // The rest are for once it is done, and throw its Error if it failed.
+  const Result& result() const;
+  std::vector<TokenId> prompt_and_output() const;
+  Json to_json() const;
 
-  const Model& model_;
+ private:
+  void conclude() override;
+  void choose();
+
   std::shared_ptr<const Plan> plan_;
-  uint64_t seed_;
+  uint64_t seed_;  // the sample's own
   size_t sample_;
+  Result result_;
+  size_t taken_bytes_ = 0;
+  size_t taken_tokens_ = 0;
+
+  Generation* generation_ = nullptr;
+  std::vector<const Scoring*> choices_;
+  Hooks winner_hooks_;
 };
 
 }  // namespace attn_run

@@ -5,7 +5,7 @@
 namespace attn_run {
 
 // Random tokens through the decoder, with no drafting and no prefix reuse. A count of 0 skips its part.
-struct Workload {
+struct BenchmarkSize {
   size_t prefill = 512;
   size_t decode = 128;
   size_t depth = 0;  // the position at which decoding starts
@@ -19,6 +19,6 @@ struct Rates {
   double decode = 0;
 };
 
-Rates measure_rates(const Weights& weights, const RunnerOptions& options, const Workload& workload);
+Rates measure_rates(const Weights& weights, const RunnerOptions& options, const BenchmarkSize& size);
 
 }  // namespace attn_run

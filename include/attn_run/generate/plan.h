@@ -11,6 +11,7 @@ namespace attn_run {
 
 // A request that has been checked against a model and can run. All of its samples share it.
 struct Plan {
+  std::shared_ptr<const Model> model;
   Request request;
   Prompt prompt;
   Sampling sampling;
@@ -18,6 +19,8 @@ struct Plan {
   std::shared_ptr<const Schema> schema;
   std::vector<std::vector<TokenId>> choices;  // without the end of turn
   std::optional<TokenId> end_of_turn;         // that follows each choice
+
+  size_t most_tokens() const { return prompt.ids.size() + max_tokens; }
 
   // Whether the request sets top-k, top-p or min-p, though it is greedy.
   bool has_idle_filter() const;
@@ -31,13 +34,16 @@ struct Plan {
 // Safe to use from several threads.
 class Planner {
  public:
-  explicit Planner(const Model& model)
-      : model_(model), schemas_(model.tokenizer, model.config().vocabulary) {}
+  // A copy of a model shares its weights.
+  explicit Planner(Model model)
+      : model_(std::make_shared<Model>(std::move(model))),
+        schemas_(model_->tokenizer, model_->config().vocabulary) {}
 
+  const Model& model() const { return *model_; }
   std::shared_ptr<const Plan> plan(Request request) const;
 
  private:
-  const Model& model_;
+  std::shared_ptr<const Model> model_;
   SchemaCompiler schemas_;
 };
 

@@ -26,7 +26,7 @@ struct Request {
   std::optional<size_t> logprobs;
   std::vector<std::string> choices;
   std::shared_ptr<const Json> json_schema;
-  bool partial_json = false;  // JSON that `max_tokens` cuts short is a result, and no error
+  bool partial_json = false;  // JSON that `max_tokens` or a stop string cuts short is a result, and no error
 
   std::optional<double> temperature;
   std::optional<size_t> top_k;

@@ -1,81 +1,67 @@
 #pragma once
 
-#include <limits>
-#include <optional>
-#include <string>
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
 
 #include "attn_run/generate/scheduler.h"
-#include "attn_run/model/decoder.h"
 
 namespace attn_run {
-
-// Someone who must see every row of one sequence, such as an attention dump.
-struct Watcher {
-  Hook* hook = nullptr;
-  size_t layers = std::numeric_limits<size_t>::max();  // how many it needs
-};
-
-// A sequence with a purpose. This base only reads its tokens; generation and scoring extend it.
-class Job : public Sequence {
- public:
-  Job(std::vector<TokenId> start, const Watcher& job_watcher) : watcher(job_watcher) {
-    tokens = std::move(start);
-    shares_pages = watcher.hook == nullptr;
-  }
-  Job(const Job&) = delete;
-  Job& operator=(const Job&) = delete;
-  virtual ~Job() = default;
-
-  // Takes the logits of the positions from `position` on, and may overwrite them. Jobs do so in parallel.
-  // An Error ends this job alone.
-  virtual void read(size_t /*position*/, Rows /*logits*/, const Compute& /*compute*/) {}
-
-  // Offers up to `rows` more rows in the next step, which would cost next to nothing.
-  virtual void use_spare_rows(size_t /*rows*/) {}
-
-  // Throws the Error that ended the job, if one did.
-  void check() const;
-
-  const Watcher watcher;
-  std::optional<std::string> error;
-};
 
 struct RunnerOptions {
   Compute compute;
   size_t batch_size = 64;
   std::optional<uint64_t> cache_bytes;  // half of the available memory by default
-  Hook* hook = nullptr;                 // sees, and may change, every job's rows before their own watchers
+  std::shared_ptr<Hook> hook;           // sees, and may change, every job's rows before their own hooks
 };
 
-// Runs jobs together: schedule, run, record. No job's result depends on the others.
+// Runs jobs together, in one batch and over one prefix cache. No job's result depends on the others, and none
+// fails for another. Any thread may call any member; steps take turns.
 class Runner {
  public:
-  // The most that Job::use_spare_rows is offered.
+  // The most that Sequence::use_spare_rows is offered.
   static constexpr size_t max_spare_rows = 2 * tile_rows - 1;
 
-  Runner(const Weights& weights, const RunnerOptions& options);
+  Runner(Weights weights, RunnerOptions options);
 
-  // The job must stay where it is until it is finished, or the runner is gone.
-  void add(Job& job) { scheduler_.add(job); }
+  // With `cache_bytes` set.
+  const RunnerOptions& options() const { return options_; }
+  const Compute& compute() const { return options_.compute; }
 
-  size_t unfinished() const { return scheduler_.running().size() + scheduler_.waiting(); }
+  // The runner shares the job until it is done. This does not wait for a step that is running.
+  void submit(std::shared_ptr<Job> job);
+
   // Whether more jobs could make the next step fuller.
-  bool wants_jobs() const { return scheduler_.waiting() < options_.batch_size; }
+  bool wants_jobs() const;
 
-  void step();
+  // Runs one step, and returns false if no job was there to run. It throws only if the step as a whole
+  // failed, as with a GPU's error; the next then ends the jobs that were in it.
+  bool step();
 
-  void finish() {
-    while (unfinished() > 0) step();
-  }
+  // Steps until the job is done. If `go_on` says no between steps, it cancels the job and returns false.
+  bool finish(Job& job, const std::function<bool()>& go_on = nullptr);
+
+  // For a thread that only steps: sleeps until there is a job, or for at most that long.
+  void wait_for_jobs(std::chrono::milliseconds most);
 
  private:
-  Runner(const Weights& weights, const RunnerOptions& options, size_t pages);
+  void schedule_new(Job& job);
+  void stop_if_failed(Job& job);
+  bool settle(Job& job);
   void offer_spare_rows();
+  void run(const Batch& batch);
 
+  Weights weights_;
   RunnerOptions options_;
+  size_t pages_;
   size_t cheap_rows_;
+  std::optional<Decoder> decoder_;  // from the first step on
+  std::mutex stepping_;
+
+  mutable std::mutex mutex_;  // for the rest; a step lets go of it while the model runs
+  std::condition_variable submitted_;
   Scheduler scheduler_;
-  Decoder decoder_;
+  std::vector<std::shared_ptr<Job>> jobs_;  // that are not done
 };
 
 }  // namespace attn_run

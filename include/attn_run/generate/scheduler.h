@@ -1,34 +1,11 @@
 #pragma once
 
-#include <algorithm>
 #include <deque>
 #include <vector>
 
-#include "attn_run/attention/attention.h"
-#include "attn_run/generate/page_pool.h"
+#include "attn_run/generate/job.h"
 
 namespace attn_run {
-
-// Tokens to run, at least one. After a step its owner may add to them, or take back rows of that step.
-// It is finished once all of its tokens are computed.
-struct Sequence {
-  std::vector<TokenId> tokens;
-  Range logit_rows;  // the positions whose logits are wanted
-  // Whether it may start from pages that others computed, and leave its own to them.
-  bool shares_pages = true;
-
-  void cut(size_t length) {
-    tokens.resize(length);
-    computed = std::min(computed, length);
-  }
-
-  // The scheduler's.
-  bool finished = false;
-  size_t computed = 0;
-  std::vector<PageId> pages;
-  size_t full_pages = 0;  // published as such
-  PagePool::Prefix prefix = 0;
-};
 
 // What the next step does.
 struct Batch {
@@ -63,7 +40,10 @@ class Scheduler {
   // The sequence must stay where it is until it is finished.
   void add(Sequence& sequence) { waiting_.push_back(&sequence); }
 
-  // An Error if the oldest sequence does not fit in the cache even alone.
+  // Finishes it where it stands. Not between `schedule` and `record`.
+  void drop(Sequence& sequence);
+
+  // A sequence that does not fit in the cache even alone is finished, with an error.
   const Batch& schedule();
 
   // After the step, and after the owners have reacted to it.

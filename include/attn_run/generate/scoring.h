@@ -1,6 +1,5 @@
 #pragma once
 
-#include <deque>
 #include <optional>
 
 #include "attn_run/base/progress.h"
@@ -8,10 +7,15 @@
 
 namespace attn_run {
 
+inline std::vector<TokenId> joined(std::vector<TokenId> start, std::span<const TokenId> ending) {
+  start.insert(start.end(), ending.begin(), ending.end());
+  return start;
+}
+
 // The log-probability of each token from `first` on, given those before it. `first` is at least 1.
-class Scoring : public Job {
+class Scoring : public Sequence {
  public:
-  Scoring(std::vector<TokenId> text, size_t first);
+  Scoring(std::vector<TokenId> text, size_t first, Hooks own = {});
 
   void read(size_t position, Rows logits, const Compute& compute) override;
 
@@ -36,7 +40,7 @@ class Scoring : public Job {
 
 // The log-probability of each of several finished scorings of one prompt, as rivals. One whose tokens begin
 // others' would always beat them, as " 1" does " 10", so it counts only where none of those follows.
-std::vector<double> choice_logprobs(const std::deque<Scoring>& choices);
+std::vector<double> choice_logprobs(std::span<const Scoring* const> choices);
 
 // How a long text is cut up. Each window scores the tokens that the one before did not reach.
 struct Windows {

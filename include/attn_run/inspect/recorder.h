@@ -1,11 +1,12 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string_view>
 
-#include "attn_run/generate/runner.h"
 #include "attn_run/inspect/attention_map.h"
 #include "attn_run/inspect/head_set.h"
+#include "attn_run/model/hook.h"
 #include "attn_run/model/model.h"
 
 namespace attn_run {
@@ -31,23 +32,22 @@ struct Selection {
   size_t top_keys = 0;
 };
 
-// A map with the selection alone, for a sequence of `tokens`.
-AttentionMap outline_of(const Model& model, const Selection& selection, size_t prompt_tokens, size_t tokens);
-
 // Keeps one sequence's queries and keys for the selected heads, which is linear in its length. Weights are
-// recomputed from them on demand, by the attention kernel's own code.
-class Recorder final : public Hook {
+// recomputed from them on demand, by the attention kernel's own code. Make it with make_shared.
+class Recorder final : public Hook, public std::enable_shared_from_this<Recorder> {
  public:
   // The sequence will have at most `most_tokens`. A usage error if it cannot reach the selected queries.
   Recorder(const Model& model, const Kernels& kernels, Selection selection, size_t prompt_tokens,
            size_t most_tokens);
 
-  Watcher watcher();
+  // A map with the selection alone, as if the sequence had its most tokens.
+  const AttentionMap& outline() const { return outline_; }
+  size_t most_tokens() const { return most_tokens_; }
 
-  // The memory that it takes once the sequence has its most tokens.
+  // The memory that it then takes, with the sequence's pages of the cache, which are shared with no other.
   size_t most_bytes() const;
 
-  // Once all of `token_ids` have run. The map is valid while the recorder is.
+  // Once all of `token_ids` have run. The map shares the recorder.
   AttentionMap map(std::span<const TokenId> token_ids) const;
 
   bool wants(Site site, size_t layer) const override;
@@ -67,11 +67,12 @@ class Recorder final : public Hook {
   void weigh(size_t layer, size_t index, Range positions, Rows out) const;
   void merge(size_t layer, Range positions, Rows out) const;
 
-  const Model& model_;
-  const AttentionShape& shape_;
+  Tokenizer tokenizer_;
+  AttentionShape shape_;
   const Kernels& kernels_;
   Selection selection_;
-  size_t prompt_tokens_;
+  AttentionMap outline_;
+  size_t most_tokens_;
   Range kept_positions_;  // whose queries may be asked for
   size_t slots_;
   std::vector<Kept> kept_;

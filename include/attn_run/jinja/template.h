@@ -52,6 +52,8 @@ class Template {
 
   // The variables that it reads before setting them, in order of first use.
   const std::vector<std::string>& variables() const;
+  // Those of them that it reads whatever their values are, and never asks whether they are defined first.
+  const std::vector<std::string>& required() const;
 
  private:
   struct Parsed;

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "attn_run/inspect/attention_map.h"
+#include "attn_run/inspect/recorder.h"
 
 namespace attn_run {
 
@@ -22,6 +22,12 @@ std::vector<std::filesystem::path> dump_files(std::span<const std::filesystem::p
 // reads only layers, merge, top_keys and queries, which are those of a sequence of `most_tokens`.
 void check_dump(const AttentionMap& map, size_t most_tokens, const std::filesystem::path& path,
                 uint64_t max_bytes);
+
+// The same, of all that a recorder may come to hold.
+inline void check_dumps(const Recorder& recorder, std::span<const std::filesystem::path> paths,
+                        uint64_t max_bytes) {
+  for (const auto& path : paths) check_dump(recorder.outline(), recorder.most_tokens(), path, max_bytes);
+}
 
 // Returns the bytes written, to all of its files.
 uint64_t write_dump(const AttentionMap& map, const std::filesystem::path& path, size_t threads);

@@ -1,9 +1,8 @@
-#include "chat.h"
+#include "attn_run/engine/chat.h"
 
 #include <algorithm>
 #include <variant>
 
-#include "attn_run/base/error.h"
 #include "attn_run/base/utf8.h"
 
 namespace attn_run {
@@ -44,12 +43,8 @@ decltype(PromptSpec::content) History::prompt() const {
   return text;
 }
 
-Chat::Chat(const Engine& engine, Request request)
-    : model_(engine.model),
-      planner_(model_),
-      options_(engine.options),
-      request_(std::move(request)),
-      history_(blank()) {
+Chat::Chat(Engine& engine, Request request)
+    : engine_(engine), request_(std::move(request)), history_(blank()) {
   const auto content = std::exchange(request_.prompt.content, {});
   if (std::holds_alternative<std::vector<TokenId>>(content))
     fail_usage("a conversation cannot start from ids");
@@ -68,23 +63,13 @@ Chat::Turn Chat::next_turn(const std::string& text) const {
   return start(longer);
 }
 
-bool Chat::run(const Turn& turn, const std::function<bool()>& go_on) {
-  // A job cannot be taken back from a runner, so one that was stopped, or whose step failed, costs the cache.
-  if (!runner_ || runner_->unfinished() > 0) runner_.emplace(model_.weights, options_);
-  for (bool wanted = true; !turn.answer->advance(*runner_); wanted = go_on()) {
-    if (!wanted) return false;
-    runner_->step();
-  }
-  return true;
-}
-
 void Chat::remember(Turn turn, const std::string& answer) {
   turn.history.add("assistant", answer);
   history_ = std::move(turn.history);
 }
 
 History Chat::blank() const {
-  return History(!model_.prompts.format().chat_template.empty() && !request_.prompt.raw);
+  return History(!engine_.model().prompts.format().chat_template.empty() && !request_.prompt.raw);
 }
 
 // Dropping a turn moves all later tokens, which must then be prefilled again. So once the context is full, a
@@ -93,9 +78,9 @@ size_t Chat::turns_to_drop(const History& history) const {
   const auto tokens_without = [&](size_t turns) {
     PromptSpec spec = request_.prompt;
     spec.content = history.without_first(turns).prompt();
-    return model_.prompts.build(spec).ids.size();
+    return engine_.model().prompts.build(spec).ids.size();
   };
-  const size_t context = model_.config().context;
+  const size_t context = engine_.model().config().context;
   const size_t limit = context - std::min(request_.max_tokens.value_or(context / 4), context / 2);
   const size_t answered = history.turns() - 1;
   if (answered == 0 || tokens_without(0) <= limit) return 0;
@@ -114,8 +99,7 @@ Chat::Turn Chat::start(const History& history) const {
   History kept = history.without_first(dropped);
   Request request = request_;
   request.prompt.content = kept.prompt();
-  auto answer = Answer::make(model_, planner_.plan(std::move(request)), request_.seed.value_or(0), 0);
-  return {std::move(kept), dropped, std::move(answer)};
+  return {std::move(kept), dropped, engine_.submit(engine_.plan(std::move(request)))};
 }
 
 }  // namespace attn_run

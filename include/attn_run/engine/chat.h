@@ -1,14 +1,12 @@
 // What a conversation remembers, and how it is answered. Nothing here reads or prints.
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <string>
 
-#include "attn_run/generate/answer.h"
-#include "model_options.h"
+#include "attn_run/engine/engine.h"
 
 namespace attn_run {
 
@@ -33,25 +31,22 @@ class History {
   Json messages_ = Json::array();
 };
 
-// One runner serves every turn, so its KV cache spares the prefill of the turns before.
+// Each turn is submitted whole, and the engine's prefix cache spares the prefill of the turns before.
 class Chat {
  public:
-  // A turn that is being answered. The chat is unchanged until it is given to `remember`.
+  // A turn whose answer has been submitted. The chat is unchanged until it is given to `remember`.
   struct Turn {
     History history;     // up to the user's message
     size_t dropped = 0;  // old turns that made room for it
-    std::unique_ptr<Answer> answer;
+    std::shared_ptr<Answer> answer;
   };
 
-  // The request's prompt, if it has one, is the start of the conversation.
-  Chat(const Engine& engine, Request request);
+  // The request's prompt, if it has one, is the start of the conversation. The engine must outlive it.
+  Chat(Engine& engine, Request request);
 
   // The turn that the request's prompt leaves unanswered, if it does.
   std::optional<Turn> opening_turn() const;
   Turn next_turn(const std::string& text) const;
-
-  // Runs until the answer is done, or `go_on` returns false after a step. Returns whether it is done.
-  bool run(const Turn& turn, const std::function<bool()>& go_on);
 
   void remember(Turn turn, const std::string& answer);
   void clear() { history_ = blank(); }
@@ -61,10 +56,7 @@ class Chat {
   size_t turns_to_drop(const History& history) const;
   Turn start(const History& history) const;
 
-  const Model& model_;
-  Planner planner_;
-  RunnerOptions options_;
-  std::optional<Runner> runner_;
+  Engine& engine_;
   Request request_;
   History history_;
 };

@@ -1,0 +1,79 @@
+// The front door. A front end opens an engine, turns what its user wants into requests, and submits them:
+//
+//   Engine engine({.model = "openai-community/gpt2"});
+//   const auto answer = engine.submit(engine.plan({.prompt = {.content = "Hello"}}));
+//   engine.finish(*answer);
+//   std::cout << answer->result().text;
+//
+// Stepping and cancelling are the Runner's. Whatever comes back owns or shares what it points to, so it may
+// outlive the engine. Any thread may call any member.
+#pragma once
+
+#include "attn_run/generate/answer.h"
+#include "attn_run/inspect/recorder.h"
+#include "attn_run/loader/loader.h"
+
+namespace attn_run {
+
+struct EngineOptions {
+  std::string model;              // an m.bin, a GGUF file, a Hugging Face folder or a Hub id
+  bool refresh = false;           // ask the Hub for a newer revision
+  std::optional<size_t> threads;  // one per core by default
+  Backend attention_backend = Backend::cpu;
+  std::optional<std::string> ablate;  // the heads to switch off, such as "5.1,7.*"
+  size_t batch_size = RunnerOptions().batch_size;
+  std::optional<uint64_t> cache_size;  // in bytes; half of the available memory by default
+  Progress progress = no_progress;
+
+  LoadOptions loading() const;
+};
+
+// How Engine::score takes a long text.
+struct TextOptions {
+  std::optional<size_t> window;  // the context by default, up to 2,048
+  std::optional<size_t> stride;  // the window by default
+  std::optional<size_t> max_windows;
+  std::optional<std::string> reference;  // a model to measure the KL divergence from
+  std::optional<bool> bos;
+};
+
+class Engine : public Runner {
+ public:
+  explicit Engine(const EngineOptions& options)
+      : Engine(load_model(options.model, options.loading()), options) {}
+  Engine(Model model, const EngineOptions& options);
+
+  const Model& model() const { return planner_.model(); }
+  const Planner& planner() const { return planner_; }
+
+  // The heads that are switched off, each by name. Empty if none is.
+  const std::string& ablated() const { return ablated_; }
+  // Of all in the model that decides results.
+  uint64_t model_hash() const;
+  // The model's sizes, and what runs it.
+  Json describe() const;
+
+  // An Error says what is wrong with the request.
+  std::shared_ptr<const Plan> plan(Request request) const { return planner_.plan(std::move(request)); }
+
+  // Starts one sample. To set its `on_step`, make the Answer yourself and submit that.
+  std::shared_ptr<Answer> submit(const std::shared_ptr<const Plan>& plan, size_t sample = 0,
+                                 Hooks hooks = {});
+  using Runner::submit;
+
+  // For one answer to `plan`, as its hooks' reader.
+  std::shared_ptr<Recorder> recorder(const Plan& plan, Selection selection) const;
+
+  // Answers a request, and gives the attention of these heads, such as "5.*".
+  std::pair<Result, AttentionMap> look(Request request, std::string_view heads);
+
+  // The perplexity of a text of any length; errors call it `name`. For a row, submit a ScoreJob.
+  TextScore score(const std::string& text, std::string_view name, const TextOptions& how) const;
+
+ private:
+  Planner planner_;
+  LoadOptions loading_;
+  std::string ablated_;
+};
+
+}  // namespace attn_run

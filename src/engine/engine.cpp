@@ -1,0 +1,123 @@
+#include "attn_run/engine/engine.h"
+
+#include <nlohmann/json.hpp>
+
+#include "attn_run/base/machine.h"
+#include "attn_run/base/utf8.h"
+#include "attn_run/inspect/ablation.h"
+
+namespace attn_run {
+namespace {
+
+RunnerOptions runner_options(const Config& config, const EngineOptions& options) {
+  RunnerOptions runner{options.loading().compute, options.batch_size, options.cache_size};
+  if (!options.ablate) return runner;
+  HeadSet heads = in_setting("ablate", [&] { return parse_head_set(*options.ablate, config); });
+  runner.hook = std::make_shared<Ablation>(std::move(heads), config);
+  return runner;
+}
+
+// KL compares logits by id, so each id must mean the same to both.
+void check_comparable(const Model& model, const Model& reference) {
+  const size_t vocabulary = model.config().vocabulary;
+  if (reference.config().vocabulary != vocabulary) {
+    fail("the model has {} tokens, but the reference has {}. They must share a vocabulary.",
+         with_commas(vocabulary), with_commas(reference.config().vocabulary));
+  }
+  for (TokenId id = 0; id < std::min(model.tokenizer.size(), reference.tokenizer.size()); ++id) {
+    if (model.tokenizer.bytes(id) == reference.tokenizer.bytes(id)) continue;
+    fail("the model and the reference differ in token {}. They must share a vocabulary.", id);
+  }
+}
+
+Windows windows_for(const TextOptions& how, size_t context) {
+  const size_t size = how.window.value_or(std::min<size_t>(context, 2048));
+  if (size > context)
+    fail_usage("`window` is {}, but the model's context holds {} tokens", with_commas(size),
+               with_commas(context));
+  if (how.stride > size)
+    fail_usage("`stride` is longer than the window of {}, and would skip text", with_commas(size));
+  return {size, how.stride.value_or(size), how.max_windows};
+}
+
+}  // namespace
+
+LoadOptions EngineOptions::loading() const {
+  return {{.threads = threads ? *threads : default_thread_count(), .backend = attention_backend},
+          refresh,
+          progress};
+}
+
+Engine::Engine(Model model, const EngineOptions& options)
+    : Runner(model.weights, runner_options(model.config(), options)),
+      planner_(std::move(model)),
+      loading_{compute(), options.refresh, options.progress},
+      ablated_(options.ablate ? format_head_set(parse_head_set(*options.ablate, planner_.model().config()))
+                              : "") {}
+
+uint64_t Engine::model_hash() const {
+  return model().stored_hash ? *model().stored_hash : content_hash(model());
+}
+
+Json Engine::describe() const {
+  const Config& config = model().config();
+  uint64_t weight_bytes = 0;
+  for (const auto& [name, tensor] : model().weights.store.tensors()) weight_bytes += tensor.bytes.size();
+  Json facts{{"model", show_stray_bytes(model().name)},
+             {"family", config.family},
+             {"precision", model().precision},
+             {"layers", config.layers()},
+             {"heads", config.attention.heads},
+             {"kv_heads", config.attention.kv_heads},
+             {"head_size", config.attention.head_size},
+             {"width", config.width},
+             {"ffn_width", config.ffn_width},
+             {"vocabulary", config.vocabulary},
+             {"context", config.context},
+             {"chat_template", !model().prompts.format().chat_template.empty()},
+             {"weight_bytes", weight_bytes},
+             {"cache_per_token_bytes", config.attention.page_bytes() / page_size},
+             {"hash", fmt::format("{:016x}", model_hash())}};
+  if (!model().source.empty()) facts["source"] = model().source;
+  if (model().kl) facts["kl"] = *model().kl;
+  for (const Kernels* kernels : usable_kernels()) facts["cpu_targets"].push_back(kernels->name);
+  facts["cuda"] = built_with_cuda();
+  facts["threads"] = compute().threads;
+  return facts;
+}
+
+std::shared_ptr<Answer> Engine::submit(const std::shared_ptr<const Plan>& plan, size_t sample, Hooks hooks) {
+  auto answer = std::make_shared<Answer>(plan, plan->request.seed.value_or(0), sample, std::move(hooks));
+  submit(answer);
+  return answer;
+}
+
+std::shared_ptr<Recorder> Engine::recorder(const Plan& plan, Selection selection) const {
+  return std::make_shared<Recorder>(model(), *compute().kernels, std::move(selection), plan.prompt.ids.size(),
+                                    plan.most_tokens());
+}
+
+std::pair<Result, AttentionMap> Engine::look(Request request, std::string_view heads) {
+  const auto planned = plan(std::move(request));
+  const auto reader = recorder(*planned, {parse_head_set(heads, model().config())});
+  const auto answer = submit(planned, 0, {.reader = reader});
+  finish(*answer);
+  return {answer->result(), reader->map(answer->prompt_and_output())};
+}
+
+TextScore Engine::score(const std::string& text, std::string_view name, const TextOptions& how) const {
+  size_t context = model().config().context;
+  std::optional<Model> reference;
+  if (how.reference) {
+    reference = load_model(*how.reference, loading_);
+    check_comparable(model(), *reference);
+    context = std::min(context, reference->config().context);
+  }
+  const std::vector<TokenId> tokens = in_context(
+      name, [&] { return model().prompts.build({.content = text, .raw = true, .bos = how.bos}).ids; });
+  if (tokens.size() < 2) fail("{} has one token, but scoring starts at the second", name);
+  return score_text(model().weights, reference ? &reference->weights : nullptr, tokens,
+                    windows_for(how, context), options(), loading_.progress);
+}
+
+}  // namespace attn_run
