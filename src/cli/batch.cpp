@@ -18,6 +18,7 @@ class BatchCommand final : public Command {
  public:
   void declare(Options& options) override {
     model_.declare(options);
+    model_.declare_draft(options);
     model_.declare_batching(options);
     options.group("Input and output");
     rows_.declare(options, "Requests as .jsonl, .json, .csv, .tsv or .txt (stdin)");

@@ -23,6 +23,7 @@ class Generate final : public Command {
  public:
   void declare(Options& options) override {
     model_.declare(options);
+    model_.declare_draft(options);
     model_.declare_batching(options);
     options.group("Prompt (or pipe it in)");
     prompt_.declare_text(options, "The prompt. For a chat model it is the user's turn");

@@ -33,6 +33,11 @@ void ModelOptions::declare(Options& options) {
                  [this](size_t index) { options_.attention_backend = static_cast<Backend>(index); });
 }
 
+void ModelOptions::declare_draft(Options& options) {
+  options.text("--draft-model", "MODEL", "A smaller model that guesses ahead: faster, with the same output",
+               options_.draft_model);
+}
+
 void ModelOptions::declare_batching(Options& options) {
   options.count("--batch-size", "The most sequences to run at once (64)", 1, 65536, options_.batch_size);
   options.size("--cache-size", "The most memory for keys and values (half of what is free)",

@@ -12,6 +12,8 @@ class ModelOptions {
   void declare_source(Options& options);
   // For one that runs it.
   void declare(Options& options);
+  // After that, for one that generates text.
+  void declare_draft(Options& options);
   // After that, for one that runs many sequences at once.
   void declare_batching(Options& options);
 

@@ -9,25 +9,37 @@
 namespace attn_run {
 namespace {
 
-RunnerOptions runner_options(const Config& config, const EngineOptions& options) {
-  RunnerOptions runner{options.loading().compute, options.batch_size, options.cache_size};
-  if (!options.ablate) return runner;
-  HeadSet heads = in_setting("ablate", [&] { return parse_head_set(*options.ablate, config); });
-  runner.hook = std::make_shared<Ablation>(std::move(heads), config);
-  return runner;
+// Each id must mean the same to both. `role` names the other model.
+void check_same_tokens(const Model& model, const Model& other, std::string_view role) {
+  for (TokenId id = 0; id < std::min(model.tokenizer.size(), other.tokenizer.size()); ++id) {
+    if (model.tokenizer.bytes(id) == other.tokenizer.bytes(id)) continue;
+    fail("the model and the {} differ in token {}. They must share a vocabulary.", role, id);
+  }
 }
 
-// KL compares logits by id, so each id must mean the same to both.
+// KL compares whole rows of logits.
 void check_comparable(const Model& model, const Model& reference) {
   const size_t vocabulary = model.config().vocabulary;
   if (reference.config().vocabulary != vocabulary) {
     fail("the model has {} tokens, but the reference has {}. They must share a vocabulary.",
          with_commas(vocabulary), with_commas(reference.config().vocabulary));
   }
-  for (TokenId id = 0; id < std::min(model.tokenizer.size(), reference.tokenizer.size()); ++id) {
-    if (model.tokenizer.bytes(id) == reference.tokenizer.bytes(id)) continue;
-    fail("the model and the reference differ in token {}. They must share a vocabulary.", id);
+  check_same_tokens(model, reference, "reference");
+}
+
+RunnerOptions runner_options(const Model& model, const EngineOptions& options) {
+  RunnerOptions runner{options.loading().compute, options.batch_size, options.cache_size};
+  if (options.ablate) {
+    HeadSet heads = in_setting("ablate", [&] { return parse_head_set(*options.ablate, model.config()); });
+    runner.hook = std::make_shared<Ablation>(std::move(heads), model.config());
   }
+  if (options.draft_model) {
+    const Model draft =
+        in_setting("draft_model", [&] { return load_model(*options.draft_model, options.loading()); });
+    check_same_tokens(model, draft, "draft model");
+    runner.draft = std::make_shared<Weights>(draft.weights);
+  }
+  return runner;
 }
 
 Windows windows_for(const TextOptions& how, size_t context) {
@@ -49,7 +61,7 @@ LoadOptions EngineOptions::loading() const {
 }
 
 Engine::Engine(Model model, const EngineOptions& options)
-    : Runner(model.weights, runner_options(model.config(), options)),
+    : Runner(model.weights, runner_options(model, options)),
       planner_(std::move(model)),
       loading_{compute(), options.refresh, options.progress},
       ablated_(options.ablate ? format_head_set(parse_head_set(*options.ablate, planner_.model().config()))

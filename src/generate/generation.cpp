@@ -46,12 +46,11 @@ void Generation::check_complete() const {
       with_commas(result_.token_ids.size()));
 }
 
-void Generation::use_spare_rows(size_t rows) {
-  if (!plan_.request.draft || ended_ || computed() + 1 != tokens.size() || tokens.size() != length()) return;
-  const size_t room = plan_.max_tokens - result_.token_ids.size() - 1;
-  const std::vector<TokenId> draft = drafter_.guess(tokens, std::min(rows, room));
-  tokens.insert(tokens.end(), draft.begin(), draft.end());
-  logit_rows.end = tokens.size();
+Drafting* Generation::drafting() {
+  if (!plan_.request.draft || ended_ || computed() + 1 != tokens.size() || tokens.size() != length())
+    return nullptr;
+  drafting_.room = plan_.max_tokens - result_.token_ids.size() - 1;
+  return &drafting_;
 }
 
 void Generation::read(size_t position, Rows logits, const Compute& compute) {

@@ -2,7 +2,7 @@
 
 #include "attn_run/generate/answer.h"
 #include "decoding_rules.h"
-#include "drafter.h"
+#include "speculator.h"
 
 namespace attn_run {
 
@@ -21,7 +21,7 @@ class Generation final : public Sequence {
 
  private:
   void read(size_t position, Rows logits, const Compute& compute) override;
-  void use_spare_rows(size_t rows) override;
+  Drafting* drafting() override;
 
   void read_row(size_t position, std::span<float> logits, const Kernels& kernels);
   TokenId pick(size_t position, std::span<float> logits, const Kernels& kernels);
@@ -41,7 +41,7 @@ class Generation final : public Sequence {
   Sampler sampler_;
   StreamDecoder decoder_;
   std::optional<SchemaMatcher> matcher_;
-  Drafter drafter_;
+  Drafting drafting_{sampler_};
   bool ended_ = false;
 };
 

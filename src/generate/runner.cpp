@@ -4,6 +4,7 @@
 
 #include "attn_run/base/machine.h"
 #include "attn_run/generate/hook_chain.h"
+#include "speculator.h"
 
 namespace attn_run {
 namespace {
@@ -16,8 +17,10 @@ RunnerOptions with_cache_size(RunnerOptions options) {
 size_t page_count(const Config& config, const RunnerOptions& options) {
   // The pool keeps about as many idle pages as it has had in use.
   const size_t useful = 2 * options.batch_size * divide_up(config.context, page_size) + 32;
-  return std::min({options.cache_bytes.value_or(0) / config.attention.page_bytes(), useful,
-                   size_t{std::numeric_limits<PageId>::max()}});
+  const size_t page_bytes =
+      config.attention.page_bytes() + (options.draft ? options.draft->config.attention.page_bytes() : 0);
+  return std::min(
+      {options.cache_bytes.value_or(0) / page_bytes, useful, size_t{std::numeric_limits<PageId>::max()}});
 }
 
 // A sequence that runs only for its reader needs no layer past the last that it reads. A step that stops
@@ -51,13 +54,14 @@ Runner::Runner(Weights weights, RunnerOptions options)
     : weights_(std::move(weights)),
       options_(with_cache_size(std::move(options))),
       pages_(page_count(weights_.config, options_)),
-      // A step of a few rows waits for memory, not arithmetic, and int8 arithmetic is the faster.
-      cheap_rows_(is_quantized(weights_.head.format) ? max_spare_rows + 1 : tile_rows),
+      speculator_(std::make_unique<Speculator>(weights_, options_, pages_)),
       scheduler_({pages_, options_.batch_size, Decoder::max_rows, Decoder::max_rows / 2}) {
   if (pages_ == 0)
     fail("the cache needs at least {}. Raise `cache_size`, or free some memory.",
          format_size(weights_.config.attention.page_bytes()));
 }
+
+Runner::~Runner() = default;
 
 void Runner::submit(std::shared_ptr<Job> job) {
   const std::scoped_lock lock(mutex_);
@@ -75,18 +79,26 @@ bool Runner::step() {
   std::unique_lock lock(mutex_);
   if (jobs_.empty()) return false;
   for (const auto& job : jobs_) stop_if_failed(*job);
-  offer_spare_rows();
+  // Guesses take no rows from a prompt that waits, and each sequence may need a new page for them.
+  if (scheduler_.waiting() == 0 && scheduler_.free_pages() >= scheduler_.running().size()) {
+    lock.unlock();
+    speculator_->guess(scheduler_.running());
+    lock.lock();
+  }
+  const double started = options_.clock();
   const Batch& batch = scheduler_.schedule();
   lock.unlock();
   try {
     if (!batch.rows.empty()) run(batch);
   } catch (const std::exception& error) {
+    speculator_->learn(0, 0);
     for (const Batch::Part& part : batch.parts) {
       part.sequence->error = Error(error.what());
       part.sequence->shares_pages = false;  // its pages may be half written
     }
     throw;
   }
+  speculator_->learn(batch.rows.size(), options_.clock() - started);
   lock.lock();
   scheduler_.record();
   const std::vector<std::shared_ptr<Job>> stepped = jobs_;
@@ -160,14 +172,6 @@ void Runner::run(const Batch& batch) {
   if (batch.parts.size() > 1) each.threads = 1;
   parallel_for(options_.compute.threads, batch.parts.size(),
                [&](size_t i) { deliver(batch.parts[i], logits, each); });
-}
-
-void Runner::offer_spare_rows() {
-  const std::vector<Sequence*>& running = scheduler_.running();
-  if (scheduler_.waiting() > 0 || running.empty() || 2 * running.size() > cheap_rows_) return;
-  // Each may need a new page for them.
-  if (scheduler_.free_pages() < running.size()) return;
-  for (Sequence* sequence : running) sequence->use_spare_rows(cheap_rows_ / running.size() - 1);
 }
 
 }  // namespace attn_run

@@ -50,7 +50,7 @@ Recorder::Recorder(const Model& model, const Kernels& kernels, Selection selecti
   if (selection_.queries.kind == Queries::Kind::last) {
     // The end is not known yet, but lies among the latest rows: only a refused draft can follow it.
     kept_positions_.begin = prompt_tokens - 1;
-    slots_ = std::min(kept_positions_.size(), Runner::max_spare_rows + 1);
+    slots_ = std::min(kept_positions_.size(), Runner::max_guesses + 1);
   }
   for (size_t layer = 0; layer < kept_.size(); ++layer) {
     Kept& kept = kept_[layer];

@@ -8,7 +8,7 @@
 #include "attn_run/convert/convert.h"
 #include "attn_run/generate/scoring.h"
 #include "attn_run/loader/loader.h"
-#include "generate/drafter.h"
+#include "generate/lookup.h"
 #include "support/catch.h"
 #include "support/files.h"
 
@@ -97,11 +97,11 @@ TEST_CASE("a draft takes up a copy again one token after an edit") {
   std::vector<TokenId> text(20);
   std::iota(text.begin(), text.end(), 1);
   text.insert(text.end(), {1, 2, 3, 4, 5, 6});
-  Drafter drafter;
-  CHECK(drafter.guess(text, 3) == std::vector<TokenId>{7, 8, 9});
+  Lookup lookup;
+  CHECK(lookup.guess(text, 3) == std::vector<TokenId>{7, 8, 9});
   text.insert(text.end(), {99, 9});
-  CHECK(drafter.guess(text, 3) == std::vector<TokenId>{10, 11, 12});
-  CHECK(Drafter().guess(text, 3).empty());
+  CHECK(lookup.guess(text, 3) == std::vector<TokenId>{10, 11, 12});
+  CHECK(Lookup().guess(text, 3).empty());
 }
 
 TEST_CASE("each of several end tokens stops, and is left out") {

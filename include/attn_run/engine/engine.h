@@ -22,7 +22,8 @@ struct EngineOptions {
   Backend attention_backend = Backend::cpu;
   std::optional<std::string> ablate;  // the heads to switch off, such as "5.1,7.*"
   size_t batch_size = RunnerOptions().batch_size;
-  std::optional<uint64_t> cache_size;  // in bytes; half of the available memory by default
+  std::optional<uint64_t> cache_size;      // in bytes; half of the available memory by default
+  std::optional<std::string> draft_model;  // a smaller one with the same vocabulary, that guesses ahead
   Progress progress = no_progress;
 
   LoadOptions loading() const;

@@ -16,6 +16,8 @@
 
 namespace attn_run {
 
+struct Drafting;
+
 // A job's own hooks. A sequence that has one shares no prefix with others, so the hook sees all of its rows.
 struct Hooks {
   std::shared_ptr<Hook> editor;  // may change the rows, as ablation does
@@ -34,8 +36,8 @@ class Sequence {
   // cut off rows of this step. Sequences do so in parallel. An Error ends this one's job alone.
   virtual void read(size_t /*position*/, Rows /*logits*/, const Compute& /*compute*/) {}
 
-  // Offers up to `rows` more rows in the next step, which would cost next to nothing.
-  virtual void use_spare_rows(size_t /*rows*/) {}
+  // Not null if guesses at its next tokens may be added to them, for the next step to check.
+  virtual Drafting* drafting() { return nullptr; }
 
   void cut(size_t length) {
     tokens.resize(length);

@@ -11,18 +11,26 @@ namespace attn_run {
 struct RunnerOptions {
   Compute compute;
   size_t batch_size = 64;
-  std::optional<uint64_t> cache_bytes;  // half of the available memory by default
-  std::shared_ptr<Hook> hook;           // sees, and may change, every job's rows before their own hooks
+  std::optional<uint64_t> cache_bytes;   // half of the available memory by default
+  std::shared_ptr<Hook> hook;            // sees, and may change, every job's rows before their own hooks
+  std::shared_ptr<const Weights> draft;  // of a smaller model with the same vocabulary, that guesses ahead
+  // In seconds. It decides only how far that model guesses.
+  std::function<double()> clock = [] {
+    return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+  };
 };
+
+class Speculator;
 
 // Runs jobs together, in one batch and over one prefix cache. No job's result depends on the others, and none
 // fails for another. Any thread may call any member; steps take turns.
 class Runner {
  public:
-  // The most that Sequence::use_spare_rows is offered.
-  static constexpr size_t max_spare_rows = 2 * tile_rows - 1;
+  // The most tokens that a step checks beyond a sequence's next.
+  static constexpr size_t max_guesses = 11;
 
   Runner(Weights weights, RunnerOptions options);
+  ~Runner();
 
   // With `cache_bytes` set.
   const RunnerOptions& options() const { return options_; }
@@ -48,13 +56,12 @@ class Runner {
   void schedule_new(Job& job);
   void stop_if_failed(Job& job);
   bool settle(Job& job);
-  void offer_spare_rows();
   void run(const Batch& batch);
 
   Weights weights_;
   RunnerOptions options_;
   size_t pages_;
-  size_t cheap_rows_;
+  std::unique_ptr<Speculator> speculator_;
   std::optional<Decoder> decoder_;  // from the first step on
   std::mutex stepping_;
 

@@ -1,11 +1,11 @@
-#include "drafter.h"
+#include "lookup.h"
 
 #include <algorithm>
 #include <utility>
 
 namespace attn_run {
 
-std::vector<TokenId> Drafter::guess(std::span<const TokenId> text, size_t most) {
+std::vector<TokenId> Lookup::guess(std::span<const TokenId> text, size_t most) {
   constexpr size_t convincing_match = 6;
   constexpr size_t longest_detour = 24;
   constexpr size_t draft_after_edit = 5;
@@ -27,7 +27,7 @@ std::vector<TokenId> Drafter::guess(std::span<const TokenId> text, size_t most) 
   return draft;
 }
 
-Drafter::Match Drafter::longest_match(std::span<const TokenId> text) {
+Lookup::Match Lookup::longest_match(std::span<const TokenId> text) {
   constexpr size_t most_candidates = 16;
   constexpr size_t longest = 32;
   while (earlier_.size() <= text.size()) {
@@ -50,7 +50,7 @@ Drafter::Match Drafter::longest_match(std::span<const TokenId> text) {
 }
 
 // The last token alone, as near as can be to where the copy would have got to.
-Drafter::Match Drafter::rejoin(std::span<const TokenId> text) const {
+Lookup::Match Lookup::rejoin(std::span<const TokenId> text) const {
   constexpr size_t reach = 8;
   const size_t expected = copy_->source + text.size() - copy_->position;
   for (size_t distance = 0; distance <= reach; ++distance) {

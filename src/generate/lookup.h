@@ -9,8 +9,8 @@
 
 namespace attn_run {
 
-// Guesses how a text goes on from where its last tokens appeared before.
-class Drafter {
+// Prompt lookup: guesses how a text goes on from where its last tokens appeared before.
+class Lookup {
  public:
   // Up to `most` tokens: more for a longer match, and none without one. `text` only grows between calls.
   std::vector<TokenId> guess(std::span<const TokenId> text, size_t most);
