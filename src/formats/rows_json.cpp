@@ -59,8 +59,7 @@ bool could_be_columns(const Json& object) {
 [[noreturn]] void fail_data_frame() {
   fail(
       "this is a whole table in one JSON object, but each row must be an object of its own.\nIn pandas, save "
-      "it "
-      "with to_json(orient=\"records\"). If it is one row, put it in [ ].");
+      "it with to_json(orient=\"records\"). If it is one row, put it in [ ].");
 }
 
 class JsonParser final : public RowParser {

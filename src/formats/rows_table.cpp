@@ -19,6 +19,7 @@ namespace {
 
 constexpr char never_in_utf8 = '\xFF';
 constexpr uint64_t header_search_lines = 1000;
+constexpr uint64_t most_caption_lines = 5;
 
 // Without the blanks around it, nor quotes that blanks kept from being read as such.
 std::string_view trim(std::string_view text) {
@@ -75,6 +76,27 @@ bool is_spaced(const Cells& header) {
   const auto spaced = [](const std::string& name) { return name.starts_with(' ') && !name.ends_with(' '); };
   return header.size() > 1 && header[0] == trim(header[0]) &&
          std::all_of(header.begin() + 1, header.end(), spaced);
+}
+
+// Words, as in "Tickets, March 2024" or "Exported:,2024-03-01", where a row has a bare separator.
+bool is_caption(std::string_view line) {
+  line = line.substr(0, line.find_last_not_of(",; \t") + 1);
+  for (size_t at = 0; (at = line.find_first_of(",;\t", at)) != line.npos; ++at) {
+    if (line[at + 1] != ' ' && !line.substr(0, at).ends_with(':')) return false;
+  }
+  return line.find_first_of(" :") != line.npos;
+}
+
+// The fewest columns of a table in which these cells could be a row of data. Such a row may be wider than its
+// header: a comma in its text was not quoted, or it starts with its number and has notes at its end.
+size_t least_columns(const Cells& cells) {
+  const size_t all = width(cells);
+  const auto continues_text = [](const std::string& cell) {
+    return cell.starts_with(' ') && !is_blank_cell(cell);
+  };
+  if (all <= 2 || is_spaced(cells)) return all;
+  if (!cells[0].empty() && cells[0].find_first_not_of("0123456789") == std::string::npos) return 2;
+  return std::max<size_t>(all - static_cast<size_t>(std::ranges::count_if(cells, continues_text)), 2);
 }
 
 // What two spellings of one name have in common: "Max Tokens " and "max_tokens" agree.
@@ -246,9 +268,8 @@ class TableParser final : public RowParser {
       return;
     fail(
         "line {}: a quote (\") opens a cell that ends on line {}, yet each of these lines has the tabs of a "
-        "whole "
-        "row.\nPut each cell that has a quote in quotes, with its own written twice, or save the table as "
-        "CSV.",
+        "whole row.\nPut each cell that has a quote in quotes, with its own written twice, or save the table "
+        "as CSV.",
         first_line_, line);
   }
 
@@ -291,28 +312,35 @@ class TableParser final : public RowParser {
       if (widest_.empty()) widest_ = {std::string(text)};
       if (++lines_searched_ == header_search_lines) fail_without_header("the likeliest row", widest_);
     }
+    after_empty_row_ = is_filler(text);
     return true;
   }
 
   void note_title(uint64_t line) {
+    const bool could_be_row = !is_caption(row_.text()) || lines_searched_ >= most_caption_lines;
     for (const CellSplitter& splitter : splitters_) {
-      Title& widest = titles_[splitter.separator()];
-      if (title_width(splitter.cells) > title_width(widest.cells)) widest = {line, splitter.cells};
+      const auto widen = [&](Title& widest) {
+        if (title_width(splitter.cells) > title_width(widest.cells)) widest = {line, splitter.cells};
+      };
+      widen(titles_[splitter.separator()]);
+      if (could_be_row) widen(titles_but_captions_[splitter.separator()]);
     }
   }
 
-  // A line as wide as the header is no title. It is the real header, and the match is a cell of data.
+  // A line as wide as the header is no title, unless it is a caption and an empty row parts the two. It is
+  // the real header, and the match is a cell of data.
   void refuse_lost_rows(const CellSplitter& best) {
+    std::map<char, Title>& titles = after_empty_row_ ? titles_but_captions_ : titles_;
     const Title* found = nullptr;
     for (const CellSplitter& splitter : splitters_) {
-      const Title& title = titles_[splitter.separator()];
-      const size_t columns = width(splitter.cells);
+      const Title& title = titles[splitter.separator()];
+      const size_t columns = least_columns(splitter.cells);
       if (columns < (&splitter == &best ? 1 : 2) || title_width(title.cells) < columns) continue;
       if (!found) found = &title;
     }
     if (!found) return;
     // Show it split as well as it can be.
-    for (const auto& [separator, title] : titles_) {
+    for (const auto& [separator, title] : titles) {
       if (title.line == found->line && width(title.cells) > width(found->cells)) found = &title;
     }
     fail_without_header(fmt::format("line {}, which is too wide for a title,", found->line), found->cells);
@@ -338,11 +366,16 @@ class TableParser final : public RowParser {
 
   [[noreturn]] void fail_without_header(std::string_view row, const Cells& cells) const {
     std::vector<std::string> sets;
-    for (const Cells& set : options_.needed) sets.push_back(fmt::format("{}", fmt::join(set, " and ")));
+    for (Cells missing : options_.needed) {
+      const auto is_there = [&](const std::string& name) {
+        return Header::fits(cells, {.needed = {{name}}});
+      };
+      if (!std::ranges::all_of(missing, is_there)) std::erase_if(missing, is_there);
+      sets.push_back(fmt::format("{}", fmt::join(missing, " and ")));
+    }
     fail(
         "found no header, and no column {}; {} has {}.\nName the columns in the first row, separated by "
-        "commas, "
-        "semicolons or tabs. For a text on each line, give `input_format` text.",
+        "commas, semicolons or tabs. For a text on each line, give `input_format` text.",
         printable(fmt::format("{}", fmt::join(sets, ", or "))), row, excerpt(cells));
   }
 
@@ -358,6 +391,8 @@ class TableParser final : public RowParser {
   bool one_space_apart_ = false;
   Cells widest_;                  // of the rows that were not the header
   std::map<char, Title> titles_;  // the widest of those under each separator
+  std::map<char, Title> titles_but_captions_;
+  bool after_empty_row_ = false;
   uint64_t lines_searched_ = 0;
   size_t line_start_ = 0;  // in the row's text
   size_t quotes_ = 0;      // in the row: they show where one too long to parse ends

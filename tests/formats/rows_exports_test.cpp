@@ -38,6 +38,11 @@ TEST_CASE("a cell of data never becomes the header") {
       {"id;body\n1;plain,text,please\n2;b\n", R"(["id","body"])"},
       {"id\tbody\n1\t\"a\ntext\nb\"\n", R"(["id","body"])"},
       {"kind\nimage\ntext\nlink\n", R"(["kind"])"},
+      {"kind\n\ntext\nlink\n", R"(["kind"])"},
+      {"id,ticket type\r\r\nt1,text\r\r\n", R"(["id","ticket type"])"},
+      {"id, type\nt1,text\n", R"(["id"," type"])"},
+      {"id,type,body\nt1,text,Hello, world\nt2,link,b\n", R"(["id","type","body"])"},
+      {"id,type,body,\n1,text,a,see above\n2,link,b,\n", R"(["id","type","body",""])"},
   }));
   INFO(content);
   CHECK_THROWS_WITH(exported("a.csv", content), mentions("no column text") && mentions(header));
@@ -46,6 +51,17 @@ TEST_CASE("a cell of data never becomes the header") {
 TEST_CASE("titles narrower than the header, and a repeated header, are no rows") {
   CHECK(exported("a.csv", "Tickets,,\nMade,today,\n\nid,type,text\n1,a,b\n\uFEFFid,type,text\n2,c,d\n") ==
         Texts{R"({"id":"1","type":"a","text":"b"})", R"({"id":"2","type":"c","text":"d"})"});
+}
+
+TEST_CASE("a caption that an empty row parts from the header is a title, however wide") {
+  const std::string title = GENERATE("Tickets, March, 2024\n\n", "Report,\nExported:,2024-03-01\n,\n");
+  CHECK(exported("a.csv", title + "id,text\n1,a\n") == Texts{R"({"id":"1","text":"a"})"});
+  CHECK(exported("a.csv", "Support tickets\n\ntext\na\n") == Texts{R"({"text":"a"})"});
+}
+
+TEST_CASE("of the columns needed, an error names those that the table lacks") {
+  CHECK_THROWS_WITH(exported("a.csv", "Text,customer\na,b\n", {.needed = {{"text", "custmer"}}}),
+                    mentions("no column custmer;"));
 }
 
 TEST_CASE("labels over groups of columns are a title") {
