@@ -38,11 +38,13 @@ class HubFiles {
         const std::string_view cause = error.what();
         fail(
             "{}\nThe cache does not say whether {} exists. Run once with the Hub in reach, or use just the "
-            "cached "
-            "files: `model` {}",
+            "cached files: `model` {}",
             cause.substr(0, cause.find('\n')), printable(file), cached_config_->parent_path().string());
       }
-      spdlog::warn("cannot ask the Hub whether {} has {}; going on without it", name_, file);
+      // Of these files, only an adapter would make it another model.
+      spdlog::log(file == "adapter_config.json" ? spdlog::level::warn : spdlog::level::debug,
+                  "the cache does not say whether {} has {}; one run with the Hub in reach settles that",
+                  name_, file);
       return false;
     }
   }
