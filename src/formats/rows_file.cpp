@@ -89,8 +89,7 @@ std::string_view SteadyFile::read_span(const Descriptor& file, size_t index, cha
   if (known > 0 && (size < known || hash_text({into, known}) != hashes_[index])) {
     fail(
         "{} has changed during the run: it was rewritten or cut short. Any results so far are for the file "
-        "as "
-        "it was.\nPut that file back to go on, or start again.",
+        "as it was.\nPut that file back to go on, or start again.",
         name());
   }
   return {into, size};

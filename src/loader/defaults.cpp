@@ -35,9 +35,13 @@ constexpr std::string_view neutral_rules = R"({
   "guidance_scale": 1, "encoder_repetition_penalty": 1, "encoder_no_repeat_ngram_size": 0,
   "exponential_decay_length_penalty": null, "token_healing": false, "watermarking_config": null})";
 
-constexpr size_t top_k_of_transformers = 50;
-
 }  // namespace
+
+void assume_top_k(GenerationDefaults& defaults) {
+  constexpr size_t top_k_of_transformers = 50;
+  defaults.top_k = top_k_of_transformers;
+  defaults.top_k_is_assumed = true;
+}
 
 std::vector<TokenId> read_token_ids(const JsonObject& settings, std::string_view key) {
   const Json* value = settings.raw(key);
@@ -52,8 +56,7 @@ std::vector<TokenId> read_token_ids(const JsonObject& settings, std::string_view
 GenerationDefaults read_generation_defaults(const JsonObject& settings) {
   const bool samples = settings.get("do_sample", false);
   GenerationDefaults defaults{.end_tokens = read_token_ids(settings, "eos_token_id"),
-                              .temperature = samples ? 1.0 : 0.0,
-                              .top_k = samples ? top_k_of_transformers : 0};
+                              .temperature = samples ? 1.0 : 0.0};
   Json rules;
   for (const SamplingRange& range : sampling_ranges) {
     const Json* value = settings.raw(range.key);
@@ -66,7 +69,8 @@ GenerationDefaults read_generation_defaults(const JsonObject& settings) {
   }
   // Configs written for vLLM turn top-k off with -1.
   const Json* top_k = settings.raw("top_k");
-  defaults.top_k = top_k != nullptr && *top_k == -1 ? 0 : settings.get("top_k", defaults.top_k);
+  defaults.top_k = top_k != nullptr && *top_k == -1 ? 0 : settings.get<size_t>("top_k", 0);
+  if (samples && top_k == nullptr) assume_top_k(defaults);
 
   const Json neutral = parse_json(neutral_rules);
   for (const auto& [key, harmless] : neutral.items()) {

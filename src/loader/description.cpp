@@ -54,6 +54,7 @@ void transfer(Archive& archive, Description& description) {
   archive("special_tokens", description.format.special_tokens);
   archive.optional("formats", description.formats);
   archive.optional("decoding_rules", description.defaults.decoding_rules);
+  archive.optional("tool_template", description.format.tool_template);
 }
 
 struct Writer {

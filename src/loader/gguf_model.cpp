@@ -46,18 +46,28 @@ Tokenizer read_tokenizer(const Gguf& file) {
   return Tokenizer::from_gguf(vocabulary);
 }
 
+std::string read_template(const Gguf& file, const std::string& key) {
+  const std::string_view source = file.find<std::string_view>(key).value_or("");
+  in_context(key, [&] { check_utf8(source); });
+  return std::string(source);
+}
+
 // With no `vocabulary`, the tokenizer's.
 ModelText read_text_keys(const Gguf& file, std::optional<size_t> vocabulary) {
   const Tokenizer tokenizer = read_tokenizer(file);
-  PromptFormat format{std::string(file.find<std::string_view>("tokenizer.chat_template").value_or(""))};
-  in_context("tokenizer.chat_template", [&] { check_utf8(format.chat_template); });
-  for (const auto& [role, variable] : {std::pair{"bos", "bos_token"},
-                                       {"eos", "eos_token"},
-                                       {"unknown", "unk_token"},
-                                       {"padding", "pad_token"}}) {
+  PromptFormat format{.chat_template = read_template(file, "tokenizer.chat_template"),
+                      .tool_template = read_template(file, "tokenizer.chat_template.tool_use")};
+  const auto name_token = [&](std::string_view role, const char* variable) {
     if (const auto id = token_for(file, role, tokenizer.size()))
       format.special_tokens[variable] = show_stray_bytes(tokenizer.spelling(*id));
-  }
+  };
+  name_token("bos", "bos_token");
+  name_token("eos", "eos_token");
+  name_token("unknown", "unk_token");
+  name_token("padding", "pad_token");
+  // As for a folder, these count in the model's hash only if a template uses them. The spelling is GGUF's.
+  if (format.mentions("sep_token")) name_token("seperator", "sep_token");
+  if (format.mentions("mask_token")) name_token("mask", "mask_token");
   return {tokenizer, PromptBuilder(tokenizer, format, vocabulary.value_or(tokenizer.size()))};
 }
 
@@ -88,8 +98,9 @@ GenerationDefaults read_defaults(const Gguf& file, const Tokenizer& tokenizer) {
   read("top_p", defaults.top_p);
   read("min_p", defaults.min_p);
   read("penalty_repeat", defaults.repetition_penalty);
-  defaults.top_k =
-      std::clamp<int64_t>(file.find<int64_t>("general.sampling.top_k").value_or(0), 0, INT32_MAX);
+  const auto top_k = file.find<int64_t>("general.sampling.top_k");
+  defaults.top_k = std::clamp<int64_t>(top_k.value_or(0), 0, INT32_MAX);
+  if (defaults.temperature > 0 && !top_k) assume_top_k(defaults);
   return defaults;
 }
 

@@ -155,8 +155,7 @@ Tokenizer read_changed_tokenizer(const TextFiles& files, const NamedTokens& name
     if (!word.empty() && tokenizer.bytes(word.front()).starts_with(' ')) {
       fail(
           "{}: add_prefix_space is false, but tokenizer.json adds a space.\nMake them agree with "
-          "transformers: "
-          "AutoTokenizer.from_pretrained(M).save_pretrained(M).",
+          "transformers: AutoTokenizer.from_pretrained(M).save_pretrained(M).",
           files.tokenizer_config.name);
     }
   }
@@ -182,41 +181,24 @@ std::map<std::string, std::string> read_templates(const JsonObject& settings) {
   return templates;
 }
 
-// A template as the body of a Jinja block, which must keep the spaces at its edges as they are when it
-// stands alone. A tag swallows the line break after it, and a template loses its last.
-std::string as_block(std::string source) {
-  if (source.ends_with('\n')) source.pop_back();
-  if (source.ends_with('\r')) source.pop_back();
-  return "\n" + source + "{{ '' }}";
-}
-
-// A chat with tools takes the template named tool_use, if there is one.
-std::string read_chat_template(const TextFiles& files) {
-  std::map<std::string, std::string> templates;
-  if (files.chat_template) {
-    templates["default"] = *files.chat_template;
-    if (files.tool_template) templates["tool_use"] = *files.tool_template;
-  } else {
-    templates = files.tokenizer_config.read(read_templates);
-  }
-  if (!templates.contains("tool_use")) return templates["default"];
-  return "{% if tools is none %}" + as_block(templates["default"]) + "{% else %}" +
-         as_block(templates["tool_use"]) + "{% endif %}";
+// Files of their own beat the config.
+PromptFormat read_chat_templates(const TextFiles& files) {
+  if (files.chat_template)
+    return {.chat_template = *files.chat_template, .tool_template = files.tool_template.value_or("")};
+  std::map<std::string, std::string> templates = files.tokenizer_config.read(read_templates);
+  return {.chat_template = templates["default"], .tool_template = templates["tool_use"]};
 }
 
 PromptFormat read_format(const TextFiles& files, const NamedTokens& named, const TokenizerClass& kind,
                          const Tokenizer& tokenizer) {
-  PromptFormat format{read_chat_template(files)};
-  const auto is_used = [&](const std::string& role) {
-    return format.chat_template.find(role) != std::string::npos;
-  };
+  PromptFormat format = read_chat_templates(files);
   for (const auto& [role, token] : named.roles) {
-    if (!token.content.empty() && (is_used(role) || std::ranges::count(kept_roles, role) > 0))
+    if (!token.content.empty() && (format.mentions(role) || std::ranges::count(kept_roles, role) > 0))
       format.special_tokens[role] = token.content;
   }
   const Json assumed = parse_json(kind.roles);
   for (const auto& [role, content] : assumed.items()) {
-    if (is_used(role) && named.roles.count(role) == 0)
+    if (format.mentions(role) && named.roles.count(role) == 0)
       format.special_tokens[role] = content.get<std::string>();
   }
   // GPT-2 names its BOS only by id. That serves a request for a BOS, but transformers' templates never see
@@ -224,7 +206,7 @@ PromptFormat read_format(const TextFiles& files, const NamedTokens& named, const
   const auto ids =
       files.config.read([](const JsonObject& settings) { return read_token_ids(settings, "bos_token_id"); });
   for (const TokenId id : ids) {
-    if (!is_used("bos_token") && !tokenizer.spelling(id).empty())
+    if (!format.mentions("bos_token") && !tokenizer.spelling(id).empty())
       format.special_tokens.try_emplace("bos_token", tokenizer.spelling(id));
   }
   return format;

@@ -178,8 +178,17 @@ std::vector<std::string> check_losses(const Rendering& rendering, bool has_syste
           index + (has_system_text ? 0 : 1), excerpt(message["role"]));
     }
   }
-  if (const auto names = rendering.lost_fields(); !names.empty())
-    lesser.push_back("the messages' fields " + excerpt(names));
+  const std::set<std::string> fields = rendering.lost_fields();
+  // These say as much as a message's text does. The first is Ollama's, the others OpenAI's.
+  for (const char* field : {"images", "audio", "function_call"}) {
+    if (!fields.contains(field)) continue;
+    fail(
+        "this model's chat template leaves out a message's \"{}\", so the model would never see it. Put what "
+        "it "
+        "says in the message's text.",
+        field);
+  }
+  if (!fields.empty()) lesser.push_back("the messages' fields " + excerpt(fields));
   return lesser;
 }
 
@@ -203,7 +212,7 @@ void reopen_last_message(PromptText& prompt, const std::string& content) {
 }  // namespace
 
 PromptText ChatTemplate::render(const PromptSpec& spec, std::chrono::year_month_day date) const {
-  Json data{{"messages", all_messages(spec, format_.chat_template)},
+  Json data{{"messages", all_messages(spec, source_)},
             {"tools", spec.tools ? *spec.tools : Json()},
             {"documents", spec.documents ? *spec.documents : Json()}};
   Json& last = data["messages"].back();
@@ -231,7 +240,7 @@ PromptText ChatTemplate::render(const PromptSpec& spec, std::chrono::year_month_
 const jinja::Template& ChatTemplate::parsed() const {
   std::call_once(parse_once_, [&] {
     try {
-      parsed_.emplace(format_.chat_template, jinja::Dialect::chat);
+      parsed_.emplace(source_, jinja::Dialect::chat);
     } catch (const Error& error) {
       parse_error_ = error.what();
     }

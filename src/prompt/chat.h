@@ -22,8 +22,8 @@ struct PromptText {
 // A model's chat template. It is parsed when first needed, and safe to use from several threads.
 class ChatTemplate {
  public:
-  // `format` must outlive this.
-  explicit ChatTemplate(const PromptFormat& format) : format_(format) {}
+  // `source` is one of the templates of `format`, which must outlive this.
+  ChatTemplate(const PromptFormat& format, std::string_view source) : format_(format), source_(source) {}
 
   // `spec` holds text or messages. An Error if the template leaves out a message, a tool call, the tools
   // or the documents.
@@ -33,6 +33,7 @@ class ChatTemplate {
   const jinja::Template& parsed() const;
 
   const PromptFormat& format_;
+  std::string_view source_;
   mutable std::once_flag parse_once_;
   mutable std::optional<jinja::Template> parsed_;
   mutable std::string parse_error_;

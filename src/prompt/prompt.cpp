@@ -77,7 +77,8 @@ class PromptBuilder::State {
       if (subject.empty()) return std::nullopt;
       fail_usage("{} the chat template, but token ids are used as they are.", subject);
     }
-    if (uses_template(spec)) return chat_.render(spec, date);
+    if (uses_template(spec))
+      return (spec.tools && !format_.tool_template.empty() ? tool_chat_ : chat_).render(spec, date);
     if (subject.empty()) {
       const auto& text = std::get<std::string>(spec.content);
       in_context("prompt", [&] { check_utf8(text); });
@@ -165,7 +166,8 @@ class PromptBuilder::State {
   PromptFormat format_;
   size_t vocabulary_;
   std::optional<TokenId> bos_;
-  ChatTemplate chat_{format_};
+  ChatTemplate chat_{format_, format_.chat_template};
+  ChatTemplate tool_chat_{format_, format_.tool_template};
 };
 
 PromptBuilder::PromptBuilder(Tokenizer tokenizer, PromptFormat format, size_t vocabulary)

@@ -44,6 +44,19 @@ TEST_CASE("a GGUF file brings its tokenizer, template, end tokens and sampling")
   CHECK_THROWS_WITH(file.load(), mentions("token_embd.weight is missing"));
 }
 
+TEST_CASE("a GGUF file has its folder's template for tools, named tokens and assumed top-k") {
+  GgufCopy file("llama");
+  CHECK(file.load().defaults.top_k == 0);
+  file.keys["general.sampling.temp"] = 0.6;
+  file.keys["tokenizer.chat_template"] = "plain";
+  file.keys["tokenizer.chat_template.tool_use"] = "{{ tools[0].name }}{{ sep_token }}";
+  file.keys["tokenizer.ggml.seperator_token_id"] = 2;
+  const Model model = file.load();
+  CHECK(model.defaults.top_k == 50);
+  const PromptSpec spec{.content = "Hi", .tools = parse_objects(parse_json(R"([{"name": "search"}])"))};
+  CHECK(model.prompts.build(spec).ids == model.tokenizer.encode("search<|im_end|>"));
+}
+
 TEST_CASE("what a GGUF file has that we do not implement is refused by name") {
   const auto [changes, message] = GENERATE(table<std::string, std::string>({
       {R"({"general.architecture": "phi3"})", "gpt2, gptneox, llama, qwen2, qwen3, gemma3"},

@@ -81,6 +81,14 @@ TEST_CASE("system text, tools and documents beside the messages reach the templa
         "[user]a<|im_end|>[assistant]");
 }
 
+TEST_CASE("a picture or an old-style call that the template leaves out is an error, and a name is none") {
+  const std::string start = R"([{"role": "user", "content": "a", )";
+  CHECK_THROWS_WITH(rendered(any_role, start + R"("images": ["aGk="]}])"), mentions("\"images\""));
+  CHECK_THROWS_WITH(rendered(any_role, start + R"("function_call": {"name": "f"}}])"),
+                    mentions("\"function_call\""));
+  CHECK(rendered(any_role, start + R"("name": "Al", "images": []}])") == "[user]a<|im_end|>[assistant]");
+}
+
 TEST_CASE("a key that would be ignored is refused") {
   const std::string start = R"({"messages": [{"role": "user", "content": "a"}], )";
   CHECK_THROWS_WITH(conversation(start + R"("tool": []})"), mentions("\"tool\" would be ignored"));

@@ -22,6 +22,7 @@ struct GenerationDefaults {
   // The other settings that change decoding, as the text of a JSON object; empty if there are none.
   // Nothing reads them until text is generated, when each is followed or refused.
   std::string decoding_rules;
+  bool top_k_is_assumed = false;  // the model samples and names none, so it is transformers' 50
 };
 
 // Everything that a command needs of a model. It never changes once it is loaded.

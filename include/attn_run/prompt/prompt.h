@@ -18,6 +18,12 @@ namespace attn_run {
 struct PromptFormat {
   std::string chat_template;                          // Jinja source; empty if the model has none
   std::map<std::string, std::string> special_tokens;  // "bos_token" -> "<s>", and so on
+  std::string tool_template = {};                     // if not empty, a chat with tools takes this one
+
+  bool mentions(std::string_view variable) const {
+    return chat_template.find(variable) != std::string::npos ||
+           tool_template.find(variable) != std::string::npos;
+  }
 };
 
 // A conversation: a checked JSON array of {"role", "content", ...}.
