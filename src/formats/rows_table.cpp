@@ -1,17 +1,14 @@
 // CSV and TSV: finds the header, and with it the separator, then names each row's cells.
 #include <spdlog/fmt/ranges.h>
-#include <utf8proc.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <list>
 #include <map>
 #include <span>
-#include <unordered_set>
 
 #include "attn_run/base/error.h"
 #include "attn_run/base/utf8.h"
-#include "rows_cells.h"
+#include "rows_header.h"
 #include "rows_parser.h"
 
 namespace attn_run {
@@ -20,16 +17,6 @@ namespace {
 constexpr char never_in_utf8 = '\xFF';
 constexpr uint64_t header_search_lines = 1000;
 constexpr uint64_t most_caption_lines = 5;
-
-// Without the blanks around it, nor quotes that blanks kept from being read as such.
-std::string_view trim(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(blank_characters), text.size()));
-  text = text.substr(0, text.find_last_not_of(blank_characters) + 1);
-  const bool quoted = text.size() >= 2 && text.starts_with('"') && text.ends_with('"');
-  return quoted ? text.substr(1, text.size() - 2) : text;
-}
-
-bool is_blank_cell(const std::string& cell) { return cell.find_first_not_of(blank_characters) == cell.npos; }
 
 // Without the empty cells that a spreadsheet pads a short row with.
 size_t width(const Cells& cells) {
@@ -74,7 +61,7 @@ bool is_filler(std::string_view line) {
 // Typed as "id, prompt, note": the space belongs to the separator.
 bool is_spaced(const Cells& header) {
   const auto spaced = [](const std::string& name) { return name.starts_with(' ') && !name.ends_with(' '); };
-  return header.size() > 1 && header[0] == trim(header[0]) &&
+  return header.size() > 1 && header[0] == trim_cell(header[0]) &&
          std::all_of(header.begin() + 1, header.end(), spaced);
 }
 
@@ -85,6 +72,11 @@ bool is_caption(std::string_view line) {
     if (line[at + 1] != ' ' && !line.substr(0, at).ends_with(':')) return false;
   }
   return line.find_first_of(" :") != line.npos;
+}
+
+// A comment, or the fence that opens a table in Markdown.
+bool is_remark(std::string_view line) {
+  return line.starts_with("```") || (line.starts_with("# ") && is_caption(line));
 }
 
 // The fewest columns of a table in which these cells could be a row of data. Such a row may be wider than its
@@ -98,97 +90,6 @@ size_t least_columns(const Cells& cells) {
   if (!cells[0].empty() && cells[0].find_first_not_of("0123456789") == std::string::npos) return 2;
   return std::max<size_t>(all - static_cast<size_t>(std::ranges::count_if(cells, continues_text)), 2);
 }
-
-// What two spellings of one name have in common: "Max Tokens " and "max_tokens" agree.
-std::string folded(const std::string& name) {
-  const std::unique_ptr<uint8_t, decltype(&std::free)> lower(
-      utf8proc_NFKC_Casefold(reinterpret_cast<const uint8_t*>(name.c_str())), &std::free);
-  std::string text(lower ? trim(reinterpret_cast<const char*>(lower.get())) : "");
-  std::ranges::replace_if(
-      text, [](char byte) { return byte == ' ' || byte == '-' || byte == '\n'; }, '_');
-  return text;
-}
-
-class Header {
- public:
-  static bool fits(const Cells& cells, const RowOptions& options) {
-    if (options.needed.empty()) return !std::ranges::all_of(cells, is_blank_cell);
-    std::unordered_set<std::string> names;
-    for (const std::string& cell : cells) names.insert(folded(cell));
-    return std::ranges::any_of(options.needed, [&](const Cells& set) {
-      return std::ranges::all_of(set, [&](const std::string& name) { return names.contains(folded(name)); });
-    });
-  }
-
-  Header(const Cells& cells, const RowOptions& options) {
-    if (cells.size() > max_columns) fail("the header has more than {} columns", with_commas(max_columns));
-    for (const std::string& cell : cells) {
-      check_row_utf8(cell);
-      columns_.push_back({.name = std::string(trim(cell))});
-    }
-    while (!columns_.empty() && columns_.back().name.empty()) columns_.pop_back();
-    for (const Cells& set : options.needed) {
-      for (const std::string& name : set) respell(name, true);
-    }
-    for (const std::string& name : options.known) respell(name, false);
-    name_the_rest();
-  }
-
-  size_t size() const { return columns_.size(); }
-
-  Json fields(Cells& cells) const {
-    while (cells.size() > columns_.size() && is_blank_cell(cells.back())) cells.pop_back();
-    if (cells.size() > columns_.size()) {
-      fail(
-          "the row has {} cells, but the header names {}. Put quotes around a cell that holds the separator.",
-          cells.size(), columns_.size());
-    }
-    Json::object_t object;
-    object.reserve(columns_.size());
-    for (size_t i = 0; i < columns_.size(); ++i) {
-      // Some programs leave out empty cells at the end, but a row cut before a needed one must not pass.
-      if (i >= cells.size() && columns_[i].needed) continue;
-      std::string cell = i < cells.size() ? std::move(cells[i]) : "";
-      if (!columns_[i].unnamed || !cell.empty()) object.emplace_back(columns_[i].name, std::move(cell));
-    }
-    return object;
-  }
-
- private:
-  struct Column {
-    std::string name;
-    bool needed = false;
-    bool unnamed = false;
-    bool claimed = false;  // by one of the caller's names
-  };
-
-  // The column that is spelled `name`, or else the one that is spelled like it, takes that name.
-  void respell(const std::string& name, bool needed) {
-    const bool exact = std::ranges::find(columns_, name, &Column::name) != columns_.end();
-    const std::string key = folded(name);
-    size_t found = 0;
-    for (size_t i = 0; i < columns_.size(); ++i) {
-      Column& column = columns_[i];
-      if (exact ? column.name != name : column.claimed || folded(column.name) != key) continue;
-      if (found) fail("columns {} and {} are both named {}. Rename one.", found, i + 1, excerpt(name));
-      column = {.name = name, .needed = needed || column.needed, .claimed = true};
-      found = i + 1;
-    }
-  }
-
-  // An unnamed third column is "column_3", and a second "note" there is "note_3".
-  void name_the_rest() {
-    std::unordered_set<std::string> taken;
-    for (size_t i = 0; i < columns_.size(); ++i) {
-      Column& column = columns_[i];
-      column.unnamed = column.name.empty();
-      if (column.unnamed) column.name = fmt::format("column_{}", i + 1);
-      while (!taken.insert(column.name).second) column.name += fmt::format("_{}", i + 1);
-    }
-  }
-
-  std::vector<Column> columns_;
-};
 
 class TableParser final : public RowParser {
  public:
@@ -292,7 +193,7 @@ class TableParser final : public RowParser {
   bool seek_header(uint64_t line) {
     if (row_.too_long()) fail("line {} is larger than the limit of {} MiB", line, max_row_bytes >> 20);
     const std::string_view text = row_.text();
-    if (const std::string_view hint = trim(text); hint.size() == 5 && hint.starts_with("sep=")) {
+    if (const std::string_view hint = trim_cell(text); hint.size() == 5 && hint.starts_with("sep=")) {
       splitters_.clear();
       splitters_.emplace_back(hint[4]);
       return true;
@@ -302,17 +203,19 @@ class TableParser final : public RowParser {
       if (splitter.add_line(text) != CellSplitter::Result::whole) continue;
       const Cells& cells = splitter.cells;
       if (cells.size() > widest_.size() && !std::ranges::all_of(cells, is_blank_cell)) widest_ = cells;
-      if (Header::fits(cells, options_) && (!best || cells.size() > best->cells.size())) best = &splitter;
+      if (TableHeader::fits(cells, options_) && (!best || cells.size() > best->cells.size()))
+        best = &splitter;
     }
-    if (best && !is_filler(text)) {
+    const bool is_empty_row = is_filler(text) || text == R"("")";
+    if (best && !is_empty_row) {
       refuse_lost_rows(*best);
       in_context(fmt::format("line {}", line), [&] { take_header(*best); });
     } else if (!text.empty()) {
-      if (!is_filler(text)) note_title(line);
+      if (!is_empty_row && !is_remark(text)) note_title(line);
       if (widest_.empty()) widest_ = {std::string(text)};
       if (++lines_searched_ == header_search_lines) fail_without_header("the likeliest row", widest_);
     }
-    after_empty_row_ = is_filler(text);
+    after_empty_row_ = is_empty_row;
     return true;
   }
 
@@ -368,7 +271,7 @@ class TableParser final : public RowParser {
     std::vector<std::string> sets;
     for (Cells missing : options_.needed) {
       const auto is_there = [&](const std::string& name) {
-        return Header::fits(cells, {.needed = {{name}}});
+        return TableHeader::fits(cells, {.needed = {{name}}});
       };
       if (!std::ranges::all_of(missing, is_there)) std::erase_if(missing, is_there);
       sets.push_back(fmt::format("{}", fmt::join(missing, " and ")));
@@ -386,7 +289,7 @@ class TableParser final : public RowParser {
 
   RowOptions options_;
   std::list<CellSplitter> splitters_;  // one for each separator that is still possible
-  std::optional<Header> header_;
+  std::optional<TableHeader> header_;
   std::string header_text_;
   bool one_space_apart_ = false;
   Cells widest_;                  // of the rows that were not the header
@@ -402,13 +305,13 @@ class TableParser final : public RowParser {
 
 bool starts_like_table(std::string_view text, const RowOptions& options) {
   const std::vector<std::string_view> lines = first_lines(text, 8);
-  const auto has_inner_tab = [](std::string_view line) { return trim(line).find('\t') != line.npos; };
+  const auto has_inner_tab = [](std::string_view line) { return trim_cell(line).find('\t') != line.npos; };
   if (has_even_tabs(lines, 1) && std::ranges::any_of(lines, has_inner_tab)) return true;
   const auto is_header = [&](std::string_view line, char separator, size_t least_cells) {
     CellSplitter splitter(separator);
     splitter.add_line(line);
     const auto is_prose = [](const std::string& cell) { return cell.starts_with(' '); };
-    return splitter.cells.size() >= least_cells && Header::fits(splitter.cells, options) &&
+    return splitter.cells.size() >= least_cells && TableHeader::fits(splitter.cells, options) &&
            std::ranges::none_of(splitter.cells, is_prose);
   };
   if (lines.size() < 2 || options.needed.empty()) return false;

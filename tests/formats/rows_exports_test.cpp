@@ -40,6 +40,7 @@ TEST_CASE("a cell of data never becomes the header") {
       {"kind\nimage\ntext\nlink\n", R"(["kind"])"},
       {"kind\n\ntext\nlink\n", R"(["kind"])"},
       {"id,ticket type\r\r\nt1,text\r\r\n", R"(["id","ticket type"])"},
+      {"# id,type\nt1,text\n", R"(["# id","type"])"},
       {"id, type\nt1,text\n", R"(["id"," type"])"},
       {"id,type,body\nt1,text,Hello, world\nt2,link,b\n", R"(["id","type","body"])"},
       {"id,type,body,\n1,text,a,see above\n2,link,b,\n", R"(["id","type","body",""])"},
@@ -56,7 +57,12 @@ TEST_CASE("titles narrower than the header, and a repeated header, are no rows")
 TEST_CASE("a caption that an empty row parts from the header is a title, however wide") {
   const std::string title = GENERATE("Tickets, March, 2024\n\n", "Report,\nExported:,2024-03-01\n,\n");
   CHECK(exported("a.csv", title + "id,text\n1,a\n") == Texts{R"({"id":"1","text":"a"})"});
-  CHECK(exported("a.csv", "Support tickets\n\ntext\na\n") == Texts{R"({"text":"a"})"});
+}
+
+TEST_CASE("a table of one column may have a caption, a comment or a fence above it") {
+  const std::string title =
+      GENERATE("Support tickets\n\n", "My report\n\"\"\n", "# Made: today\n", "```csv\n");
+  CHECK(exported("a.csv", title + "text\na\n") == Texts{R"({"text":"a"})"});
 }
 
 TEST_CASE("of the columns needed, an error names those that the table lacks") {
