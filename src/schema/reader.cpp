@@ -129,6 +129,7 @@ class Reader {
   }
 
   void read_value(const Json& value, Rule& rule) {
+    rule.is_value = true;
     rule.limits.types = type_of(value);
     if (value.is_array()) {
       const auto count = static_cast<Bound>(value.size());

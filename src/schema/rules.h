@@ -90,6 +90,7 @@ struct Rule {
   std::optional<RuleId> unevaluated_properties;
   std::optional<RuleId> property_names;
 
+  bool is_value = false;    // of a const or enum
   bool is_derived = false;  // from its parent, while the rules were combined
   std::optional<RuleId> parent;
   std::string step;  // the path from the parent, or the whole path

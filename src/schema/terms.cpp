@@ -117,7 +117,7 @@ void Logic::cover_unevaluated(Term& term, RuleId id, size_t first) {
   Rule rest = {.items = rules_[id].unevaluated_items, .additional = rules_[id].unevaluated_properties};
   for (size_t index = first; index < term.rules.size(); ++index) {
     const Rule& rule = rules_[term.rules[index]];
-    if (rule.is_derived) continue;
+    if (rule.is_derived || rule.is_value) continue;
     if (rule.items || (index > first && rule.unevaluated_items)) rest.items.reset();
     if (rule.additional || (index > first && rule.unevaluated_properties)) rest.additional.reset();
     rest.first_items.resize(std::max(rest.first_items.size(), rule.first_items.size()), Rules::anything);

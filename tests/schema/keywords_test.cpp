@@ -131,6 +131,7 @@ TEST_CASE_METHOD(Model, "unique items differ as values") {
   check(R"({"uniqueItems":true})", {R"([1, 12, "1", true, [1], [1, 2], {"a": 1}, {"a": 1, "b": 2}])"},
         {"[1,1.0]", "[0,-0]", "[10,1e1]", R"(["a","\u0061"])", R"([{"a":1,"b":2},{"b":2,"a":1.0}])",
          "[[],[]]"});
+  check(R"({"uniqueItems":true,"enum":[["a","b",{"c":1},{"c":2}]]})", {R"(["a","b",{"c":1},{"c":2}])"}, {});
   check(R"({"anyOf":[{"uniqueItems":true},{"maxItems":2}]})", {"[1,1]", "[1,2,3]"}, {"[1,1,2]"});
 }
 
@@ -156,6 +157,7 @@ TEST_CASE_METHOD(Model, "a property meets every pattern that its name matches") 
         {R"({"ab":5})", R"({"ab":8})", R"({"aab":4})", R"({"aab":7})", R"({"c":1})", R"({"aaaa":5})"});
   check(R"({"allOf":[{"properties":{"a":{}}}],"unevaluatedProperties":{"const":0}})", {R"({"a":1,"b":0})"},
         {R"({"b":1})"});
+  check(R"({"enum":[{"a":0},{"a":1}],"unevaluatedProperties":{"const":0}})", {R"({"a":0})"}, {R"({"a":1})"});
 }
 
 TEST_CASE_METHOD(Model, "counts of properties leave room for what must follow") {

@@ -143,6 +143,8 @@ TEST_CASE_METHOD(Model, "what cannot be enforced is refused by name and path") {
       {R"({"format":"date","maxLength":9})", "no string meets"},
       {R"({"uniqueItems":true,"minItems":3,"items":{"type":"boolean"}})", "needs 3 different items"},
       {R"({"uniqueItems":true,"minItems":2,"items":{"enum":[1,1.0]}})", "needs 2 different items"},
+      {R"({"uniqueItems":true,"minItems":2,"items":{"items":{"$ref":"#"}}})", "needs 2 different items"},
+      {R"({"uniqueItems":true,"const":[1,1.0]})", "needs 2 different items"},
       {R"({"minProperties":3,"propertyNames":{"enum":["a","b"]}})", "fewer properties than minProperties"},
       {R"({"oneOf":[{"type":"string"},{"type":"string"}]})", "no value satisfies it"},
       {R"({"type":"text"})", R"("type" is "text")"},
