@@ -4,6 +4,7 @@
 #include <cctype>
 
 #include "attn_run/base/error.h"
+#include "attn_run/schema/schema.h"
 #include "fields.h"
 
 namespace attn_run::batch::meaning {
@@ -106,11 +107,12 @@ std::string_view of_messages(const Model& model, const Json& messages) {
 Requests::Requests(const Model& model) : model_(model) {
   const PromptSpec turn{.content = std::string("a")};
   if (model.prompts.format().chat_template.empty() || !can_build(model, turn)) return;
-  turn_ends_in_space_ = model.tokenizer.bytes(model.prompts.build(turn).ids.back()).ends_with(' ');
+  turn_end_ = model.tokenizer.bytes(model.prompts.build(turn).ids.back());
   drops_system_ = !can_build(model, {.content = turn.content, .system = "b"});
 }
 
 std::string_view Requests::of(const Request& request) const {
+  if (const std::string_view reason = of_constraint(request); !reason.empty()) return reason;
   const PromptSpec& prompt = request.prompt;
   const auto* messages = std::get_if<Messages>(&prompt.content);
   if (drops_system_ && (prompt.system || (messages && (*messages)->front().at("role") == "system")))
@@ -121,8 +123,27 @@ std::string_view Requests::of(const Request& request) const {
     return of_endings(model_.tokenizer, "", request.choices);
   // In a chat, the end of the turn follows each choice, so none begins another.
   if (!prompt.raw && !model_.prompts.format().chat_template.empty())
-    return turn_ends_in_space_ ? final_space : "";
+    return turn_end_.ends_with(' ') ? final_space : "";
   return messages ? "" : of_endings(model_.tokenizer, std::get<std::string>(prompt.content), request.choices);
+}
+
+std::string_view Requests::of_constraint(const Request& request) const {
+  if (request.regex) return "a field named regex is now a setting";
+  if (!request.json_schema) return "";
+  const PromptSpec& prompt = request.prompt;
+  std::string_view end = turn_end_;
+  if (const auto* ids = std::get_if<std::vector<TokenId>>(&prompt.content)) {
+    const bool is_known = !ids->empty() && ids->back() < model_.tokenizer.size();
+    end = is_known ? model_.tokenizer.bytes(ids->back()) : "";
+  } else if (const auto* text = std::get_if<std::string>(&prompt.content)) {
+    if (prompt.raw || model_.prompts.format().chat_template.empty()) end = *text;
+  }
+  if (SchemaMatcher::lead_after(end) != SchemaMatcher::Lead::none)
+    return "the model may now write white space before its JSON, after a prompt that ends without any";
+  const std::string schema = request.json_schema->dump();
+  const bool has_decimal = schema.find(R"("anyOf":[{"type":"number"},{"type":"string"})") != schema.npos &&
+                           schema.find(R"("title":)") != schema.npos;
+  return has_decimal ? "the string of a pydantic Decimal now holds only a number" : "";
 }
 
 std::vector<std::string> as_once_read(const std::string& text) {

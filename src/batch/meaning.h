@@ -43,15 +43,17 @@ class Requests {
  public:
   explicit Requests(const Model& model);
 
-  // Of its choices, and of what the chat template does with it.
+  // Of its choices or schema, and of what the chat template does with it.
   std::string_view of(const Request& request) const;
 
-  // If not, only a request with choices can have changed.
+  // If not, only a request with choices, a schema or a regex can have changed.
   bool drops_system() const { return drops_system_; }
 
  private:
+  std::string_view of_constraint(const Request& request) const;
+
   const Model& model_;
-  bool turn_ends_in_space_ = false;  // as after "ASSISTANT: "
+  std::string turn_end_;  // the last token of a chat prompt
   bool drops_system_ = false;
 };
 

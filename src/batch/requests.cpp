@@ -177,6 +177,9 @@ class TemplateRows : public Workload {
   virtual bool is_setting(const Json& /*fields*/, const std::string& /*name*/) const { return false; }
 
   virtual std::string_view meaning_of_request(const Json& fields) const {
+    const Request& usual = options_.defaults;
+    if (usual.json_schema || usual.regex || fields.contains("json_schema") || fields.contains("regex"))
+      return meanings_.of(make_request(fields));
     // Making the request is most of what this costs.
     const bool has_choices = !options_.defaults.choices.empty() || fields.contains("choices");
     return has_choices || meanings_.drops_system() ? meanings_.of(make_request(fields)) : "";

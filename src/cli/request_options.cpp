@@ -12,6 +12,15 @@
 #include "terminal.h"
 
 namespace attn_run {
+namespace {
+
+bool is_inline_json(const std::string& argument) {
+  const size_t first = argument.find_first_not_of(" \t\r\n");
+  std::error_code error;
+  return first != std::string::npos && argument[first] == '{' && !std::filesystem::exists(argument, error);
+}
+
+}  // namespace
 
 void PromptSource::declare_text(Options& options, std::string_view help) {
   options.value("-p,--prompt", "TEXT", help, [this](const std::string& text) {
@@ -114,7 +123,9 @@ void RequestOptions::declare_field(Options& options, const RequestField& field) 
       case RequestField::Takes::negation: return field.set(request_, false);
       case RequestField::Takes::value: return field.set(request_, values.back());
       case RequestField::Takes::values: return field.set(request_, values);
-      case RequestField::Takes::json_file: json_files_.emplace_back(&field, values.back());
+      case RequestField::Takes::json_file:
+        if (is_inline_json(values.back())) return field.set(request_, values.back());
+        json_files_.emplace_back(&field, values.back());
     }
   });
 }

@@ -78,7 +78,7 @@ Json Answer::to_json() const {
   line["prompt_tokens"] = plan_->prompt.ids.size();
   if (request.samples > 1) line["sample"] = sample_;
   line["seed"] = seed_;
-  if (plan_->schema) line["json"] = parse_exact_json(found.text);
+  if (request.json_schema) line["json"] = parse_exact_json(found.text);
   for (size_t i = 0; i < found.choice_probs.size(); ++i)
     line["choice_probs"][request.choices[i]] = found.choice_probs[i];
   if (request.logprobs) line["logprobs"] = found.logprobs;

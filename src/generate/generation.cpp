@@ -26,8 +26,10 @@ Generation::Generation(const Plan& plan, uint64_t seed, Result& result, Hooks ow
       result_(result),
       rules_(model_, plan_),
       sampler_(plan_.sampling, seed, plan_.prompt.ids),
-      decoder_(model_.tokenizer, !plan_.prompt.is_chat && !plan_.schema) {
-  if (plan_.schema) matcher_.emplace(plan_.schema);
+      decoder_(model_.tokenizer, !plan_.prompt.is_chat || plan_.schema) {
+  if (plan_.schema)
+    matcher_.emplace(plan_.schema,
+                     SchemaMatcher::lead_after(model_.tokenizer.bytes(plan_.prompt.ids.back())));
   if (plan_.max_tokens == 0) end(false);
   append_forced_tokens();
   ask_for_rows();
@@ -39,11 +41,18 @@ std::string_view Generation::settled_text() const {
 
 void Generation::check_complete() const {
   if (!matcher_ || plan_.request.partial_json || (result_.stopped && matcher_->complete())) return;
+  const std::string tokens_written = with_commas(result_.token_ids.size());
+  if (plan_.request.json_schema) {
+    fail(
+        "the JSON was cut short after {} tokens. Raise the most tokens (`max_tokens`), or bound the schema "
+        "with maxLength and maxItems.",
+        tokens_written);
+  }
+  if (matcher_->complete()) return;
   fail(
-      "the JSON was cut short after {} tokens. Raise the most tokens (`max_tokens`), or bound the schema "
-      "with "
-      "maxLength and maxItems.",
-      with_commas(result_.token_ids.size()));
+      "the text was cut short after {} tokens, before it matched the regex. Raise the most tokens "
+      "(`max_tokens`), or bound the regex with counts such as {{1,20}}.",
+      tokens_written);
 }
 
 Drafting* Generation::drafting() {
@@ -100,8 +109,9 @@ void Generation::append(TokenId token) {
   }
   result_.token_ids.push_back(token);
   sampler_.accept(token);
-  if (matcher_) matcher_->accept(token);
-  if (append_until_stop(result_.text, decoder_.push(token), rules_.stops())) {
+  std::string piece = decoder_.push(token);
+  if (matcher_) piece.erase(0, matcher_->accept(token));
+  if (append_until_stop(result_.text, piece, rules_.stops())) {
     ended_ = result_.stopped = true;
   } else if (matcher_ && matcher_->finished()) {
     end(true);

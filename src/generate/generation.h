@@ -16,7 +16,7 @@ class Generation final : public Sequence {
   // The start of the result's text that can no longer change.
   std::string_view settled_text() const;
 
-  // Once it is finished: an Error if it ended in the middle of its JSON.
+  // Once it is finished: an Error if it ended in the middle of its JSON, or before its regex matched.
   void check_complete() const;
 
  private:

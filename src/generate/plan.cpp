@@ -17,7 +17,7 @@ Sampling resolve_sampling(const Request& request, const Model& model) {
     fail("the logit bias names token {}, but the model's ids end at {}", token,
          model.config().vocabulary - 1);
   }
-  const bool constrained = request.json_schema || !request.choices.empty();
+  const bool constrained = request.json_schema || request.regex || !request.choices.empty();
   return {.logit_bias = request.logit_bias,
           .repetition_penalty = request.repetition_penalty.value_or(defaults.repetition_penalty),
           .presence_penalty = request.presence_penalty,
@@ -43,6 +43,7 @@ std::optional<TokenId> end_of_turn(const Model& model, std::span<const TokenId> 
 void plan_choices(Plan& plan, const Model& model) {
   const Request& request = plan.request;
   if (request.json_schema) fail_usage("choices and a JSON schema cannot be used together");
+  if (request.regex) fail_usage("choices and a regex cannot be used together");
   if (request.samples > 1) fail_usage("choices are scored, not sampled, so they take no samples");
   if (request.logprobs.value_or(0) > 0)
     fail_usage("choices have no alternatives; ask for 0 logprobs, or read choice_probs");
@@ -78,6 +79,15 @@ void plan_text(Plan& plan, const Model& model) {
   plan.max_tokens = std::min(plan.request.max_tokens.value_or(room), room);
 }
 
+void plan_constraint(Plan& plan, const SchemaCompiler& schemas) {
+  const Request& request = plan.request;
+  if (request.json_schema && request.regex) fail_usage("a JSON schema and a regex cannot be used together");
+  if (!request.stops.empty() && !request.partial_json)
+    fail_usage("{} decides where the text ends, so it takes no stop strings",
+               request.regex ? "a regex" : "a JSON schema");
+  plan.schema = request.regex ? schemas.compile_regex(*request.regex) : schemas.compile(*request.json_schema);
+}
+
 }  // namespace
 
 bool Plan::has_idle_filter() const {
@@ -93,11 +103,7 @@ std::shared_ptr<const Plan> Planner::plan(Request request) const {
   if (plan->request.samples > 1 && plan->sampling.temperature == 0) {
     fail_usage("{} greedy samples would all be the same; set a temperature above 0", plan->request.samples);
   }
-  if (plan->request.json_schema) {
-    if (!plan->request.stops.empty() && !plan->request.partial_json)
-      fail_usage("a JSON schema decides where the text ends, so it takes no stop strings");
-    plan->schema = schemas_.compile(*plan->request.json_schema);
-  }
+  if (plan->request.json_schema || plan->request.regex) plan_constraint(*plan, schemas_);
   return plan;
 }
 

@@ -66,14 +66,17 @@ std::string text(const Json& value) {
   return value;
 }
 
+std::string nonempty_text(const Json& value) {
+  if (value == "") expected("text that is not empty", value);
+  return text(value);
+}
+
 std::vector<std::string> texts(const Json& value) {
   if (!value.is_array()) return texts(Json::array({value}));
   if (value.size() > max_list_length)
     fail("has {} entries, but the limit is 1,024", with_commas(value.size()));
   std::vector<std::string> all;
-  for (const Json& item : value) {
-    if (all.emplace_back(text(item)).empty()) expected("text that is not empty", item);
-  }
+  for (const Json& item : value) all.push_back(nonempty_text(item));
   return all;
 }
 
@@ -163,8 +166,10 @@ constexpr auto fields = std::to_array<RequestField>({
     field<&Request::ignore_eos, truth>("ignore_eos", nothing, "", "Go on past the model's end token"),
     field<&Request::choices, texts>("choices", values, "TEXT",
                                     "Answer with the likeliest of these texts; repeatable"),
-    field<&Request::json_schema, document>("json_schema", json_file, "FILE",
+    field<&Request::json_schema, document>("json_schema", json_file, "FILE|JSON",
                                            "Write only JSON that this schema accepts"),
+    field<&Request::regex, nonempty_text>("regex", value, "PATTERN",
+                                          "Write only text that this regex matches"),
     field<&Request::logprobs, whole<0, max_list_length>>(
         "logprobs", value, "K", "Give each token's log-probability, and K alternatives"),
     field<&Request::samples, whole<1, 65536>>("samples", value, "N", "How many texts to sample (1)"),

@@ -62,7 +62,10 @@ bool is_pydantic_decimal(const Json& options) {
   const auto is_only = [&](size_t index, const char* type) { return options[index] == Json{{"type", type}}; };
   if (options.size() != 2 && !(options.size() == 3 && is_only(2, "null"))) return false;
   const Json* type = find_keyword(options[0], "type");
-  return type != nullptr && *type == "number" && is_only(1, "string");
+  size_t bounds = 0;
+  for (const char* keyword : {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"})
+    bounds += options[0].contains(keyword);
+  return type != nullptr && *type == "number" && options[0].size() == 1 + bounds && is_only(1, "string");
 }
 
 // Works through a queue, so that a long chain of $ref needs no deep stack.

@@ -88,6 +88,12 @@ struct SchemaMatcher::State {
   std::shared_ptr<const schema::NextTokens> next;  // for the parser as it stands, once looked up
 };
 
+SchemaMatcher::Lead SchemaMatcher::lead_after(std::string_view prompt_end) {
+  const bool is_spaced =
+      !prompt_end.empty() && std::string_view(" \t\n\r").find(prompt_end.back()) != std::string_view::npos;
+  return is_spaced ? Lead::none : Lead::white_space;
+}
+
 SchemaMatcher::SchemaMatcher(const std::shared_ptr<const Schema>& schema, Lead lead)
     : state_(std::make_unique<State>(
           State{schema, schema::Parser(schema->grammar, lead == Lead::white_space)})) {}
@@ -103,15 +109,15 @@ void SchemaMatcher::mask(std::span<float> logits) const {
   keep_only(tokens, logits);
 }
 
-void SchemaMatcher::accept(TokenId token) {
+size_t SchemaMatcher::accept(TokenId token) {
   const std::string_view bytes = state_->source->vocabulary->bytes(token);
   schema::Parser parser = state_->parser;
   if (bytes.empty() || !parser.take(bytes)) fail("the schema does not allow token {} here", token);
+  const size_t lead = parser.lead_size() - state_->parser.lead_size();
   state_->parser = std::move(parser);
   state_->next.reset();
+  return lead;
 }
-
-size_t SchemaMatcher::lead_size() const { return state_->parser.lead_size(); }
 
 bool SchemaMatcher::complete() const { return state_->parser.complete(); }
 

@@ -185,8 +185,8 @@ TEST_CASE_METHOD(Model, "white space may lead only where it is asked for") {
   for (const char* text : {"  {}", "\n\n\n{}", "{ }"}) CHECK(!can_write(leading(), text));
   CHECK(!can_write(SchemaMatcher(schema), " {}"));
   SchemaMatcher matcher = leading();
-  REQUIRE(feed(matcher, "\n\n{"));
-  CHECK(matcher.lead_size() == 2);
+  CHECK(matcher.accept('\n') == 1);
+  CHECK(matcher.accept('{') == 0);
 }
 
 TEST_CASE_METHOD(Model, "a long enum is one shape") {

@@ -75,8 +75,8 @@ TEST_CASE_METHOD(Model, "a regex's text is finished only when nothing can follow
 TEST_CASE_METHOD(Model, "a leading space is the regex's own if it can start with one") {
   for (const auto& [regex, lead] : {std::pair("a+", 1u), {" ?a", 0u}}) {
     SchemaMatcher matcher(compiler.compile_regex(regex), SchemaMatcher::Lead::white_space);
-    REQUIRE(feed(matcher, " a"));
-    CHECK(matcher.lead_size() == lead);
+    CHECK(matcher.accept(' ') == lead);
+    CHECK(can_write(std::move(matcher), "a"));
   }
 }
 

@@ -15,8 +15,8 @@ struct Plan {
   Request request;
   Prompt prompt;
   Sampling sampling;
-  size_t max_tokens = 0;  // within the context
-  std::shared_ptr<const Schema> schema;
+  size_t max_tokens = 0;                      // within the context
+  std::shared_ptr<const Schema> schema;       // of the JSON schema or the regex
   std::vector<std::vector<TokenId>> choices;  // without the end of turn
   std::optional<TokenId> end_of_turn;         // that follows each choice
 

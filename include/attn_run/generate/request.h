@@ -26,6 +26,7 @@ struct Request {
   std::optional<size_t> logprobs;
   std::vector<std::string> choices;
   std::shared_ptr<const Json> json_schema;
+  std::optional<std::string> regex;
   bool partial_json = false;  // JSON that `max_tokens` or a stop string cuts short is a result, and no error
 
   std::optional<double> temperature;

@@ -39,6 +39,8 @@ class SchemaMatcher {
   // After a prompt such as "JSON:", a model's next token starts with a space or a line break.
   enum class Lead { none, white_space };
 
+  static Lead lead_after(std::string_view prompt_end);
+
   explicit SchemaMatcher(const std::shared_ptr<const Schema>& schema, Lead lead = Lead::none);
   SchemaMatcher(SchemaMatcher&&) noexcept;
   SchemaMatcher& operator=(SchemaMatcher&&) noexcept;
@@ -48,11 +50,9 @@ class SchemaMatcher {
   // so a caller that finds complete() keeps its end tokens' logits and puts them back.
   void mask(std::span<float> logits) const;
 
-  // `token` is one that mask() left, or the next of forced().
-  void accept(TokenId token);
-
-  // How many bytes of white space came first. They are no part of the value.
-  size_t lead_size() const;
+  // `token` is one that mask() left, or the next of forced(). Returns how many of its bytes are white space
+  // that leads, and so no part of the value.
+  size_t accept(TokenId token);
 
   // The text so far is a whole, valid value. A number, or a regex's text, may still go on.
   bool complete() const;
