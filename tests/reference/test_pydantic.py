@@ -55,7 +55,7 @@ TYPES = {
     "positive": PositiveFloat,
     "multiple": Annotated[int, Field(multiple_of=5)],
     "pattern": Annotated[str, Field(pattern=r"^[A-Z]{3}-\d{4}$")],
-    "set": Annotated[set[str], Field(min_length=2)],
+    "set": Annotated[set[Annotated[str, Field(max_length=2)]], Field(min_length=2)],
     "set of enums": Annotated[set[Color], Field(min_length=2)],
     "tuple": tuple[int, str],
     "discriminated union": Annotated[Cat | Dog, Field(discriminator="kind")],
