@@ -62,10 +62,10 @@ void widen(DType type, Bytes bytes, std::span<float> out) {
   if (type == DType::f16) {
 #pragma omp simd
     for (size_t i = 0; i < out.size(); ++i) to[i] = from_f16(half_at(from + 2 * i));
-  } else {
-#pragma omp simd
-    for (size_t i = 0; i < out.size(); ++i) to[i] = std::bit_cast<float>(half_at(from + 2 * i) << 16);
+    return;
   }
+#pragma omp simd
+  for (size_t i = 0; i < out.size(); ++i) to[i] = std::bit_cast<float>(half_at(from + 2 * i) << 16);
 }
 
 }  // namespace attn_run

@@ -15,10 +15,10 @@ class Oracle {
   using Vector = slow::Vector;
 
   // Sees the value at a site of a layer, and gives the one to go on with.
-  using Visit = std::function<Vector(Site site, size_t layer, Vector value)>;
+  using Visit = std::function<Vector(Site site, size_t layer, const Vector& value)>;
 
   explicit Oracle(
-      const Weights& weights, Visit visit = [](Site, size_t, Vector value) { return value; })
+      const Weights& weights, Visit visit = [](Site, size_t, const Vector& value) { return value; })
       : visit_(std::move(visit)),
         weights_(weights),
         config_(weights.config),
@@ -158,7 +158,7 @@ class Oracle {
               slow::normalized(block.layer.ffn_output_norm, block.down(at(Site::down_input, hidden))));
   }
 
-  Vector at(Site site, Vector value) const { return visit_(site, layer_, std::move(value)); }
+  Vector at(Site site, const Vector& value) const { return visit_(site, layer_, value); }
 
   Visit visit_;
   size_t layer_ = 0;
