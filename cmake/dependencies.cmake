@@ -1,3 +1,4 @@
+find_package(Boost 1.74 CONFIG REQUIRED)
 find_package(CLI11 2.1 REQUIRED)
 find_package(CURL REQUIRED)
 find_package(hwy 1.0 REQUIRED)

@@ -5,7 +5,7 @@
 # Debian and Ubuntu names. Of `a|b`, either will do, and `a` is the one to install.
 build_packages=(
   g++ cmake ninja-build ccache esbuild 'pkg-config|pkgconf' ca-certificates
-  libcli11-dev libcsv-dev 'libcurl4-openssl-dev|libcurl4-gnutls-dev' libedit-dev libhwy-dev libpcre2-dev
+  libboost-dev libcli11-dev libcsv-dev 'libcurl4-openssl-dev|libcurl4-gnutls-dev' libedit-dev libhwy-dev libpcre2-dev
   libspdlog-dev libssl-dev libutf8proc-dev libxxhash-dev nlohmann-json3-dev zlib1g-dev
 )
 test_packages=('catch2|libcatch2-dev' tmux)

@@ -29,6 +29,7 @@ attn_run_folder(report USES inspect formats LIBRARIES PkgConfig::utf8proc ${CMAK
 attn_run_folder(engine USES inspect loader)
 attn_run_folder(openai USES generate)
 attn_run_folder(batch USES engine openai report LIBRARIES PkgConfig::utf8proc)
+attn_run_folder(server USES engine openai report LIBRARIES Boost::headers)
 
 target_link_libraries(attn_run_base PUBLIC nlohmann_json::nlohmann_json spdlog::spdlog)
 target_compile_definitions(attn_run_hub PRIVATE ATTN_RUN_VERSION="${PROJECT_VERSION}")
@@ -38,7 +39,10 @@ attn_run_load_on_demand(attn_run_report OpenSSL::Crypto ATTN_RUN_CRYPTO_SONAME)
 target_compile_definitions(attn_run_convert PRIVATE ATTN_RUN_VERSION="${PROJECT_VERSION}")
 # Lets its loops with comparisons vectorize. It changes no result.
 target_compile_options(attn_run_convert PRIVATE -fno-trapping-math)
+# Its time goes to system calls, and Boost is slow to optimize.
+target_compile_options(attn_run_server PRIVATE -O1)
 include(kernels/targets.cmake)
 include(attention/cuda/backend.cmake)
 add_subdirectory(report/viewer)
+add_subdirectory(server/page)
 add_subdirectory(cli)

@@ -47,6 +47,8 @@ attn_run_tests(generate LIBRARIES attn_run_convert attn_run_loader)
 attn_run_tests(convert LIBRARIES attn_run_convert attn_run_loader)
 attn_run_tests(e2e)
 add_dependencies(test_e2e attn-run)
+attn_run_tests(server LIBRARIES attn_run_openai)
+add_dependencies(test_server attn-run)
 set_source_files_properties(support/program.cpp PROPERTIES COMPILE_DEFINITIONS
                             ATTN_RUN_PROGRAM="${PROJECT_BINARY_DIR}/attn-run")
 add_subdirectory(same_bits)

@@ -78,7 +78,7 @@ OutputFile::~OutputFile() {
 }
 
 void OutputFile::write(std::string_view text) {
-  file_->write(text);
+  sink_ ? sink_(text) : file_->write(text);
   size_ += text.size();
 }
 

@@ -15,13 +15,16 @@ Json identify(const InputRow& row) {
   return {{"id", fmt::format("batch_req_{}", row.number)}, {"custom_id", row.fields["custom_id"]}};
 }
 
-openai::Call parse(const Json& fields, const Request& defaults, const GenerationDefaults& suggested) {
+openai::Call parse(const Json& fields, const Request& defaults, const Model& model) {
+  using enum openai::Endpoint;
   const auto url = JsonObject(fields).need<std::string>("url");
-  if (!url.ends_with("/completions"))
-    fail("url: expected /v1/chat/completions or /v1/completions, but found {}", excerpt(url));
+  if (!url.ends_with("/completions") && !url.ends_with("/responses"))
+    fail("url: expected /v1/chat/completions, /v1/completions or /v1/responses, but found {}", excerpt(url));
+  const auto endpoint = url.ends_with("/responses")          ? responses
+                        : url.ends_with("/chat/completions") ? chat
+                                                             : completions;
   const Json body = fields.value("body", Json());
-  return in_context(
-      "body", [&] { return openai::parse(url.ends_with("/chat/completions"), body, defaults, suggested); });
+  return in_context("body", [&] { return openai::parse(endpoint, body, defaults, model); });
 }
 
 std::string_view new_meaning(const Model& model, const Json& fields) {
@@ -43,7 +46,8 @@ bool lacks_sampled_token(std::string_view line) {
   return std::ranges::any_of(result["response"]["body"]["choices"], [](Json& entry) {
     Json& logprobs = entry["logprobs"];
     for (size_t i = 0; i < logprobs["tokens"].size(); ++i) {
-      if (!logprobs["top_logprobs"][i].contains(logprobs["tokens"][i].get<std::string>())) return true;
+      const Json& top = logprobs["top_logprobs"][i];  // null for the first token of an echo
+      if (!top.is_null() && !top.contains(logprobs["tokens"][i].get<std::string>())) return true;
     }
     return false;
   });
@@ -51,13 +55,16 @@ bool lacks_sampled_token(std::string_view line) {
 
 bool stands_with_limit(const Json& fields, const Json& result, std::optional<size_t> limit) {
   const Json& asked = fields.at("body");
-  if (find_field(asked, "max_tokens") != nullptr || find_field(asked, "max_completion_tokens") != nullptr)
-    return true;
+  for (const char* name : {"max_tokens", "max_completion_tokens", "max_output_tokens"}) {
+    if (find_field(asked, name) != nullptr) return true;
+  }
   // A result counts only the tokens of all its choices together.
   const Json& body = result.at("response").at("body");
+  if (body.at("object") == "response")
+    return (!limit || body.at("usage").at("output_tokens") < *limit) && body.at("status") == "completed";
   return (!limit || body.at("usage").at("completion_tokens") < *limit) &&
          std::ranges::all_of(body.at("choices"),
-                             [](const Json& entry) { return entry.at("finish_reason") == "stop"; });
+                             [](const Json& entry) { return entry.at("finish_reason") != "length"; });
 }
 
 Json success(uint64_t number, Json response) {

@@ -11,7 +11,7 @@ bool is_line(const Json& fields);
 // The members that lead a result line.
 Json identify(const InputRow& row);
 
-openai::Call parse(const Json& fields, const Request& defaults, const GenerationDefaults& suggested);
+openai::Call parse(const Json& fields, const Request& defaults, const Model& model);
 
 // As in meaning.h, from the request and from a result line.
 std::string_view new_meaning(const Model& model, const Json& fields);

@@ -376,7 +376,7 @@ class OpenAiRows final : public RequestRows {
     };
     openai::plan_choices(std::move(call), engine_.planner(), seed(record.row), add);
     work.result = [form, answers, number = record.row.number] {
-      return envelope::success(number, openai::response(form, number, answers));
+      return envelope::success(number, openai::response(form, {number}, answers));
     };
     return work;
   }
@@ -396,7 +396,7 @@ class OpenAiRows final : public RequestRows {
   openai::Call parse(const Json& fields) const {
     Request request = options_.defaults;
     form_.fill(request, fields);
-    return envelope::parse(fields, request, engine_.model().defaults);
+    return envelope::parse(fields, request, engine_.model());
   }
 
   std::string_view meaning_of_request(const Json& fields) const override {

@@ -1,6 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(attn-run ${sources})
-target_link_libraries(attn-run PRIVATE attn_run_batch attn_run_convert CLI11::CLI11 ${CMAKE_DL_LIBS})
+target_link_libraries(attn-run PRIVATE attn_run_batch attn_run_convert attn_run_server CLI11::CLI11 ${CMAKE_DL_LIBS})
 attn_run_load_on_demand(attn-run libedit ATTN_RUN_EDIT_SONAME)
 
 set(data_folder ${CMAKE_INSTALL_FULL_DATADIR}/attn-run)

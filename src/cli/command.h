@@ -38,6 +38,7 @@ std::unique_ptr<Command> make_command() {
 // Each is defined in the file of its name.
 extern const CommandEntry generate_command;
 extern const CommandEntry batch_command;
+extern const CommandEntry serve_command;
 extern const CommandEntry score_command;
 extern const CommandEntry heads_command;
 extern const CommandEntry patch_command;
@@ -52,6 +53,7 @@ extern const CommandEntry manual_command;
 inline constexpr std::array commands{
     &generate_command,  //
     &batch_command,     //
+    &serve_command,     //
     &score_command,     //
     &heads_command,     //
     &patch_command,     //

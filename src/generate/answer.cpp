@@ -6,12 +6,40 @@
 #include "attn_run/base/exact_json.h"
 #include "attn_run/base/math.h"
 #include "attn_run/base/utf8.h"
+#include "attn_run/generate/logits.h"
 #include "generation.h"
 
 namespace attn_run {
+namespace {
+
+// Scores a prompt. Its generation follows, and finds the prompt in the prefix cache.
+class Echoing final : public Scoring {
+ public:
+  Echoing(const Plan& plan, Result& echo, Hooks own)
+      : Scoring(plan.prompt.ids, 1, std::move(own)), alternatives_(*plan.request.logprobs), echo_(echo) {
+    echo.token_ids = targets();
+    echo.logprobs.resize(targets().size());
+    echo.top_logprobs.resize(targets().size());
+  }
+
+ private:
+  void observe(size_t index, std::span<const float> logits, const Kernels& kernels) override {
+    const double normalizer = log_normalizer(kernels, logits);
+    echo_.logprobs[index] = logprobs()[index];
+    for (const TokenId id : best_tokens(kernels, logits, alternatives_))
+      echo_.top_logprobs[index].push_back({id, logits[id] - normalizer});
+  }
+
+  size_t alternatives_;
+  Result& echo_;
+};
+
+}  // namespace
 
 Answer::Answer(std::shared_ptr<const Plan> plan, uint64_t seed, size_t sample, Hooks hooks)
     : plan_(std::move(plan)), seed_(plan_->sample_seed(seed, sample)), sample_(sample) {
+  if (plan_->request.echo && plan_->request.logprobs && plan_->prompt.ids.size() > 1)
+    echoing_ = &add<Echoing>(*plan_, echo_, Hooks{hooks.editor});
   for (const std::vector<TokenId>& choice : plan_->choices) {
     std::vector<TokenId> tokens = joined(plan_->prompt.ids, choice);
     if (plan_->end_of_turn) tokens.push_back(*plan_->end_of_turn);
@@ -48,6 +76,7 @@ void Answer::choose() {
 }
 
 Result Answer::take_new() {
+  if (echoing_ != nullptr && !echoing_->finished()) return {};
   const std::string_view text = generation_ != nullptr ? generation_->settled_text() : result_.text;
   // A token that a schema forced has its log-probability a step later.
   const size_t end = plan_->request.logprobs ? result_.logprobs.size() : result_.token_ids.size();

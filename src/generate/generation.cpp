@@ -83,11 +83,13 @@ void Generation::read_row(size_t position, std::span<float> logits, const Kernel
   const std::vector<float> untouched(logits.begin(), plan_.request.logprobs ? logits.end() : logits.begin());
   const TokenId token = pick(position, logits, kernels);
   const std::vector<TokenId>& ends = model_.defaults.end_tokens;
-  if ((!plan_.request.ignore_eos || matcher_) && std::ranges::find(ends, token) != ends.end())
-    return end(true);
+  const bool is_end = (!plan_.request.ignore_eos || matcher_) && std::ranges::count(ends, token) > 0;
+  // Evaluation harnesses find the end of an echoed prompt by counting back one token, whichever it is.
+  const bool lists_end = plan_.request.echo && plan_.request.logprobs && !matcher_;
+  if (is_end && !lists_end) return end(true);
   if (plan_.request.logprobs) record_logprobs(untouched, token, kernels);
   append(token);
-  append_forced_tokens();
+  is_end ? end(true) : append_forced_tokens();
 }
 
 TokenId Generation::pick(size_t position, std::span<float> logits, const Kernels& kernels) {

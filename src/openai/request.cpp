@@ -6,11 +6,11 @@
 
 #include "attn_run/base/json_object.h"
 #include "attn_run/openai/openai.h"
+#include "responses_api.h"
+#include "tools.h"
 
 namespace attn_run::openai {
 namespace {
-
-constexpr size_t max_choices = 65536;
 
 // Read apart from the settings, or of no effect on the text.
 constexpr auto not_settings = std::to_array<std::string_view>(
@@ -27,8 +27,11 @@ bool asks_nothing(const std::string& name, const Json& body, const Request& requ
   if (name == "functions") return body.value("function_call", Json()) == "none";
   if (name == "tool_choice" || name == "function_call") return value == "none" || value == "auto";
   if (name == "modalities") return value == Json::array({"text"});
+  if (name == "min_tokens") return value == 0;
+  if (name == "length_penalty" || name == "typical_p") return value == 1;
+  if (name == "skip_special_tokens" || name == "spaces_between_special_tokens") return value == true;
   if (name == "verbosity") return value == "medium";
-  if (name == "chat_template_kwargs") return value.empty();
+  if (name == "chat_template_kwargs" || name == "extra_body") return value.empty();
   return name == "suffix" && value == "";
 }
 
@@ -79,6 +82,8 @@ bool set_body_field(Request& request, const std::string& name, const Json& value
     request.prompt.think = value["enable_thinking"] == true;
   } else if (name == "continue_final_message" && value.is_boolean()) {
     request.prompt.continue_final_message = value == true;
+  } else if (name == "add_generation_prompt" && value == true) {
+    request.prompt.continue_final_message = false;
   } else if (name == "reasoning_effort" && value == "none") {
     request.prompt.think = false;
   } else {
@@ -87,11 +92,12 @@ bool set_body_field(Request& request, const std::string& name, const Json& value
   return true;
 }
 
-Request body_request(const Json& body, Request request) {
+Request body_request(bool is_chat, const Json& body, Request request) {
   request.partial_json = true;
   std::vector<std::string> lacking;
   for (const auto& [name, value] : body.items()) {
-    if (!value.is_null() && !set_body_field(request, name, value)) lacking.push_back(name);
+    const bool is_read_apart = is_chat ? name == "tools" || name == "tool_choice" : name == "echo";
+    if (!value.is_null() && !is_read_apart && !set_body_field(request, name, value)) lacking.push_back(name);
   }
   for (const std::string& name : lacking) {
     if (!asks_nothing(name, body, request))
@@ -109,15 +115,16 @@ void allow_several_choices(Request& request, const GenerationDefaults& suggested
   if (request.temperature == 0) request.samples = 1;
 }
 
+bool is_list_of_prompts(const Json& prompt) {
+  return prompt.is_array() && !prompt.empty() && !prompt.front().is_number();
+}
+
 // Text, token ids, or a list of either.
-std::vector<Request> completion_requests(const Json& prompt, Request request, size_t choices) {
+std::vector<Request> completion_requests(const Json& prompt, Request request) {
   request.prompt.raw = true;
   request.prompt.system.reset();
-  const bool several = prompt.is_array() && !prompt.empty() && !prompt.front().is_number();
-  if (several && prompt.size() * choices > max_choices)
-    fail("asks for more than the limit of {} choices", with_commas(max_choices));
   std::vector<Request> requests;
-  for (const Json& one : several ? prompt : Json::array({prompt})) {
+  for (const Json& one : is_list_of_prompts(prompt) ? prompt : Json::array({prompt})) {
     auto& content = requests.emplace_back(request).prompt.content;
     if (one.is_string()) {
       content = one.get<std::string>();
@@ -128,23 +135,42 @@ std::vector<Request> completion_requests(const Json& prompt, Request request, si
   return requests;
 }
 
-}  // namespace
-
-Call parse(bool is_chat, const Json& body, const Request& defaults, const GenerationDefaults& suggested) {
+Call parse_completion(bool is_chat, const Json& body, const Request& defaults, const Model& model,
+                      size_t max_choices) {
   const char* content_name = is_chat ? "messages" : "prompt";
   const Json* content = find_field(body, content_name);
-  if (content == nullptr) fail("expected an object with {}", content_name);
-  Call call{{is_chat, JsonObject(body).get<std::string>("model", "attn-run")}};
-  Request request = body_request(body, defaults);
-  const size_t choices = call.form.choices_per_prompt = request.samples;
-  allow_several_choices(request, suggested);
+  if (content == nullptr)
+    throw Error(fmt::format("expected an object with {}", content_name), Error::Kind::failure, content_name);
+  const JsonObject fields(body);
+  Call call{{is_chat ? Endpoint::chat : Endpoint::completions, fields.get<std::string>("model", "attn-run")}};
+  if (const auto options = fields.child("stream_options"))
+    call.form.streams_usage = options->get("include_usage", false);
+  Request request = body_request(is_chat, body, defaults);
+  call.form.choices_per_prompt = request.samples;
+  if (request.samples * (!is_chat && is_list_of_prompts(*content) ? content->size() : 1) > max_choices)
+    fail("asks for more than the limit of {} choices", with_commas(max_choices));
+  allow_several_choices(request, model.defaults);
   if (is_chat) {
     request.prompt.content = parse_messages(*content);
+    call.form.tools = offer_tools(body, model, request);
     call.requests.push_back(std::move(request));
   } else {
+    request.echo = fields.get("echo", false);
     call.requests = in_context(
-        "prompt", [&] { return completion_requests(*content, request, choices); }, "prompt");
+        "prompt", [&] { return completion_requests(*content, request); }, "prompt");
   }
+  return call;
+}
+
+}  // namespace
+
+Call parse(Endpoint endpoint, const Json& body, const Request& defaults, const Model& model,
+           size_t max_choices) {
+  if (endpoint != Endpoint::responses)
+    return parse_completion(endpoint == Endpoint::chat, body, defaults, model, max_choices);
+  Call call = parse_completion(true, responses_api::as_chat(body), defaults, model, max_choices);
+  call.form.endpoint = endpoint;
+  call.form.repeated = std::make_shared<const Json>(responses_api::repeated_settings(body));
   return call;
 }
 

@@ -114,15 +114,23 @@ void check_dump(const AttentionMap& map, size_t most_tokens, const fs::path& pat
       format_size(max_bytes), smaller_choices(map, format));
 }
 
+void write_dump(const AttentionMap& map, DumpFormat format, OutputFile& out, size_t threads) {
+  switch (format) {
+    case DumpFormat::json: return write_json(map, out, threads);
+    case DumpFormat::html: return write_html(map, out, threads);
+    case DumpFormat::svg: return write_svg(map, out, threads);
+    case DumpFormat::npy: fail_usage(".npy needs a path, since its header is a second file");
+  }
+}
+
 uint64_t write_dump(const AttentionMap& map, const fs::path& path, size_t threads) {
   const DumpFormat format = dump_format(path);
   OutputFile file(path);
   uint64_t beside = 0;
-  switch (format) {
-    case DumpFormat::json: write_json(map, file, threads); break;
-    case DumpFormat::npy: beside = write_npy(map, path, file, threads); break;
-    case DumpFormat::html: write_html(map, file, threads); break;
-    case DumpFormat::svg: write_svg(map, file, threads); break;
+  if (format == DumpFormat::npy) {
+    beside = write_npy(map, path, file, threads);
+  } else {
+    write_dump(map, format, file, threads);
   }
   file.commit();
   return file.size() + beside;

@@ -44,8 +44,8 @@ TEST_CASE("an OpenAI value that asks for nothing we lack changes nothing") {
 }
 
 TEST_CASE("an OpenAI value that asks for something we lack fails by name") {
-  const std::vector<std::string> fields{R"("tools":[{"type":"function"}])",
-                                        R"("tool_choice":"required")",
+  const std::vector<std::string> fields{R"("functions":[{"name":"f"}])",
+                                        R"("echo":true)",
                                         R"("best_of":3,"n":2)",
                                         R"("modalities":["text","audio"])",
                                         R"("web_search_options":{})",

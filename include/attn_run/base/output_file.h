@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -17,6 +18,8 @@ namespace attn_run {
 class OutputFile {
  public:
   explicit OutputFile(const std::filesystem::path& path);
+  // No file: `sink` gets all that is written, and there is nothing to commit.
+  explicit OutputFile(std::function<void(std::string_view)> sink) : sink_(std::move(sink)) {}
   OutputFile(const OutputFile&) = delete;
   OutputFile& operator=(const OutputFile&) = delete;
   ~OutputFile();
@@ -29,6 +32,7 @@ class OutputFile {
   uint64_t size() const { return size_; }
 
  private:
+  std::function<void(std::string_view)> sink_;
   std::filesystem::path target_;  // empty if written directly
   std::optional<Descriptor> file_;
   std::filesystem::path draft_;  // the draft's name, while it has one

@@ -37,6 +37,10 @@ class Answer final : public Job {
   // that may yet turn out to start a stop string is held back, so it can lag behind the tokens.
   Result take_new();
 
+  // For a request with `echo` and `logprobs`: the prompt's tokens from the second on. It is whole before
+  // take_new() gives anything.
+  const Result& echo() const { return echo_; }
+
   // The rest are for once it is done, and throw its Error if it failed.
   const Result& result() const;
   std::vector<TokenId> prompt_and_output() const;
@@ -50,9 +54,11 @@ class Answer final : public Job {
   uint64_t seed_;  // the sample's own
   size_t sample_;
   Result result_;
+  Result echo_;
   size_t taken_bytes_ = 0;
   size_t taken_tokens_ = 0;
 
+  const Scoring* echoing_ = nullptr;
   Generation* generation_ = nullptr;
   std::vector<const Scoring*> choices_;
   Hooks winner_hooks_;

@@ -24,6 +24,7 @@ struct Request {
   size_t samples = 1;
   std::optional<uint64_t> seed;
   std::optional<size_t> logprobs;
+  bool echo = false;  // `logprobs` also cover the prompt, and an end token counts as output
   std::vector<std::string> choices;
   std::shared_ptr<const Json> json_schema;
   std::optional<std::string> regex;

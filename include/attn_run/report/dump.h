@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "attn_run/base/output_file.h"
 #include "attn_run/inspect/recorder.h"
 
 namespace attn_run {
@@ -31,6 +32,9 @@ inline void check_dumps(const Recorder& recorder, std::span<const std::filesyste
 
 // Returns the bytes written, to all of its files.
 uint64_t write_dump(const AttentionMap& map, const std::filesystem::path& path, size_t threads);
+
+// The same for a format that is one file, which .npy is not.
+void write_dump(const AttentionMap& map, DumpFormat format, OutputFile& out, size_t threads);
 
 // Every matrix, as numbers if they fit in `width` columns, else as a heat map. Without `colour` there are
 // no escape codes.

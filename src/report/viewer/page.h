@@ -4,7 +4,7 @@
 
 namespace attn_run {
 
-// index.html with its styles and scripts inside it. embed.cmake writes the definition.
+// index.html with its styles and scripts inside it. cmake/embed_page.cmake writes the definition.
 extern const std::string_view viewer_page;
 
 }  // namespace attn_run

@@ -1,0 +1,61 @@
+// The thread that steps serves every client, so it must never wait for one. It only drops what is new into
+// the request's mailbox. The connection's own thread makes JSON of that and sends it.
+#include "answers.h"
+
+#include <mutex>
+#include <utility>
+
+namespace attn_run::server {
+
+// A cancelled answer keeps this, and its place in the queue, up to the step that frees it.
+struct Answers::Mailbox {
+  Mailbox(Quota& queue, size_t count) : places(queue, count) {}
+
+  void post(Piece piece) {
+    if (piece.is_last) places.give_back(1);
+    const std::scoped_lock lock(mutex);
+    pieces.push_back(std::move(piece));
+    if (pieces.size() == 1) filled.set();
+  }
+
+  std::vector<Piece> collect() {
+    const std::scoped_lock lock(mutex);
+    filled.clear();
+    return std::exchange(pieces, {});
+  }
+
+  Quota::Share places;
+  Event filled;
+  std::mutex mutex;
+  std::vector<Piece> pieces;
+};
+
+Answers::Answers(Quota& queue, size_t count) : mailbox_(std::make_shared<Mailbox>(queue, count)) {}
+
+Answers::~Answers() {
+  for (const auto& answer : answers_) answer->cancel();
+}
+
+void Answers::run(Engine& engine, Exchange& exchange,
+                  const std::function<void(std::span<const Piece>)>& take) {
+  for (size_t index = 0; const auto& answer : answers_) {
+    answer->on_step = [mailbox = mailbox_, &own = *answer, index = index++, streams = bool(take)] {
+      Piece piece{index, streams ? own.take_new() : Result(), own.done()};
+      if (piece.is_last || !piece.result.text.empty() || !piece.result.token_ids.empty())
+        mailbox->post(std::move(piece));
+    };
+    engine.submit(answer);
+  }
+  for (size_t open = answers_.size(); open > 0;) {
+    exchange.wait_for(mailbox_->filled);
+    const std::vector<Piece> pieces = mailbox_->collect();
+    for (const Piece& piece : pieces) {
+      if (!piece.is_last) continue;
+      answers_[piece.index]->check();
+      --open;
+    }
+    if (take) take(pieces);
+  }
+}
+
+}  // namespace attn_run::server
