@@ -1,8 +1,12 @@
 cmake_minimum_required(VERSION 3.22)
+if(SKBUILD)
+  include(cmake/check_packages.cmake)
+endif()
 project(attn-run VERSION 0.1.0 LANGUAGES CXX
         DESCRIPTION "Run small transformers fast on a CPU, and see where they look")
 
 option(ATTN_RUN_TESTS "Build the tests" ON)
+option(ATTN_RUN_PYTHON "Build the Python package" OFF)
 option(ATTN_RUN_WERROR "Treat compiler warnings as errors" $ENV{ATTN_RUN_WERROR})
 set(ATTN_RUN_SANITIZE "" CACHE STRING "What to pass to -fsanitize, such as address,undefined")
 
@@ -19,6 +23,9 @@ include(cmake/load_on_demand.cmake)
 
 add_subdirectory(src)
 include(cmake/package.cmake)
+if(ATTN_RUN_PYTHON)
+  add_subdirectory(python)
+endif()
 if(ATTN_RUN_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -10,6 +10,12 @@ set(flags -ffp-contract=off -fopenmp-simd -fno-math-errno -Wall -Wextra -Wshadow
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   list(APPEND flags -Wno-psabi -Wno-restrict)  # GCC 12 sees an overlap in every `"a" + string`.
 endif()
+# The Python package links the program's own objects into a shared library. The release preset compiles them
+# in the same way, so ccache serves both.
+option(ATTN_RUN_PIC "Compile position-independent code" OFF)
+if(ATTN_RUN_PIC OR ATTN_RUN_PYTHON)
+  list(APPEND flags -fPIC -fno-semantic-interposition)
+endif()
 if(ATTN_RUN_WERROR)
   list(APPEND flags -Werror)
 endif()

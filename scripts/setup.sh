@@ -11,7 +11,7 @@ build_packages=(
 test_packages=('catch2|libcatch2-dev' tmux)
 emulation_packages=(g++-aarch64-linux-gnu qemu-user)
 browser_packages=(chromium chromium-driver fonts-dejavu-core)
-python_packages=(python3 python3-venv)
+python_packages=(python3 python3-dev python3-venv)
 fuzz_packages=(clang-22 libclang-rt-22-dev libomp-22-dev)
 lint_packages=(clang-format clang-tidy-22 eslint git node-typescript shellcheck)
 
@@ -104,4 +104,18 @@ prepare_python() {
 prepare_reference_checks() {
   install_packages "${browser_packages[@]}" parallel
   prepare_python
+}
+
+configure_python_package() {
+  install_packages "${build_packages[@]}" "${python_packages[@]}"
+  prepare_python
+  preset=python configure
+}
+
+# With the program, which its tests compare it with.
+prepare_python_package() {
+  install_packages "${browser_packages[@]}"
+  prepare_program
+  configure_python_package
+  preset=python build
 }

@@ -1,6 +1,7 @@
 #include "http.h"
 
 #include <curl/curl.h>
+#include <unistd.h>
 
 #include <array>
 #include <exception>
@@ -10,6 +11,15 @@
 
 namespace attn_run::hub {
 namespace {
+
+// libcurl knows only the place of the distribution that built it, and a wheel takes it to others.
+const char* system_certificates() {
+  for (const char* file :
+       {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem"}) {
+    if (access(file, R_OK) == 0) return file;
+  }
+  return nullptr;
+}
 
 template <class T>
 using Owned = std::unique_ptr<T, void (*)(T*)>;
@@ -98,7 +108,9 @@ HttpClient::HttpClient(const HubSettings& settings) : curl_(std::make_unique<Cur
   curl_->set(CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
   curl_->set(CURLOPT_BUFFERSIZE, 1L << 19);
   curl_->set(CURLOPT_LOW_SPEED_LIMIT, 1L);
-  if (!settings.certificate_file.empty()) curl_->set(CURLOPT_CAINFO, settings.certificate_file.c_str());
+  const std::string& chosen = settings.certificate_file;
+  if (const char* file = chosen.empty() ? system_certificates() : chosen.c_str())
+    curl_->set(CURLOPT_CAINFO, file);
   if (!settings.certificate_folder.empty()) curl_->set(CURLOPT_CAPATH, settings.certificate_folder.c_str());
 }
 

@@ -20,9 +20,11 @@ class SharedLibrary {
     }
   };
 
-  // `purpose` is what needs it, for errors.
+  // `purpose` is what needs it, for errors. A wheel has its own copy, which a file beside us leads to: see
+  // python/CMakeLists.txt.
   SharedLibrary(const char* soname, const char* purpose)
-      : purpose_(purpose), handle_(dlopen(soname, RTLD_NOW | RTLD_LOCAL)) {
+      : purpose_(purpose), handle_(dlopen(fmt::format("$ORIGIN/needs-{}", soname).c_str(), mode)) {
+    if (handle_ == nullptr) handle_ = dlopen(soname, mode);
     if (handle_ == nullptr) fail("{} needs {}. Install it.\n{}", purpose, soname, dlerror());
   }
 
@@ -33,6 +35,8 @@ class SharedLibrary {
   }
 
  private:
+  static constexpr int mode = RTLD_NOW | RTLD_LOCAL;
+
   const char* purpose_;
   void* handle_;
 };

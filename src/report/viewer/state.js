@@ -52,7 +52,8 @@ function writeFragment() {
     if (state[name] !== defaults[name]) parts.push(`${name}=${state[name]}`);
   }
   if (state.span < tokenCount) parts.push(`zoom=${[state.span, state.top, state.left].map(Math.round)}`);
-  history.replaceState(null, "", `#${parts.join("&")}`);
+  // In a frame's srcdoc, as in a notebook, a bare fragment would mean the outer page's address.
+  history.replaceState(null, "", new URL(`#${parts.join("&")}`, location.href));
 }
 
 // Browsers limit how often the address may change.

@@ -1,0 +1,255 @@
+import difflib
+import json
+import os
+from collections.abc import Generator, Iterable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, Self, Unpack, overload
+
+from . import _core
+from ._attention import Attention
+from ._error import Error
+from ._inputs import (
+    REQUEST_KEYWORDS,
+    SETTINGS,
+    Row,
+    as_one,
+    checked,
+    read_row,
+    request_json,
+    split_request,
+    split_score_row,
+    to_json,
+)
+from ._options import AttentionOptions, ModelOptions, RequestOptions, Source
+from ._rows import OnError, Started, Workload, answer_rows, gather
+from ._waiting import finish_chore, logger, wait_for
+
+# Text, token ids, or a dict with a prompt and its settings.
+Prompt = str | Sequence[int] | Mapping[str, Any]
+
+
+def locate(source: Source) -> str:
+    """A path object is never taken for a Hub id."""
+    if not isinstance(source, str | os.PathLike):
+        raise Error(f"expected a model's path or Hub id, but found {source!r:.60}")
+    if isinstance(source, str) and not source.startswith("~"):
+        return source
+    return str(Path(source).expanduser().absolute())
+
+
+def one_request(prompt: Any, settings: Row) -> Row:
+    """Nothing of it is returned, so a field that is no setting is a mistake."""
+    row = checked(read_row(prompt), REQUEST_KEYWORDS) if prompt is not None else {}
+    return settings | row
+
+
+def finish_row(row: Started) -> Any:
+    if not isinstance(row.ticket, Error):
+        wait_for(row.ticket)
+    return row.result()
+
+
+class Stream:
+    """The pieces of one text, as they are written. Closing or dropping it stops the model."""
+
+    __module__ = "attn_run"
+
+    result: dict[str, Any] | None = None
+    """After the last piece: what generate() gives."""
+
+    def __init__(self, ticket: _core.Ticket) -> None:
+        self._ticket: _core.Ticket | None = ticket
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> str:
+        if (ticket := self._ticket) is not None:
+            wait_for(ticket)
+            if (piece := ticket.take_piece()) is not None:
+                return piece
+            self._ticket = None
+            self.result = json.loads(ticket.result())[0]
+        raise StopIteration
+
+    def close(self) -> None:
+        if (ticket := self._ticket) is not None:
+            self._ticket = None
+            ticket.cancel()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class Model:
+    """An m.bin, a .gguf, a folder or a Hub id; without one, the bundled toy model.
+
+    Options are the command line's flags in snake_case, and `progress` forces bars on or off. Threads may
+    share a model, and their requests then run in one batch.
+    """
+
+    __module__ = "attn_run"
+
+    def __init__(
+        self, model: Source | None = None, *, progress: bool | None = None, **options: Unpack[ModelOptions]
+    ) -> None:
+        self._options = checked(options, _core.model_keywords())
+        self._options["model"] = locate(
+            Path(_core.__file__).with_name("tiny.bin") if model is None else model
+        )
+        if (draft := options.get("draft_model")) is not None:
+            self._options["draft_model"] = locate(draft)
+        self._progress = progress
+        self._opened: _core.Session = finish_chore(_core.Session.open(to_json(self._options)), progress)
+
+    @property
+    def _session(self) -> _core.Session:
+        if self._opened.was_forked():
+            self._opened = finish_chore(self._opened.reopen())
+        return self._opened
+
+    def info(self) -> dict[str, Any]:
+        """The model's sizes and what runs it, as `attn-run info --json`."""
+        return dict(json.loads(self._session.describe()))
+
+    @overload
+    def generate(self, prompt: Prompt | None = None, **options: Unpack[RequestOptions]) -> Any: ...
+
+    @overload
+    def generate(
+        self,
+        prompt: Iterable[Any],
+        *,
+        errors: OnError = "raise",
+        progress: bool | None = None,
+        **options: Unpack[RequestOptions],
+    ) -> list[Any]: ...
+
+    def generate(
+        self,
+        prompt: Any = None,
+        *,
+        errors: OnError = "raise",
+        progress: bool | None = None,
+        **options: Unpack[RequestOptions],
+    ) -> Any:
+        """A dict, as `attn-run generate --json` prints; with `samples` above 1, a list of them.
+
+        Given rows, it returns the list of what generate_each() yields.
+        """
+        if prompt is not None and as_one(prompt) is None:
+            return gather(self.generate_each(prompt, errors=errors, progress=progress, **options))
+        return finish_row(self._answering(options).start({} if prompt is None else prompt))
+
+    def generate_each(
+        self,
+        rows: Iterable[Any],
+        *,
+        errors: OnError = "raise",
+        progress: bool | None = None,
+        **options: Unpack[RequestOptions],
+    ) -> Generator[Any]:
+        """A result for each row, in order. Rows are read only as they are needed.
+
+        A row is text, messages, token ids, or a dict with one of them and any settings of its own. With
+        errors="return", a row that fails gives {"error": message} and the rest go on.
+        """
+        return self._each(rows, self._answering(options), errors, progress)
+
+    def stream(self, prompt: Prompt | None = None, **options: Unpack[RequestOptions]) -> Stream:
+        """Pieces of text that add up to generate()'s."""
+        request = one_request(prompt, checked(options, REQUEST_KEYWORDS))
+        return Stream(self._session.generate(request_json(request), None, streams=True))
+
+    @overload
+    def score(self, rows: str | Mapping[str, Any], *, bos: bool | None = None) -> dict[str, Any]: ...
+
+    @overload
+    def score(
+        self,
+        rows: Iterable[Any],
+        *,
+        bos: bool | None = None,
+        errors: OnError = "raise",
+        progress: bool | None = None,
+    ) -> list[dict[str, Any]]: ...
+
+    def score(
+        self, rows: Any, *, bos: bool | None = None, errors: OnError = "raise", progress: bool | None = None
+    ) -> Any:
+        """How likely a row is, or each of many, as `attn-run score --input` says.
+
+        A row is text, or a dict with prompt and continuation, with prompt and choices, or with text.
+        """
+        if isinstance(rows, str | Mapping):
+            return finish_row(self._scoring(bos).start(rows))
+        return gather(self.score_each(rows, bos=bos, errors=errors, progress=progress))
+
+    def score_each(
+        self,
+        rows: Iterable[Any],
+        *,
+        bos: bool | None = None,
+        errors: OnError = "raise",
+        progress: bool | None = None,
+    ) -> Generator[dict[str, Any]]:
+        """As score(), but rows are read only as they are needed."""
+        return self._each(rows, self._scoring(bos), errors, progress)
+
+    def attention(self, prompt: Prompt | None = None, **options: Unpack[AttentionOptions]) -> Attention:
+        """Where the model looks as it reads the prompt and, if `max_tokens` is given, as it answers."""
+        dump_keywords = _core.attention_keywords()
+        settings = checked(options, REQUEST_KEYWORDS + dump_keywords)
+        selection = {name: settings.pop(name) for name in dump_keywords if name in settings}
+        request = one_request(prompt, settings)
+        if request.keys().isdisjoint(["choices", "json_schema", "regex"]):
+            request.setdefault("max_tokens", 0)
+        ticket = self._session.attend(request_json(request), to_json(selection))
+        wait_for(ticket)
+        return Attention(ticket.look(), json.loads(ticket.result()))
+
+    def _each(self, rows: Any, workload: Workload, errors: OnError, progress: bool | None) -> Generator[Any]:
+        return answer_rows(
+            self._session, rows, workload, errors, self._progress if progress is None else progress
+        )
+
+    def _answering(self, options: Mapping[str, Any]) -> Workload:
+        settings = checked(options, REQUEST_KEYWORDS)
+        _core.check_request(to_json(settings))
+        session, seen = self._session, set[str]()
+
+        def split(row: Any) -> tuple[Row, Row]:
+            request, others = split_request(read_row(row))
+            for name in others.keys() - seen:
+                seen.add(name)
+                if name not in SETTINGS and (close := difflib.get_close_matches(str(name), SETTINGS, 1, 0.8)):
+                    logger.warning(
+                        "%s is not a setting, so it goes under meta. Did you mean %s?", name, *close
+                    )
+            return request, others
+
+        def submit(request: Row, number: int | None) -> _core.Ticket:
+            row = None if "seed" in request else number
+            return session.generate(request_json(settings | request), row, streams=False)
+
+        return Workload(split, submit)
+
+    def _scoring(self, bos: bool | None) -> Workload:
+        if not isinstance(bos, bool | None):
+            raise Error(f"`bos`: expected True, False or None, but found {bos!r:.60}", "bos")
+        session = self._session
+        return Workload(
+            lambda row: split_score_row(read_row(row, "text")),
+            lambda row, _: session.score(to_json(row), bos),
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process opens the model again."""
+        return partial(type(self), progress=self._progress, **self._options), ()
+
+    def __repr__(self) -> str:
+        return f"attn_run.Model({', '.join(f'{name}={value!r}' for name, value in self._options.items())})"

@@ -1,0 +1,61 @@
+"""The keyword arguments, for editors and type checkers. Each is a flag of the command line, in snake_case."""
+
+import datetime
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypedDict
+
+Source = str | os.PathLike[str]
+Messages = Sequence[Mapping[str, Any]]
+
+
+class ModelOptions(TypedDict, total=False):
+    refresh: bool
+    draft_model: Source | None
+    threads: int | None
+    ablate: str | Sequence[str] | None
+    attention_backend: Literal["cpu", "cuda"]
+    batch_size: int
+    cache_size: int | str | None
+
+
+class RequestOptions(TypedDict, total=False):
+    messages: Messages
+    prompt_ids: Sequence[int]
+    tools: Sequence[Mapping[str, Any]]
+    documents: Sequence[Mapping[str, Any]]
+    continue_final_message: bool
+
+    system: str | None
+    raw: bool
+    bos: bool | None
+    think: bool
+    date: str | datetime.date | None
+
+    max_tokens: int
+    stop: str | Sequence[str] | None
+    ignore_eos: bool
+    choices: Sequence[str] | None
+    json_schema: Mapping[str, Any] | str | None
+    regex: str | None
+    logprobs: int | None
+    draft: bool
+
+    samples: int
+    seed: int | Literal["random"] | None
+    temperature: float | None
+    top_k: int | None
+    top_p: float | None
+    min_p: float | None
+    repetition_penalty: float | None
+    presence_penalty: float
+    frequency_penalty: float
+    logit_bias: Mapping[int, float] | None
+
+
+class AttentionOptions(RequestOptions, total=False):
+    heads: str | Sequence[str] | None
+    queries: str | int | None
+    merge_heads: Literal["mean", "max"] | None
+    top_keys: int | None
+    max_dump_size: int | str

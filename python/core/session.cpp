@@ -1,0 +1,182 @@
+#include "session.h"
+
+#include <spdlog/spdlog.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <nlohmann/json.hpp>
+
+#include "attn_run/base/exact_json.h"
+#include "attn_run/engine/score_job.h"
+#include "cli/dump_options.h"
+#include "keywords.h"
+
+namespace attn_run::python {
+
+// Filled by the thread that steps.
+struct Ticket::Mailbox {
+  std::mutex mutex;
+  std::condition_variable changed;
+  std::deque<std::string> pieces;
+  size_t jobs_left = 0;
+
+  void post(std::string piece, bool ends_job) {
+    if (piece.empty() && !ends_job) return;
+    const std::scoped_lock lock(mutex);
+    if (!piece.empty()) pieces.push_back(std::move(piece));
+    if (ends_job) --jobs_left;
+    changed.notify_all();
+  }
+};
+
+Ticket::Ticket(std::shared_ptr<const Session> session)
+    : session_(std::move(session)), mailbox_(std::make_shared<Mailbox>()) {}
+
+Ticket::Mailbox& Ticket::mailbox() const {
+  if (session_->was_forked())
+    fail("this request was started before the process forked, and runs in the parent. Start it again here.");
+  return *mailbox_;
+}
+
+bool Ticket::wait(double seconds) const {
+  Mailbox& box = mailbox();
+  const auto has_news = [&] { return box.jobs_left == 0 || !box.pieces.empty(); };
+  std::unique_lock lock(box.mutex);
+  if (seconds == 0) return has_news();  // even a wait of no time would sleep for the timer's slack
+  return box.changed.wait_for(lock, std::chrono::duration<double>(seconds), has_news);
+}
+
+std::optional<std::string> Ticket::take_piece() {
+  Mailbox& box = mailbox();
+  const std::scoped_lock lock(box.mutex);
+  if (box.pieces.empty()) return std::nullopt;
+  std::string piece = std::move(box.pieces.front());
+  box.pieces.pop_front();
+  return piece;
+}
+
+void Ticket::cancel() {
+  for (const auto& job : jobs_) job->cancel();
+}
+
+struct Session::Shared {
+  explicit Shared(EngineOptions given) : options(std::move(given)), engine(options) {}
+  Shared(Model model, EngineOptions given) : options(std::move(given)), engine(std::move(model), options) {}
+
+  void step_until_closed() {
+    while (!closed && !is_exiting()) {
+      try {
+        if (!engine.step()) engine.wait_for_jobs(std::chrono::milliseconds(250));
+      } catch (const std::exception&) {
+        // The next step ends the jobs that were in this one, with its message.
+      }
+    }
+  }
+
+  EngineOptions options;
+  Engine engine;
+  std::atomic<bool> closed = false;
+  std::atomic<size_t> running = 0;
+};
+
+Session::Session(std::shared_ptr<Shared> shared) : shared_(std::move(shared)), process_(getpid()) {
+  run_in_background([shared = shared_] { shared->step_until_closed(); });
+}
+
+Session::~Session() {
+  if (was_forked()) return;
+  shared_->closed = true;
+  shared_->engine.submit(std::make_shared<Job>());  // wakes the thread, which then frees the model
+}
+
+Chore Session::open(const std::string& keywords) {
+  return Chore([options = read_engine_options(keywords)](const Progress& progress) mutable {
+    options.progress = progress;
+    return std::shared_ptr<Session>(new Session(std::make_shared<Shared>(options)));
+  });
+}
+
+bool Session::was_forked() const { return getpid() != process_; }
+
+Chore Session::reopen() const {
+  return Chore([old = shared_](const Progress& progress) {
+    EngineOptions options = old->options;
+    options.progress = progress;
+    return std::shared_ptr<Session>(new Session(std::make_shared<Shared>(old->engine.model(), options)));
+  });
+}
+
+std::string Session::describe() const { return dump_json(shared_->engine.describe()); }
+size_t Session::batch_size() const { return shared_->options.batch_size; }
+bool Session::wants_jobs() const { return shared_->engine.wants_jobs(); }
+size_t Session::running() const { return shared_->running; }
+
+std::unique_ptr<Ticket> Session::start(std::vector<std::shared_ptr<Job>> jobs,
+                                       const std::function<std::string()>& new_text) const {
+  std::unique_ptr<Ticket> ticket(new Ticket(shared_from_this()));
+  ticket->mailbox_->jobs_left = jobs.size();
+  ticket->jobs_ = std::move(jobs);
+  for (const auto& job : ticket->jobs_) {
+    job->on_step = [job = job.get(), box = ticket->mailbox_, running = &shared_->running, new_text] {
+      if (job->done()) --*running;
+      box->post(new_text && !job->failed() ? new_text() : "", job->done());
+    };
+    ++shared_->running;
+    shared_->engine.submit(job);
+  }
+  return ticket;
+}
+
+std::unique_ptr<Ticket> Session::generate(const std::string& keywords, std::optional<uint64_t> row,
+                                          bool streams) const {
+  const auto plan = shared_->engine.plan(read_request(keywords));
+  if (streams && plan->request.samples > 1) fail_usage("a stream has one text, so it takes no `samples`");
+  if (plan->has_idle_filter() && row.value_or(1) == 1)
+    spdlog::warn("top_k, top_p and min_p do nothing while decoding is greedy. Set temperature above 0.");
+
+  // As in a batch, rows that sample get seeds of their own: with one seed they would all draw the same noise.
+  uint64_t seed = plan->request.seed.value_or(0);
+  if (row && plan->sampling.temperature > 0) seed = derive_seed(seed, *row);
+  std::vector<std::shared_ptr<Answer>> answers;
+  for (size_t sample = 0; sample < plan->request.samples; ++sample)
+    answers.push_back(std::make_shared<Answer>(plan, seed, sample));
+
+  std::function<std::string()> new_text;
+  if (streams) new_text = [answer = answers.front().get()] { return answer->take_new().text; };
+  auto ticket = start({answers.begin(), answers.end()}, new_text);
+  ticket->result = [answers = std::move(answers)] {
+    Json all = Json::array();
+    for (const auto& answer : answers) all.push_back(answer->to_json());
+    return dump_json(all);
+  };
+  return ticket;
+}
+
+std::unique_ptr<Ticket> Session::attend(const std::string& keywords, const std::string& dump_keywords) const {
+  const Engine& engine = shared_->engine;
+  const DumpOptions dumps = read_dump_options(dump_keywords);
+  const auto plan = engine.plan(read_request(keywords));
+  if (plan->request.samples > 1) fail_usage("attention is that of one text, so it takes no `samples`");
+  const auto recorder = engine.recorder(*plan, dumps.selection(engine.model().config()));
+  const auto answer =
+      std::make_shared<Answer>(plan, plan->request.seed.value_or(0), 0, Hooks{.reader = recorder});
+
+  auto ticket = start({answer});
+  ticket->result = [answer] { return dump_json(answer->to_json()); };
+  ticket->look = [answer, recorder, threads = engine.compute().threads, most = dumps.max_bytes()] {
+    return Look{recorder->map(answer->prompt_and_output()), threads, most, answer->plan().model->files};
+  };
+  return ticket;
+}
+
+std::unique_ptr<Ticket> Session::score(const std::string& row, std::optional<bool> bos) const {
+  const auto job = std::make_shared<ScoreJob>(shared_->engine.model(), parse_exact_json(row), bos);
+  auto ticket = start({job});
+  ticket->result = [job] { return dump_json(job->to_json()); };
+  return ticket;
+}
+
+}  // namespace attn_run::python
