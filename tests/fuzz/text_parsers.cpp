@@ -106,14 +106,14 @@ Parser regex_parser() {
 }
 
 Parser rows_parser() {
-  const auto model = std::make_shared<Model>(load_model(fixture("llama")));
-  const auto feed = [model](std::string_view input) {
+  const auto engine = std::make_shared<Engine>(EngineOptions{.model = fixture("llama")});
+  const auto feed = [engine](std::string_view input) {
     // The name gives the format, so that a .txt may turn out to be a table.
     constexpr std::array names{"a.jsonl", "a.json", "a.csv", "a.txt", "a.jsonl.gz"};
     const char* name = names[take_case(input, names.size())];
     const TempFolder folder;
     const batch::Options options{.input = {.path = folder.write(name, input), .limit = 8}};
-    if (batch::dry_run(*model, *batch::make_request_workload(*model, {}), options).failed > 0)
+    if (batch::dry_run(*engine, *batch::make_answer_workload(*engine, {}), options).failed > 0)
       fail("a row failed");
   };
   return {
