@@ -22,13 +22,29 @@ namespace {
 constexpr std::string_view event_stream = "text/event-stream; charset=utf-8";
 constexpr std::string_view one_model = "/v1/models/";
 
+// Each takes about 200 bytes until the reply is sent.
+void check_logprob_count(openai::Answers answers) {
+  constexpr uint64_t most = 4'000'000;
+  uint64_t count = 0;
+  for (const auto& answer : answers) {
+    const Plan& plan = answer->plan();
+    if (plan.request.logprobs)
+      count += (plan.request.echo ? plan.most_tokens() : plan.max_tokens) * (*plan.request.logprobs + 1);
+  }
+  if (count <= most) return;
+  fail("`logprobs` could give {} numbers, and the limit is {}. Ask for fewer, or lower `max_tokens`.",
+       with_commas(count), with_commas(most));
+}
+
 void stream_answers(Engine& engine, Exchange& exchange, Answers& answers, openai::Stream& stream) {
   try {
     answers.run(engine, exchange, [&](std::span<const Answers::Piece> pieces) {
       for (const Answers::Piece& piece : pieces) stream.add(piece.index, piece.result, piece.is_last);
       exchange.stream(event_stream, stream.take_events());
     });
-  } catch (const Error&) {
+  } catch (const HungUp&) {
+    throw;
+  } catch (...) {
     // Up to the first piece, it can still have a status of its own.
     if (!exchange.is_streaming()) throw;
     stream.add_error(Refusal::of_current_exception().to_json());
@@ -100,6 +116,7 @@ void Routes::answer(Exchange& exchange, openai::Endpoint endpoint) {
                        [&](const std::shared_ptr<const Plan>& plan, uint64_t seed, size_t sample) {
                          answers.add(std::make_shared<Answer>(plan, seed, sample, hooks));
                        });
+  check_logprob_count(answers.all());
   if (streams) {
     const auto stream = openai::make_stream(form, stamp, answers.all());
     return stream_answers(engine_, exchange, answers, *stream);

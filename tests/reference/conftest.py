@@ -5,11 +5,14 @@ ATTN_RUN names the binary, and ATTN_RUN_DATA the folder with wiki.test.raw and l
 
 import json
 import os
+import shutil
 import subprocess
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 import torch
+from selenium import webdriver
 
 
 class Program:
@@ -28,6 +31,20 @@ class Program:
     def json(self, *arguments, stdin=""):
         return json.loads(self(*arguments, stdin=stdin))
 
+    @contextmanager
+    def serving(self, *arguments, key=""):
+        """Gives the address of a server on loopback."""
+        command = [str(word) for word in (self.path, "serve", "--port", 0, *arguments)]
+        environment = {**os.environ, "ATTN_RUN_API_KEY": key}
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as server:
+            try:
+                address = server.stdout.readline().strip()
+                assert address, "the server did not start"
+                yield address
+            finally:
+                server.terminate()
+        assert server.returncode == 0
+
 
 @pytest.fixture(scope="session")
 def attn_run(pytestconfig):
@@ -40,6 +57,19 @@ def data():
     if not os.environ.get("ATTN_RUN_DATA"):
         pytest.skip("ATTN_RUN_DATA is not set; it names the folder of evaluation text")
     return Path(os.environ["ATTN_RUN_DATA"])
+
+
+@pytest.fixture(scope="module")
+def browser():
+    options = webdriver.ChromeOptions()
+    options.binary_location = shutil.which("chromium")
+    # The sandbox cannot start as root, or in most containers.
+    for argument in ("--headless=new", "--no-sandbox", "--disable-dev-shm-usage", "--window-size=1440,1000"):
+        options.add_argument(argument)
+    options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
+    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
+        yield driver
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -2,13 +2,11 @@
 
 import json
 import re
-import shutil
 from urllib.parse import parse_qsl, urlsplit
 from xml.etree import ElementTree
 
 import numpy
 import pytest
-from selenium import webdriver
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.actions.wheel_input import ScrollOrigin
 from selenium.webdriver.common.by import By
@@ -18,19 +16,6 @@ from checkpoints import GPT2
 
 PROMPT = "When Mary and John went to the store, John gave a drink to Mary. When Mary and John went to"
 GENERATED = 4
-
-
-@pytest.fixture(scope="module")
-def browser():
-    options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium")
-    # The sandbox cannot start as root, or in most containers.
-    for argument in ("--headless=new", "--no-sandbox", "--disable-dev-shm-usage", "--window-size=1440,1000"):
-        options.add_argument(argument)
-    options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND")
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
-    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
-        yield driver
 
 
 @pytest.fixture(scope="module")

@@ -82,6 +82,8 @@ TEST_CASE("a bad request gets an error that says why") {
         "previous_response_id");
   CHECK_THAT(server.post("/attention", {{"prompt", "Hi"}}).body, mentions("max_dump_size"));
   CHECK(server.post("/v1/completions", with(small, {{"n", 9999}})).status == 400);
+  CHECK(server.post("/v1/completions", with(endless, {{"n", 100}, {"logprobs", 100}})).error()["param"] ==
+        "logprobs");
   for (const char* path : {"/v1/embeddings", "/v1/rerank"})
     CHECK(server.post(path, {{"input", "a"}}).error()["code"] == "model_not_supported");
   CHECK(server.get("/v2").status == 404);

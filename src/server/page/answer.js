@@ -89,7 +89,7 @@ function drawOdds() {
       const kind = index === 0 ? "" : " changed";
       if (!word) return element("span", "");
       const fill = element("span", `fill${kind}`);
-      fill.style.width = `${word.odds[token] === undefined ? 0 : 100 * Math.exp(word.odds[token])}%`;
+      fill.style.width = `${word.odds[token] === undefined ? 0 : 100 * Math.exp(word.odds[token] - best(tokens[0]))}%`;
       track.append(fill);
       return element("span", `value${kind}`, percent(word.odds[token]));
     });
@@ -97,13 +97,13 @@ function drawOdds() {
   }));
   const { row, place } = focus();
   const answer = shown[row] || shown.whole;
-  const before = place > 0 ? ["after ", element("bdi", "chip", label(answer.words[place - 1].text))] : ["after the prompt"];
-  byId("after").replaceChildren(...(tokens.length > 0 ? before : []));
+  const before = place > 0 ? element("bdi", "chip", label(answer.words[place - 1].text)) : "the prompt";
+  byId("after").replaceChildren(...(tokens.length > 0 ? ["after ", before] : []));
 }
 
 function verdict() {
   const { whole, changed } = shown;
-  if (differs()) return commonStart() === 0 ? "It changed from the first token" : `It changed at token ${commonStart() + 1}`;
+  if (differs()) return `It changed at token ${commonStart() + 1}`;
   if (changed) return changed.done ? "The same words. Did their odds move? Try more heads" : "";
   if (!whole.done) return "";
   return whole.words.length > 0 ? "Click a word to see what else it might have been" : "The model wrote nothing";

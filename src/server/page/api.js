@@ -55,7 +55,8 @@ export async function describeModel() {
  * @param {string[]} off
  */
 function bodyOf({ prompt, isChat, settings }, off) {
-  return { ...(isChat ? { messages: [{ role: "user", content: prompt }] } : { prompt }), ...settings, ablate: off.join() };
+  const text = isChat ? { messages: [{ role: "user", content: prompt }] } : { prompt };
+  return { ...text, ...settings, ablate: off.join() };
 }
 
 /** @param {Response} response */

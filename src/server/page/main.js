@@ -33,7 +33,7 @@ function showProblem(error) {
   byId("examples").hidden = needsKey;
   byId("problem").hidden = !error;
   const message = error instanceof Refused ? error.message : "the server does not answer. Is it still running?";
-  byId("problem").textContent = needsKey ? "This server needs its API key." : message[0].toUpperCase() + message.slice(1);
+  byId("problem").textContent = needsKey ? "This server needs its API key." : `That did not work: ${message}`;
 }
 
 /** Whole layers go by one name. */

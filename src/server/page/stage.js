@@ -5,14 +5,18 @@ const addedStyle = `
   header { padding-block: 0 10px; }
   header .mark, #theme, #sort-hint { display: none; }
   #power { margin-left: auto; white-space: nowrap; }
+  #heads:focus-visible { outline: none; }
   .head { position: relative; }
   .head.off canvas { opacity: 0.25; }
   .head.off::after {
     content: ""; position: absolute; top: 0; width: 100%; aspect-ratio: 1; background: var(--accent);
-    clip-path: polygon(26% 16%, 50% 40%, 74% 16%, 84% 26%, 60% 50%, 84% 74%, 74% 84%, 50% 60%, 26% 84%, 16% 74%, 40% 50%, 16% 26%);
+    clip-path: polygon(26% 16%, 50% 40%, 74% 16%, 84% 26%, 60% 50%, 84% 74%,
+                       74% 84%, 50% 60%, 26% 84%, 16% 74%, 40% 50%, 16% 26%);
   }
   #heads .layer { width: 100%; border-radius: 3px; cursor: pointer; text-align: center; }
-  #heads .layer:hover { background: var(--accent); color: var(--panel); }`;
+  #heads .layer:hover { background: var(--accent); color: var(--panel); }
+  @media (min-width: 1181px) and (max-height: 720px) { #scores, #scores-title { display: none; } }
+  @media (max-width: 1180px) { html { overflow: hidden; } .heads, .text { max-height: 660px; } }`;
 
 /** @typedef {{off: Set<string>, toggle: (heads: string[]) => void}} Switches */
 
