@@ -70,6 +70,8 @@ HWY_INLINE void tile(const TileWork& work, Start start, Finish finish) {
   using Vector = typename Panel::Vector;
   constexpr size_t vectors = tile_vectors<Panel>(rows);
   constexpr size_t vector_bytes = lanes * Panel::column_bytes;
+  // A short tile is mostly the only one, and fetches what it will read itself: into the first-level cache.
+  constexpr int cache_level = rows < tile_rows ? 3 : 2;
   const std::byte* ahead = work.ahead;
   const size_t ahead_step = vectors * vector_bytes * work.pace / 256;
 
@@ -85,7 +87,7 @@ HWY_INLINE void tile(const TileWork& work, Start start, Finish finish) {
       ATTN_RUN_UNROLL for (size_t v = 0; v < vectors; ++v) weights[v] =
           Panel::weights(panel + v * vector_bytes);
       ATTN_RUN_UNROLL for (size_t at = 0; at < vectors * vector_bytes; at += 64)
-          __builtin_prefetch(ahead + at, 0, 2);
+          __builtin_prefetch(ahead + at, 0, cache_level);
       ATTN_RUN_UNROLL for (size_t r = 0; r < rows; ++r) {
         const auto* input = reinterpret_cast<const typename Panel::Scalar*>(inputs + r * work.row_stride);
         const Vector x = hn::Set(hn::DFromV<Vector>(), *input);
@@ -112,7 +114,7 @@ HWY_INLINE void tile_of(size_t rows, const TileWork& work, Start start, Finish f
 
 HWY_INLINE void prefetch(const void* from, size_t bytes) {
   ATTN_RUN_UNROLL for (size_t at = 0; at < bytes; at += 64)
-      __builtin_prefetch(static_cast<const char*>(from) + at, 0, 2);
+      __builtin_prefetch(static_cast<const char*>(from) + at);
 }
 
 }  // namespace attn_run::ATTN_RUN_TARGET
