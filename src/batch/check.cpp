@@ -71,7 +71,8 @@ LineParts::LineParts(std::string_view line) {
 Checks::Checks(const Engine& engine, const Workload& workload, const Options& options, uint64_t model_hash)
     : workload_(workload),
       settings_(workload.settings()),
-      model_(fmt::format("{:08x}", static_cast<uint32_t>(model_hash))) {
+      model_(fmt::format("{:08x}", static_cast<uint32_t>(model_hash))),
+      mark_("since 0.1" + engine.model().prompts.format().tool_template) {
   settings_["ablate"] = engine.ablated().empty() ? Json() : Json(engine.ablated());
   // The GPU sums in another order, so its results are close to the CPU's, but not the same.
   settings_["attention_backend"] = engine.compute().backend == Backend::cuda ? Json("cuda") : Json();
@@ -86,7 +87,7 @@ Checks::Checks(const Engine& engine, const Workload& workload, const Options& op
 std::string Checks::request_part(const Item& item, bool marked) const {
   const Record& record = *item.record;
   uint64_t request = random_bits(random_bits(record.hash, workload_.seed(record.row)), item.sample);
-  if (marked) request = hash_text("since 0.1", request);
+  if (marked) request = hash_text(mark_, request);
   return fmt::format("{:012x}", request >> (64 - 4 * request_width));
 }
 

@@ -46,6 +46,9 @@ class Checks {
   Json settings_;
   Sums sums_;
   std::string model_;
+  // For the requests of meaning.h. Those with tools are among them, so it holds the template for tools, which
+  // the model's hash leaves out.
+  std::string mark_;
 };
 
 }  // namespace attn_run::batch

@@ -12,6 +12,8 @@ namespace {
 
 constexpr std::string_view final_space = "a prompt's final white space now belongs to what follows it";
 constexpr std::string_view lost_message = "a message that the chat template leaves out is now an error";
+constexpr std::string_view assumed_top_k =
+    "a model that names no top-k now samples from the best 50 tokens, where `top_k` 0 takes them all";
 
 bool can_build(const Model& model, const PromptSpec& spec) {
   try {
@@ -98,7 +100,7 @@ std::string_view of_messages(const Model& model, const Json& messages) {
       return "a tool call's arguments now reach the template as an object";
     if (has_rewritten_field(messages[i], source))
       return "a message's null fields and its reasoning now reach the template in another form";
-    is_plain = is_plain && !messages[i].contains("tool_calls") &&
+    is_plain = is_plain && messages[i].size() == 2 &&
                (role == "user" || role == "assistant" || (role == "system" && i == 0));
   }
   return is_plain || can_build(model, {.content = parsed}) ? "" : lost_message;
@@ -117,7 +119,11 @@ std::string_view Requests::of(const Request& request) const {
   const auto* messages = std::get_if<Messages>(&prompt.content);
   if (drops_system_ && (prompt.system || (messages && (*messages)->front().at("role") == "system")))
     return lost_message;
-  if (request.choices.empty()) return "";
+  if (request.choices.empty()) {
+    const double usual = request.json_schema ? 0 : model_.defaults.temperature;
+    const bool takes_top_k = request.temperature.value_or(usual) > 0 && !request.top_k;
+    return takes_top_k && model_.defaults.top_k_is_assumed ? assumed_top_k : "";
+  }
   if (request.choices.size() == 1) return "a lone choice is now an error";
   if (std::holds_alternative<std::vector<TokenId>>(prompt.content))
     return of_endings(model_.tokenizer, "", request.choices);

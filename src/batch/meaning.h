@@ -47,7 +47,7 @@ class Requests {
   std::string_view of(const Request& request) const;
 
   // If not, only a request with choices, a schema or a regex can have changed.
-  bool drops_system() const { return drops_system_; }
+  bool affects_texts() const { return drops_system_ || model_.defaults.top_k_is_assumed; }
 
  private:
   std::string_view of_constraint(const Request& request) const;

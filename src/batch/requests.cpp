@@ -182,7 +182,7 @@ class TemplateRows : public Workload {
       return meanings_.of(make_request(fields));
     // Making the request is most of what this costs.
     const bool has_choices = !options_.defaults.choices.empty() || fields.contains("choices");
-    return has_choices || meanings_.drops_system() ? meanings_.of(make_request(fields)) : "";
+    return has_choices || meanings_.affects_texts() ? meanings_.of(make_request(fields)) : "";
   }
 
   // A limit changes no token before it, so a text stands if its prompt is the same and it ends where it did.

@@ -19,12 +19,12 @@ constexpr std::string_view format_name = "attn-run/model";
 constexpr std::string_view format_version = "1";
 constexpr std::string_view tokenizer_tensor = "tokenizer";  // sorts last, so its size need not be round
 
-std::string describe(const Model& model) {
+Description describe(const Model& model) {
   Description description{model.config(), model.defaults, model.prompts.format(), model.precision};
   for (const auto& [name, tensor] : model.weights.store.tensors()) {
     if (!tensor.format.empty()) description.formats[name] = tensor.format;
   }
-  return write_description(std::move(description));
+  return description;
 }
 
 // A file that names no formats has only the first two, which their types tell apart.
@@ -131,7 +131,7 @@ Model read_model_file(Safetensors opened, const LoadOptions& options) {
 }
 
 void save_model(const Model& model, OutputFile& out) {
-  const std::string description = describe(model);
+  const std::string description = write_description(describe(model));
   const Tensors tensors = all_tensors(model);
   const std::vector<uint64_t> links = hash_chain(description, tensors);
   Metadata metadata{{"format", std::string(format_name)},
@@ -145,6 +145,12 @@ void save_model(const Model& model, OutputFile& out) {
   model.weights.store.check_unchanged();
 }
 
-uint64_t content_hash(const Model& model) { return hash_chain(describe(model), all_tensors(model)).back(); }
+uint64_t content_hash(const Model& model) {
+  Description description = describe(model);
+  // Release 0.1 read neither, and most results depend on neither. A batch marks the requests that do.
+  description.format.tool_template.clear();
+  if (model.defaults.top_k_is_assumed) description.defaults.top_k = 0;
+  return hash_chain(write_description(std::move(description)), all_tensors(model)).back();
+}
 
 }  // namespace attn_run

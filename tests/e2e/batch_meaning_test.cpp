@@ -56,6 +56,36 @@ TEST_CASE(
   CHECK(count == 26);
 }
 
+// 0.1 read a missing top_k as 0 and had no template for tools, so the first folder here gives its lines.
+TEST_CASE("an assumed top-k and a template for tools outdate only the results that depend on them") {
+  const TempFolder model;
+  std::filesystem::copy(fixture("llama"), model.path());
+  model.write("chat_template.jinja", "{{ messages[0].content }}{{ tools }}\n\n");
+  model.write("generation_config.json", R"({"do_sample": true, "top_k": 0})");
+  const auto answer = [&](const std::string& row) {
+    return run({"batch", "-m", model.path(), "-t", "1", "-n", "2", "-o", model / "out.jsonl"}, row);
+  };
+  const auto [row, refusal] = GENERATE(table<std::string, std::string>({
+      {R"({"prompt": "Hi", "choices": ["a", "b"]})", ""},
+      {R"({"prompt": "Hi", "temperature": 0})", ""},
+      {R"({"prompt": "Hi", "top_k": 5})", ""},
+      {R"({"prompt": "Hi", "json_schema": {"type": "boolean"}, "max_tokens": 9})", ""},
+      {R"({"prompt": "Hi"})", "the best 50 tokens"},
+      {R"({"messages": [{"role": "user", "content": "Hi"}], "tools": [{"a": 1}], "top_k": 5})",
+       "cannot resume"},
+  }));
+  CAPTURE(row);
+  REQUIRE(answer(row).status == 0);
+  const std::string before = read_bytes(model / "out.jsonl");
+
+  model.write("generation_config.json", R"({"do_sample": true})");
+  model.write("additional_chat_templates/tool_use.jinja", "{{ tools }}{{ messages[0].content }}");
+  const Outcome again = answer(row);
+  CHECK(again.status == (refusal.empty() ? 0 : 1));
+  CHECK_THAT(again.err, mentions(refusal));
+  CHECK(read_bytes(model / "out.jsonl") == before);
+}
+
 TEST_CASE("--system and --choice are templates too") {
   const Json expected = answer_alone({"-p", "Hello", "--system", "Customer is Ana"});
   const Arguments system{"-n", "6", "--system", "Customer is {{ customer }}"};

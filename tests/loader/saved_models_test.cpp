@@ -200,6 +200,21 @@ TEST_CASE("a chat with tools takes the template named tool_use") {
   CHECK(model.tokenizer.decode(model.prompts.build(spec).ids) == "search");
 }
 
+TEST_CASE("a template for tools changes nothing for other chats, and m.bin keeps it") {
+  const ModelCopy folder("llama");
+  folder.write("chat_template.jinja", "plain");
+  const uint64_t without = content_hash(folder.load());
+  folder.write("additional_chat_templates/tool_use.jinja", "{% broken %}");
+  const Model model = folder.load();
+  CHECK(content_hash(model) == without);
+  CHECK(model.tokenizer.decode(model.prompts.build({"Hi"}).ids) == "plain");
+
+  OutputFile out(folder / "m.bin");
+  save_model(model, out);
+  out.commit();
+  CHECK(load_model(folder / "m.bin").prompts.format().tool_template == "{% broken %}");
+}
+
 TEST_CASE("add_prefix_space counts for the tokenizer classes that heed it") {
   const ModelCopy folder("llama");
   const Tokens plain = raw_ids(folder, "cat");
