@@ -35,6 +35,7 @@ class Info final : public Command {
  public:
   void declare(Options& options) override {
     model_.declare_source(options);
+    model_.declare_precision(options);
     options.group("Output");
     options.flag("--json", "Print JSON, not a table", json_);
   }

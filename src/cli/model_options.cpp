@@ -24,8 +24,15 @@ void ModelOptions::declare_source(Options& options) {
   options.count("-t,--threads", "How many threads to use (one per core)", 1, 1024, options_.threads);
 }
 
+void ModelOptions::declare_precision(Options& options) {
+  options.choice("--precision", {precision_names.begin(), precision_names.end()},
+                 "q8 is fast and very close, and q4 smaller: each converts the model once, into a cache",
+                 [this](size_t index) { options_.precision = static_cast<Precision>(index); });
+}
+
 void ModelOptions::declare(Options& options) {
   declare_source(options);
+  declare_precision(options);
   options.repeatable("--ablate", "HEADS", "Switch these heads off, such as 5.1,6.9 or 7.* or 0-3.2-5",
                      [this](const auto& sets) { options_.ablate = fmt::format("{}", fmt::join(sets, ",")); });
   options.choice("--attention-backend", {"cpu", "cuda"},

@@ -10,6 +10,8 @@ class ModelOptions {
  public:
   // For a command that only reads the model.
   void declare_source(Options& options);
+  // After that, for one that describes it.
+  void declare_precision(Options& options);
   // For one that runs it.
   void declare(Options& options);
   // After that, for one that generates text.

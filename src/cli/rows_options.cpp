@@ -7,6 +7,7 @@
 
 #include "attn_run/base/error.h"
 #include "attn_run/base/utf8.h"
+#include "attn_run/convert/cache.h"
 #include "encoding_option.h"
 #include "terminal.h"
 
@@ -42,12 +43,15 @@ std::vector<std::string> split_names(const std::string& list) {
 
 class Reporter {
  public:
+  explicit Reporter(bool runs_exact) : may_suggest_q8_(runs_exact) {}
+
   void follow(const batch::Tally& tally) {
-    if (!bar_.due()) return;
     // The time left goes by this run's own pace.
     std::optional<double> fraction;
     if (tally.fraction > tally.kept_fraction)
       fraction = (*tally.fraction - tally.kept_fraction) / (1 - tally.kept_fraction);
+    if (may_suggest_q8_) suggest_q8(fraction);
+    if (!bar_.due()) return;
     bar_.show(fmt::format("{}, {} tokens/s", counts(tally), rate(tally)), fraction);
   }
 
@@ -63,6 +67,16 @@ class Reporter {
   }
 
  private:
+  void suggest_q8(std::optional<double> fraction) {
+    const std::optional<double> saved = seconds_that_q8_would_save(stopwatch_.seconds(), fraction);
+    if (!saved) return;
+    may_suggest_q8_ = false;
+    spdlog::info(
+        "with --precision q8, this batch would save about half its time ({} or more), for slightly different "
+        "results",
+        format_duration(*saved));
+  }
+
   static std::string counts(const batch::Tally& tally) {
     return fmt::format("{} done, {} failed", with_commas(tally.done), with_commas(tally.failed));
   }
@@ -72,6 +86,7 @@ class Reporter {
     return with_commas(static_cast<uint64_t>(tokens / std::max(stopwatch_.seconds(), 1e-6)));
   }
 
+  bool may_suggest_q8_;
   Stopwatch stopwatch_;
   ProgressBar bar_;
 };
@@ -124,7 +139,7 @@ int RowsOptions::run(Engine& engine, batch::Workload& workload, const Json& sett
   check_outputs(std::array{options.output == "-" ? "/dev/stdout" : options.output}, inputs);
   options.settings = settings;
 
-  Reporter reporter;
+  Reporter reporter(model.precision == name_of(Precision::exact) && !dry_run_ && !split_);
   options.go_on = [&](const batch::Tally& tally) {
     reporter.follow(tally);
     return stop_signal == 0;

@@ -90,8 +90,7 @@ class CacheEntry {
   Model load() const {
     if (std::optional<Model> model = open_if_intact()) return *std::move(model);
     std::optional<Model> original = load_original(name_, precision_, options_);
-    if (original->precision == name_of(precision_)) return *std::move(original);
-    check_is_exact(*original);
+    if (original->precision != name_of(Precision::exact)) return *std::move(original);
 
     const CacheLock lock = with_advice([&] { return CacheLock(path_.parent_path()); });
     if (std::optional<Model> model = open_if_intact()) return *std::move(model);
@@ -172,11 +171,16 @@ fs::path conversion_cache() {
 
 Model load_model_as(const std::string& name, Precision precision, const LoadOptions& options,
                     const fs::path& cache) {
-  if (precision != Precision::exact)
-    return CacheEntry(name, precision, options, (cache / "").parent_path()).load();
-  Model model = load_original(name, precision, options);
-  check_is_exact(model);
-  return model;
+  if (precision == Precision::exact) return load_original(name, precision, options);
+  return CacheEntry(name, precision, options, (cache / "").parent_path()).load();
+}
+
+std::optional<double> seconds_that_q8_would_save(double elapsed, std::optional<double> fraction) {
+  constexpr double first_estimate = 3;  // seconds
+  constexpr double long_run = 20;
+  const double total = fraction > 0 ? elapsed / *fraction : elapsed;
+  if (elapsed < first_estimate || total < long_run) return std::nullopt;
+  return total / 2;  // the least that docs/performance.md shows
 }
 
 }  // namespace attn_run

@@ -57,7 +57,7 @@ class Converter {
       : original_(original),
         exact_(original.weights),
         recipe_(recipe),
-        compute_(compute),
+        compute_{compute.threads, compute.kernels, Backend::cpu},  // a GPU would round differently
         progress_(progress),
         kinds_(parts_by_kind(exact_)),
         quantized_(exact_.layers.size() + 1) {
@@ -181,14 +181,16 @@ class Converter {
     reference.run_all(progress_);
     const auto harm = [&](Parts parts) { return compare(parts, reference, no_progress).kl; };
     // The few held-out tokens may have been unlucky.
-    if (compare(all_, reference, progress_).kl <= recipe_.most_kl) return all_;
+    const double kl = compare(all_, reference, progress_).kl;
+    spdlog::debug("quantizing every part costs a KL of {:.5f} on more text", kl);
+    if (kl <= recipe_.most_kl) return all_;
     return triage(kinds_, recipe_.most_kl, harm, progress_);
   }
 
   const Model& original_;
   const Weights& exact_;
   const Recipe& recipe_;
-  const Compute& compute_;
+  Compute compute_;
   const Progress& progress_;
   std::vector<std::vector<Part>> kinds_;
   std::vector<Part> all_;

@@ -57,6 +57,7 @@ void Replay::run_all(const Progress& progress) {
 
 ConstRows Replay::logits(Range tokens) {
   layer_ = weights_.layers.size();
+  panels_.clear();
   return decoder_.run({rows_of(tokens), this, {layer_, layer_}});
 }
 

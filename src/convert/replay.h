@@ -21,7 +21,8 @@ class Replay final : private Hook {
   Texts texts() const { return texts_; }
   size_t tokens() const { return residual_.rows; }
 
-  // Layers run in order, from 0. Returns the layer's matrices, which last until the next call.
+  // Layers run in order, from 0. Returns the layer's matrices, which last until the next call, or one for
+  // logits.
   const Layer& run(size_t layer);
   void run_all(const Progress& progress = no_progress);
 

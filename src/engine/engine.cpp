@@ -4,6 +4,7 @@
 
 #include "attn_run/base/machine.h"
 #include "attn_run/base/utf8.h"
+#include "attn_run/convert/cache.h"
 #include "attn_run/inspect/ablation.h"
 
 namespace attn_run {
@@ -27,6 +28,11 @@ void check_comparable(const Model& model, const Model& reference) {
   check_same_tokens(model, reference, "reference");
 }
 
+Model load_in_precision(const std::string& name, const EngineOptions& options) {
+  return options.precision ? load_model_as(name, *options.precision, options.loading())
+                           : load_model(name, options.loading());
+}
+
 RunnerOptions runner_options(const Model& model, const EngineOptions& options) {
   RunnerOptions runner{options.loading().compute, options.batch_size, options.cache_size};
   if (options.ablate) {
@@ -35,11 +41,17 @@ RunnerOptions runner_options(const Model& model, const EngineOptions& options) {
   }
   if (options.draft_model) {
     const Model draft =
-        in_setting("draft_model", [&] { return load_model(*options.draft_model, options.loading()); });
+        in_setting("draft_model", [&] { return load_in_precision(*options.draft_model, options); });
     check_same_tokens(model, draft, "draft model");
     runner.draft = std::make_shared<Weights>(draft.weights);
   }
   return runner;
+}
+
+Model open_model(const EngineOptions& options) {
+  Model model = load_in_precision(options.model, options);
+  if (options.precision && model.precision != name_of(*options.precision)) check_is_exact(model);
+  return model;
 }
 
 Windows windows_for(const TextOptions& how, size_t context) {
@@ -59,6 +71,8 @@ LoadOptions EngineOptions::loading() const {
           refresh,
           progress};
 }
+
+Engine::Engine(const EngineOptions& options) : Engine(open_model(options), options) {}
 
 Engine::Engine(Model model, const EngineOptions& options)
     : Runner(model.weights, runner_options(model, options)),

@@ -94,12 +94,11 @@ TEST_CASE_METHOD(Caching, "a conversion that is interrupted, or whose model chan
   CHECK(files().empty());
 }
 
-TEST_CASE_METHOD(Caching, "an m.bin runs in its own precision with no cache, and in no other") {
+TEST_CASE_METHOD(Caching, "an exact model and a quantized m.bin need no cache") {
   CHECK(load(Precision::exact) == content_hash(model.load()));
   const fs::path file = test::source_path("tests/frozen/0.1/q8.bin");
-  CHECK(content_hash(load_model_as(file, Precision::q8, {}, cache)) == content_hash(load_model(file)));
-  for (const Precision other : {Precision::exact, Precision::q4})
-    CHECK_THROWS_WITH(load_model_as(file, other, {}, cache), mentions("is already q8"));
+  for (const Precision precision : {Precision::exact, Precision::q8, Precision::q4})
+    CHECK(content_hash(load_model_as(file, precision, {}, cache)) == content_hash(load_model(file)));
   CHECK(!exists(cache));
 }
 
@@ -119,4 +118,12 @@ TEST_CASE("the cache is where the environment says") {
   CHECK(conversion_cache() == "/caches/attn-run");
   environment.set("ATTN_RUN_CACHE", "~/models");
   CHECK(conversion_cache() == "/users/me/models");
+}
+
+TEST_CASE("only a long run is told what q8 would save") {
+  CHECK(!seconds_that_q8_would_save(1, 0.001));
+  CHECK(!seconds_that_q8_would_save(5, 0.5));
+  CHECK(!seconds_that_q8_would_save(5, std::nullopt));
+  CHECK(seconds_that_q8_would_save(5, 0.125) == 20);
+  CHECK(seconds_that_q8_would_save(30, std::nullopt) == 15);
 }

@@ -1,6 +1,7 @@
 // Quantized GGUF files run on their own codes.
 #include <random>
 
+#include "attn_run/convert/cache.h"
 #include "attn_run/formats/gguf.h"
 #include "gguf_copy.h"
 #include "support/catch.h"
@@ -108,4 +109,14 @@ TEST_CASE("q, k and v may each have their own encoding, and run as their decoded
   // Only the rounding of the input differs: half a 127th of a group's peak, at the most.
   for (size_t i = 0; i < 3; ++i)
     CHECK(largest_difference(qkv.seen[i], qkv.seen[3 + i]) < 0.02 * std::ranges::max(qkv.seen[3 + i]));
+}
+
+TEST_CASE("a file that is loaded for a precision is decoded, whole or a layer at a time") {
+  CodedLlama llama(64, [](std::string_view name) { return name.ends_with("_v") ? "Q6_K" : "Q4_K"; });
+  const std::string path = llama.file.path();
+  const uint64_t decoded = content_hash(load_model(path, {.decode_gguf = true}));
+  CHECK(content_hash(load_model_as(path, Precision::exact, {})) == decoded);
+  const Model by_layer = load_original(path, Precision::q8, {});
+  CHECK(by_layer.weights.unread.size() == 4);
+  CHECK(content_hash(convert_model(by_layer, Precision::exact, {}, no_progress).model) == decoded);
 }

@@ -9,6 +9,7 @@
 // outlive the engine. Any thread may call any member.
 #pragma once
 
+#include "attn_run/convert/convert.h"
 #include "attn_run/generate/answer.h"
 #include "attn_run/inspect/recorder.h"
 #include "attn_run/loader/loader.h"
@@ -19,6 +20,8 @@ struct EngineOptions {
   std::string model;              // an m.bin, a GGUF file, a Hugging Face folder or a Hub id
   bool refresh = false;           // ask the Hub for a newer revision
   std::optional<size_t> threads;  // one per core by default
+  // q8 and q4 convert the model once, into a cache. By default it runs as it is stored.
+  std::optional<Precision> precision;
   Backend attention_backend = Backend::cpu;
   std::optional<std::string> ablate;  // the heads to switch off, such as "5.1,7.*"
   size_t batch_size = RunnerOptions().batch_size;
@@ -40,8 +43,7 @@ struct TextOptions {
 
 class Engine : public Runner {
  public:
-  explicit Engine(const EngineOptions& options)
-      : Engine(load_model(options.model, options.loading()), options) {}
+  explicit Engine(const EngineOptions& options);
   Engine(Model model, const EngineOptions& options);
 
   const Model& model() const { return planner_.model(); }
