@@ -12,7 +12,7 @@
 
 #include "attn_run/base/error.h"
 #include "attn_run/base/utf8.h"
-#include "attn_run/generate/logits.h"
+#include "closeness.h"
 #include "quantize.h"
 #include "replay.h"
 #include "triage.h"
@@ -41,11 +41,6 @@ constexpr size_t text_length = 64;
 constexpr size_t row_length = 3 * text_length;
 constexpr size_t held_out_rows = 2;
 constexpr size_t triage_rows = 4;
-
-struct Closeness {
-  double kl = 0;
-  double same_top = 0;
-};
 
 Texts in_rows(std::span<const TokenId> tokens, size_t length) {
   return {tokens.data(), tokens.size() / length, length};
@@ -80,12 +75,12 @@ class Converter {
 
     std::vector<Part> chosen = all_;
     Closeness closeness = compare(chosen, reference, progress_);
-    if (closeness.kl > recipe_.most_kl) chosen = harmless_parts();
+    if (is_too_far(closeness)) chosen = harmless_parts();
     if (chosen.size() < all_.size()) closeness = compare(chosen, reference, progress_);
 
-    Conversion conversion{original_, closeness.same_top};
+    Conversion conversion{original_, closeness.same_top()};
     conversion.model.weights = assemble(exact_, quantized_, chosen);
-    conversion.model.kl = closeness.kl;
+    conversion.model.kl = closeness.kl();
     for (const Part& part : all_) {
       if (std::ranges::count(chosen, part.name, &Part::name) == 0) conversion.kept_exact.push_back(part.name);
     }
@@ -151,26 +146,15 @@ class Converter {
 
   // How close the model stays to a finished replay of the original, with the `chosen` parts quantized.
   Closeness compare(Parts chosen, Replay& reference, const Progress& progress) const {
-    constexpr size_t logit_rows = 96;  // at a time
-    const Kernels& kernels = *compute_.kernels;
     Replay replay(assemble(exact_, quantized_, chosen), compute_, reference.texts());
     replay.run_all(progress);
-    std::vector<Closeness> each(replay.tokens());
-    for (size_t first = 0; first < each.size(); first += logit_rows) {
-      const Range tokens{first, std::min(first + logit_rows, each.size())};
-      const ConstRows truth = reference.logits(tokens);
-      const ConstRows logits = replay.logits(tokens);
-      parallel_for(compute_.threads, tokens.size(), [&](size_t r) {
-        for (const ConstRows rows : {truth, logits})
-          check_logits(kernels, rows[r], (first + r) % reference.texts().columns);
-        each[first + r] = {kl_divergence(kernels, truth[r], logits[r]),
-                           best_token(kernels, truth[r]) == best_token(kernels, logits[r]) ? 1.0 : 0.0};
-      });
-    }
-    Closeness sum;
-    for (const Closeness& token : each) sum = {sum.kl + token.kl, sum.same_top + token.same_top};
-    const auto count = static_cast<double>(each.size());
-    return {sum.kl / count, sum.same_top / count};
+    return {reference, replay, compute_};
+  }
+
+  // A lone token can diverge a hundred times as much as the rest, by chance. That is no reason for a long
+  // search.
+  bool is_too_far(const Closeness& closeness) const {
+    return closeness.kl(10 * recipe_.most_kl) > recipe_.most_kl;
   }
 
   // The text is new, since errors are smaller on what calibrated the model, and its rows are long, since a
@@ -179,11 +163,9 @@ class Converter {
     const std::vector<TokenId> tokens = sample(triage_rows * row_length);
     Replay reference(exact_, compute_, in_rows(tokens, within_context(2 * row_length)));
     reference.run_all(progress_);
-    const auto harm = [&](Parts parts) { return compare(parts, reference, no_progress).kl; };
+    const auto harm = [&](Parts parts) { return compare(parts, reference, no_progress).kl(); };
     // The few held-out tokens may have been unlucky.
-    const double kl = compare(all_, reference, progress_).kl;
-    spdlog::debug("quantizing every part costs a KL of {:.5f} on more text", kl);
-    if (kl <= recipe_.most_kl) return all_;
+    if (!is_too_far(compare(all_, reference, progress_))) return all_;
     return triage(kinds_, recipe_.most_kl, harm, progress_);
   }
 

@@ -6,6 +6,7 @@
 #include "attn_run/base/hash.h"
 #include "attn_run/generate/scoring.h"
 #include "attn_run/loader/loader.h"
+#include "convert/closeness.h"
 #include "convert/feedback.h"
 #include "convert/replay.h"
 #include "convert/rounding.h"
@@ -212,4 +213,28 @@ TEST_CASE("a conversion is the same on any CPU target and thread count, and afte
     if (precision != Precision::exact)
       CHECK_THROWS_WITH(convert_model(saved, precision, {}, no_progress), mentions("is already"));
   }
+}
+
+TEST_CASE("closeness is the KL divergence of all positions but the first, and can be capped") {
+  const Model original = load_model(test::fixture("llama"));
+  const test::ModelCopy changed("llama");
+  changed.plant("model.norm.weight", 9);
+  const Model other = changed.load();
+  const std::vector<TokenId> tokens = random_text(original, 120);
+  Replay truth(original.weights, {}, {tokens.data(), 1, tokens.size()});
+  Replay replay(other.weights, {}, {tokens.data(), 1, tokens.size()});
+  truth.run_all();
+  replay.run_all();
+  const Closeness closeness(truth, replay, {2});
+
+  // Scoring takes a token more, whose own prediction it leaves out.
+  std::vector<TokenId> scored = tokens;
+  scored.push_back(0);
+  const auto total = [&](size_t positions) {
+    const auto text = std::span(scored).first(positions + 1);
+    return score_text(other.weights, &original.weights, text, {512, 512}, {}, no_progress).kl *
+           static_cast<double>(positions);
+  };
+  CHECK(closeness.kl() == Approx((total(120) - total(1)) / 119));
+  CHECK(closeness.kl(closeness.kl()) < 0.9 * closeness.kl());
 }
