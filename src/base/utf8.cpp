@@ -57,6 +57,11 @@ void check_utf8(std::string_view bytes) {
        static_cast<uint8_t>(bytes[at]));
 }
 
+std::string encode_character(int32_t code) {
+  uint8_t bytes[4];
+  return {bytes, bytes + utf8proc_encode_char(code, bytes)};
+}
+
 std::string_view without_bom(std::string_view text) {
   return text.starts_with("\xEF\xBB\xBF") ? text.substr(3) : text;
 }

@@ -37,11 +37,7 @@ Tally dry_run(const Engine& engine, Workload& workload, const Options& options) 
   Tally tally;
   uint64_t longest = 0;
   uint64_t last_failed_line = 0;
-  while (!items.ended() && options.go_on(tally)) {
-    if (items.peek() == nullptr) {
-      items.wait();
-      continue;
-    }
+  while (items.await(options.go_on, tally) && !items.ended() && options.go_on(tally)) {
     const Item item = items.take();
     const uint64_t line = item.record->row.line;
     ++tally.done;

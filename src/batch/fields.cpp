@@ -6,7 +6,6 @@
 #include <algorithm>
 
 #include "attn_run/base/error.h"
-#include "list_cell.h"
 
 namespace attn_run::batch {
 namespace {
@@ -46,25 +45,31 @@ void parse_cell(Json& fields, std::string_view name) {
   }
 }
 
-Json Meta::of(const Json& fields, const std::function<bool(const std::string&)>& used) {
+Json Workload::failure(const Item& item, const std::string& message) {
+  Json members{{"error", message}};
+  if (item.record->results > 1) members["sample"] = item.sample;
+  return with_meta(std::move(members), item.record->row.fields);
+}
+
+Json Workload::with_meta(Json members, const Json& fields) {
+  constexpr size_t most_mentioned = 100;
+  const auto is_news = [&](const std::string& name) {
+    return mentioned_.size() < most_mentioned && mentioned_.insert(name).second;
+  };
   Json::object_t meta;
   std::vector<std::string> news;
   for (const auto& [name, value] : fields.items()) {
-    if (keep_ ? std::ranges::find(*keep_, name) == keep_->end() : name == "id" || used(name)) continue;
+    if (keep_ ? std::ranges::count(*keep_, name) == 0 : name == "id" || is_setting(fields, name)) continue;
     meta.emplace_back(name, value);
     if (announce_ && !keep_ && is_news(name)) news.push_back(excerpt(name));
   }
   if (!news.empty()) spdlog::info("not a setting, so returned under meta: {}", fmt::join(news, ", "));
-  for (const std::string& name : kept()) {
+  for (const std::string& name : keep_ && !fields.empty() ? *keep_ : std::span<const std::string>()) {
     if (!fields.contains(name) && is_news(name))
       spdlog::warn("{}: a row has no field {}", spell_name("keep"), excerpt(name));
   }
-  return meta.empty() ? Json() : Json(std::move(meta));
-}
-
-bool Meta::is_news(const std::string& name) {
-  constexpr size_t most_mentioned = 100;
-  return mentioned_.size() < most_mentioned && mentioned_.insert(name).second;
+  if (!meta.empty()) members["meta"] = std::move(meta);
+  return members;
 }
 
 }  // namespace attn_run::batch

@@ -53,8 +53,4 @@ bool FileNames::could_have_made(std::string_view name) {
          name.find_first_not_of("~0123456789", mark) == name.npos;
 }
 
-std::string FileNames::of_sample(const std::string& name, size_t sample) {
-  return fmt::format("{}~s{}", name, sample);
-}
-
 }  // namespace attn_run::batch

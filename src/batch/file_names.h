@@ -17,7 +17,9 @@ class FileNames {
   static bool could_have_made(std::string_view name);
 
   // For one of a request's several answers.
-  static std::string of_sample(const std::string& name, size_t sample);
+  static std::string of_sample(const std::string& name, size_t sample) {
+    return name + "~s" + std::to_string(sample);
+  }
 
  private:
   std::unordered_set<uint64_t> taken_;  // hashes of the folded names

@@ -1,13 +1,13 @@
 #include "items.h"
 
 #include <algorithm>
-#include <charconv>
 
 #include "attn_run/base/error.h"
 #include "attn_run/base/exact_json.h"
 #include "attn_run/base/hash.h"
+#include "attn_run/base/json_object.h"
+#include "attn_run/base/strings.h"
 #include "attn_run/base/utf8.h"
-#include "fields.h"
 #include "meaning.h"
 
 namespace attn_run::batch {
@@ -18,22 +18,18 @@ RowOptions row_options(const Input& input, const Workload& workload) {
   RowOptions options = workload.row_options();
   options.format = input.format;
   options.encoding = input.encoding;
+  if (workload.keep())
+    options.known.insert(options.known.end(), workload.keep()->begin(), workload.keep()->end());
   options.known.emplace_back("id");
   return options;
-}
-
-std::optional<uint64_t> whole_number(std::string_view digits) {
-  uint64_t number = 0;
-  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
-  return error == std::errc() && end == digits.data() + digits.size() ? std::optional(number) : std::nullopt;
 }
 
 }  // namespace
 
 Shard Shard::parse(std::string_view text) {
   const size_t slash = text.find('/');
-  const std::optional<uint64_t> index = whole_number(text.substr(0, slash));
-  const std::optional<uint64_t> count = whole_number(slash == text.npos ? "" : text.substr(slash + 1));
+  const std::optional<uint64_t> index = as_number<uint64_t>(text.substr(0, slash));
+  const std::optional<uint64_t> count = as_number<uint64_t>(slash == text.npos ? "" : text.substr(slash + 1));
   if (!index || !count || *index >= *count) {
     fail_usage("`shard`: expected I/N with I from 0 to N - 1, such as 0/4, but found '{}'", printable(text));
   }
@@ -106,7 +102,7 @@ bool ItemReader::read_ahead() {
 void ItemReader::note_id(const Record& record) {
   std::string digits = record.id.is_string() ? record.id.get<std::string>() : dump_json(record.id);
   if (digits.ends_with(".0")) digits.resize(digits.size() - 2);
-  const std::optional<uint64_t> id = whole_number(digits);
+  const std::optional<uint64_t> id = as_number<uint64_t>(digits);
   if (!id || *id == record.row.number) return;
   const auto [least, most] = other_ids_.value_or(std::pair(*id, *id));
   other_ids_ = {std::min(least, *id), std::max(most, *id)};

@@ -1,17 +1,14 @@
 // CSV has no lists, so programs write whatever their language prints: pandas [' a', ' b'], `datasets`
 // [' a' ' b'] and R c(" a", " b"). Each is respelled as JSON, and the JSON parser judges the result.
-#include "list_cell.h"
-
-#include <utf8proc.h>
-
 #include <algorithm>
-#include <array>
 #include <charconv>
 #include <nlohmann/json.hpp>
 #include <string>
 
 #include "attn_run/base/error.h"
 #include "attn_run/base/exact_json.h"
+#include "attn_run/base/utf8.h"
+#include "fields.h"
 
 namespace attn_run::batch {
 namespace {
@@ -22,9 +19,7 @@ void respell_escape(std::string_view& rest, std::string& json) {
   int32_t code = 0;
   const char* end = rest.data() + std::min(1 + digits, rest.size());
   if (digits > 0 && std::from_chars(rest.data() + 1, end, code, 16).ptr == end) {
-    std::array<utf8proc_uint8_t, 4> bytes;
-    const auto size = utf8proc_encode_char(code, bytes.data());
-    json += code < 0x80 ? fmt::format("\\u{:04x}", code) : std::string(bytes.begin(), bytes.begin() + size);
+    json += code < 0x80 ? fmt::format("\\u{:04x}", code) : encode_character(code);
   } else {
     if (rest[0] != '\'') json += '\\';
     json += rest[0];

@@ -42,7 +42,7 @@ std::string_view prompt_field_of(const Json& fields) {
   return *std::ranges::find_if(prompt_fields, is_given);
 }
 
-Json or_null(const std::optional<std::string>& text) { return text ? Json(*text) : Json(); }
+Json or_null(const auto& setting) { return setting ? Json(*setting) : Json(); }
 
 std::string with_name(std::string pattern, const std::string& name) {
   for (size_t at = 0; (at = pattern.find(id_mark, at)) != std::string::npos; at += name.size())
@@ -60,10 +60,10 @@ bool dump_exists(const std::string& path) {
 class TemplateRows : public Workload {
  public:
   TemplateRows(const Engine& engine, AnswerOptions options)
-      : engine_(engine),
+      : Workload(options.keep, !options.prompt_template),
+        engine_(engine),
         options_(std::move(options)),
         form_(options_.prompt_template, options_.defaults),
-        meta_(options_.keep, !form_.has_prompt()),
         run_seed_(options_.defaults.seed.value_or(0)) {
     for (const RequestField& field : request_fields()) {
       if (field.get != nullptr) settings_[field.name] = field.get(options_.defaults);
@@ -83,22 +83,13 @@ class TemplateRows : public Workload {
     RowOptions rows{.known = form_.variables(), .text_field = names.empty() ? "text" : names.front()};
     if (!form_.required().empty()) rows.needed = {names};
     for (size_t i = 0; form_.required().empty() && i < names.size(); ++i) rows.needed.push_back({names[i]});
-    rows.known.insert(rows.known.end(), meta_.kept().begin(), meta_.kept().end());
     return rows;
   }
 
-  Json settings() const override {
-    Json all{{"prompt", or_null(options_.prompt_template)},
-             {"keep", meta_.setting()},
-             {"truncate", or_null(options_.truncate)}};
-    all.update(settings_);
-    return all;
-  }
+  Json settings() const override { return settings_; }
 
   void check_settings(const InputRow& first) const override {
-    if (!engine_.plan(probe(first))->has_idle_filter()) return;
-    spdlog::warn(
-        spell("`top_k`, `top_p` and `min_p` do nothing for greedy rows. Set `temperature` above 0."));
+    engine_.plan(probe(first))->warn_of_idle_filter();
   }
 
   void check_shareable() const override {
@@ -153,13 +144,6 @@ class TemplateRows : public Workload {
     return setting.empty() || stands_with(item, result, setting);
   }
 
-  Json failure(const Item& item, const std::string& message) override {
-    Json members = Workload::failure(item, message);
-    if (item.record->results > 1) members["sample"] = item.sample;
-    if (Json meta = meta_of(item.record->row.fields); !meta.is_null()) members["meta"] = std::move(meta);
-    return members;
-  }
-
  protected:
   // A request with these settings that tells whether they are sound.
   virtual Request probe(const InputRow& /*first*/) const {
@@ -173,8 +157,6 @@ class TemplateRows : public Workload {
     form_.fill(request, fields);
     return request;
   }
-
-  virtual bool is_setting(const Json& /*fields*/, const std::string& /*name*/) const { return false; }
 
   virtual std::string_view meaning_of_request(const Json& fields) const {
     const Request& usual = options_.defaults;
@@ -231,7 +213,6 @@ class TemplateRows : public Workload {
   const Engine& engine_;
   AnswerOptions options_;
   RowForm form_;
-  Meta meta_;
   meaning::Requests meanings_{engine_.model()};
 
  private:
@@ -255,11 +236,6 @@ class TemplateRows : public Workload {
                excerpt(*options_.truncate));
   }
 
-  Json meta_of(const Json& fields) {
-    if (fields.empty()) return nullptr;
-    return meta_.of(fields, [&](const std::string& name) { return is_setting(fields, name); });
-  }
-
   const Planned& plan_once(const std::shared_ptr<const Record>& record) {
     try {
       if (record != planned_.record) planned_ = plan(record);
@@ -272,20 +248,22 @@ class TemplateRows : public Workload {
 
   Planned plan(const std::shared_ptr<const Record>& record) {
     const Json& fields = record->row.fields;
-    Json meta = meta_of(fields);
+    const Json meta = with_meta(Json::object(), fields);  // first, so that a misspelt prompt is named
     const Fitted fitted = options_.truncate
                               ? plan_truncated(engine_.planner(), fields, *options_.truncate,
                                                [&](const Json& row) { return make_request(row); })
                               : Fitted{engine_.plan(make_request(fields))};
     Json extras = Json::object();
     if (fitted.truncated_tokens > 0) extras["truncated_tokens"] = fitted.truncated_tokens;
-    if (!meta.is_null()) extras["meta"] = std::move(meta);
+    extras.update(meta);
     return {record, fitted.plan, std::move(extras)};
   }
 
   const std::string full_context_ = fmt::format(R"("prompt_tokens":{},)", engine_.model().config().context);
   uint64_t run_seed_;
-  Json settings_;
+  Json settings_{{"prompt", or_null(options_.prompt_template)},
+                 {"keep", or_null(keep())},
+                 {"truncate", or_null(options_.truncate)}};
   Planned planned_;  // the latest
 };
 
@@ -296,7 +274,6 @@ class RequestRows : public TemplateRows {
   RowOptions row_options() const override {
     RowOptions rows{.known = form_.variables()};
     rows.known.insert(rows.known.end(), field_names_.begin(), field_names_.end());
-    rows.known.insert(rows.known.end(), meta_.kept().begin(), meta_.kept().end());
     for (const std::string_view name : prompt_fields) rows.needed.push_back({std::string(name)});
     return rows;
   }

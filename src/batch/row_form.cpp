@@ -1,10 +1,10 @@
 #include "row_form.h"
 
 #include <algorithm>
-#include <cctype>
 
 #include "attn_run/base/error.h"
-#include "fields.h"
+#include "attn_run/base/json_object.h"
+#include "attn_run/base/strings.h"
 #include "meaning.h"
 
 namespace attn_run::batch {
@@ -44,10 +44,9 @@ Json replace_nulls(const Json& value, const std::optional<Json>& stand_in) {
 // Whether the template only asks about the nulls, as `{% if note %}` does, and prints none of them.
 bool only_tests_nulls(const jinja::Template& form, const Json& fields) {
   try {
-    std::string text = form.fill(fields);
-    if (text == form.fill(replace_nulls(fields, Json(false)))) return true;
-    std::ranges::transform(text, text.begin(), [](unsigned char letter) { return std::tolower(letter); });
-    return text.find("none") == std::string::npos;
+    const std::string text = form.fill(fields);
+    return text == form.fill(replace_nulls(fields, Json(false))) ||
+           lower_case(text).find("none") == text.npos;
   } catch (const Error&) {
     return false;
   }

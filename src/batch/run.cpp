@@ -1,3 +1,6 @@
+// Rows finish in any order, but lines must leave in the input's, so that a stopped run leaves a file that can
+// be resumed. A window of items lies between the two: new ones enter while the engine has room, and the
+// oldest leaves once its line is ready. One slow row holds up the rest only when the window is full.
 #include "attn_run/batch/run.h"
 
 #include <fcntl.h>

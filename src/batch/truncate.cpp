@@ -1,8 +1,8 @@
 #include "truncate.h"
 
 #include "attn_run/base/error.h"
+#include "attn_run/base/json_object.h"
 #include "attn_run/base/utf8.h"
-#include "fields.h"
 
 namespace attn_run::batch {
 namespace {

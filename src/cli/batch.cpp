@@ -31,9 +31,7 @@ class BatchCommand final : public Command {
 
   int run() override {
     if (!rows_.has_input() && is_terminal(Stream::in)) throw NeedsHelp();
-    Paths inputs = prompt_.files();
-    std::ranges::copy(request_.files(), std::back_inserter(inputs));
-    check(inputs);
+    check();
     batch::AnswerOptions options{request_.request(), prompt_.text(), rows_.keep(), truncate_};
     options.drew_seed = request_.drew_seed();
 
@@ -44,7 +42,7 @@ class BatchCommand final : public Command {
   }
 
  private:
-  void check(const Paths& inputs) const {
+  void check() const {
     if (rows_.reads_stdin() && std::ranges::count(inputs, "-") > 0)
       fail_usage("stdin cannot hold both the requests and another file. Give --input FILE.");
     dumps_.check();

@@ -18,6 +18,8 @@ class Command {
 
   // Returns the exit status.
   virtual int run() = 0;
+
+  std::vector<std::filesystem::path> inputs;  // that its options name; see Options::input
 };
 
 // Thrown by a command that was given nothing to do, on a terminal.
@@ -35,7 +37,7 @@ std::unique_ptr<Command> make_command() {
   return std::make_unique<Kind>();
 }
 
-// Each is defined in the file of its name.
+// Each is defined in the file of its name, but `manual` in help.cpp.
 extern const CommandEntry generate_command;
 extern const CommandEntry batch_command;
 extern const CommandEntry serve_command;
@@ -77,5 +79,8 @@ struct Invocation {
   bool wants_help = false;
   bool wants_version = false;
 };
+
+// The default command's help also lists the others.
+std::string help_text(const Invocation& invocation);
 
 }  // namespace attn_run

@@ -7,7 +7,6 @@
 #include "attn_run/base/utf8.h"
 #include "attn_run/engine/chat.h"
 #include "line_editor.h"
-#include "request_options.h"
 
 namespace attn_run {
 namespace {
@@ -75,7 +74,7 @@ class Conversation {
 
   void answer(Chat::Turn turn) {
     const std::shared_ptr<Answer> reply = turn.answer;
-    if (std::exchange(is_first_answer_, false)) warn_of_idle_filter(reply->plan());
+    if (std::exchange(is_first_answer_, false)) reply->plan().warn_of_idle_filter();
     if (turn.dropped > 0) {
       spdlog::warn("the model's context is full: dropped the oldest {}",
                    turn.dropped == 1 ? "turn" : fmt::format("{} turns", with_commas(turn.dropped)));

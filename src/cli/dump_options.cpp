@@ -41,8 +41,4 @@ Json DumpOptions::settings() const {
           {"max_dump_size", max_bytes_ != DumpOptions().max_bytes_ ? Json(max_bytes_) : Json()}};
 }
 
-std::filesystem::path sample_file(std::filesystem::path file, size_t sample) {
-  return file.replace_extension(fmt::format(".{}{}", sample, file.extension().string()));
-}
-
 }  // namespace attn_run

@@ -33,7 +33,4 @@ class DumpOptions {
   uint64_t max_bytes_ = 2'000'000'000;
 };
 
-// Where one of several samples goes: a.json becomes a.3.json.
-std::filesystem::path sample_file(std::filesystem::path file, size_t sample);
-
 }  // namespace attn_run

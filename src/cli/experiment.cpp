@@ -1,13 +1,12 @@
 #include "experiment.h"
 
-#include <strings.h>
-
 #include <algorithm>
 
 #include "attn_run/base/error.h"
 #include "attn_run/base/input_file.h"
+#include "attn_run/base/strings.h"
 #include "attn_run/base/utf8.h"
-#include "encoding_option.h"
+#include "rows_options.h"
 #include "terminal.h"
 
 namespace attn_run {
@@ -24,7 +23,7 @@ void ExperimentFiles::declare_output(Options& options) {
   options.flag("--json", "Print a line of JSON, not a table", json_);
   options.value("--plot", "FILE.svg", "Also draw the result; with -, print only that",
                 [this](const std::string& name) {
-                  if (name != "-" && strcasecmp(std::filesystem::path(name).extension().c_str(), ".svg") != 0)
+                  if (name != "-" && lower_case(std::filesystem::path(name).extension().string()) != ".svg")
                     fail("a plot is SVG, so its name must end in .svg, but it is '{}'", printable(name));
                   if (name == "-" && json_) fail("- takes all of stdout. Name a file, or drop --json.");
                   plot_name_ = name;

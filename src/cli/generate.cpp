@@ -76,7 +76,8 @@ class Generate final : public Command {
   std::vector<std::filesystem::path> dump_targets(const Plan& plan, size_t sample) const {
     std::vector<std::filesystem::path> files = dumps_.files();
     if (plan.request.samples == 1) return files;
-    for (std::filesystem::path& file : files) file = sample_file(file, sample);
+    // a.json becomes a.3.json.
+    for (auto& file : files) file.replace_extension(fmt::format(".{}{}", sample, file.extension().string()));
     return files;
   }
 
@@ -84,11 +85,10 @@ class Generate final : public Command {
     std::vector<std::filesystem::path> outputs;
     for (size_t sample = 0; sample < plan.request.samples; ++sample)
       std::ranges::copy(dump_files(dump_targets(plan, sample)), std::back_inserter(outputs));
-    std::vector<std::filesystem::path> inputs = engine.model().files;
-    std::ranges::copy(prompt_.files(), std::back_inserter(inputs));
-    if (!prompt_.given()) inputs.emplace_back("-");
-    std::ranges::copy(request_.files(), std::back_inserter(inputs));
-    check_outputs(outputs, inputs);
+    std::vector<std::filesystem::path> in_use = engine.model().files;
+    in_use.insert(in_use.end(), inputs.begin(), inputs.end());
+    if (!prompt_.given()) in_use.emplace_back("-");
+    check_outputs(outputs, in_use);
   }
 
   Sample start(Engine& engine, const std::shared_ptr<const Plan>& plan, size_t index) const {
@@ -105,7 +105,7 @@ class Generate final : public Command {
   void write_samples(Engine& engine, Request request) const {
     const auto plan = engine.plan(std::move(request));
     refuse_empty_turn(*plan);
-    warn_of_idle_filter(*plan);
+    plan->warn_of_idle_filter();
     if (dumps_.wanted()) check_dump_targets(engine, *plan);
 
     std::deque<Sample> open;

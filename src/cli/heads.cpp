@@ -51,7 +51,7 @@ class Heads final : public Command {
     if (!has_text && bos_ == false) fail_usage("--no-bos needs a prompt or --input");
 
     const Engine& engine = model_.open();
-    files_.open(engine.model(), prompt_.files());
+    files_.open(engine.model(), inputs);
     const Survey survey =
         has_text ? survey_heads(engine.model(), read_texts(engine.model()), engine.options(), show_progress())
                  : survey_repeated_text(engine.model(), seed_.value_or(0), engine.options());

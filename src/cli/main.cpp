@@ -7,7 +7,7 @@
 #include "attn_run/base/error.h"
 #include "attn_run/base/machine.h"
 #include "attn_run/base/utf8.h"
-#include "help.h"
+#include "command.h"
 #include "terminal.h"
 
 namespace attn_run {
@@ -59,6 +59,7 @@ int run(std::span<const std::string> arguments) {
     print(invocation.wants_help ? help_text(invocation) : "attn-run " ATTN_RUN_VERSION "\n");
     return 0;
   }
+  invocation.command->inputs = invocation.options.inputs;
   try {
     const int status = invocation.command->run();
     stats().info("total   {:.3f} s, {} of memory at the peak", stopwatch.seconds(),

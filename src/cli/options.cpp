@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "attn_run/base/error.h"
+#include "attn_run/base/strings.h"
 #include "attn_run/base/utf8.h"
 
 namespace attn_run {
@@ -105,12 +106,9 @@ void Options::parse(std::span<const std::string> arguments) const {
 }
 
 size_t Options::parse_count(const std::string& text, size_t least, size_t most) {
-  size_t number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error != std::errc() || end != text.data() + text.size() || number < least || number > most) {
-    fail("expected a whole number from {} to {}, but found '{}'", least, with_commas(most), printable(text));
-  }
-  return number;
+  if (const auto number = as_number<size_t>(text); number && *number >= least && *number <= most)
+    return *number;
+  fail("expected a whole number from {} to {}, but found '{}'", least, with_commas(most), printable(text));
 }
 
 uint64_t Options::parse_size(const std::string& text) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <functional>
 #include <optional>
 #include <span>
@@ -37,6 +38,12 @@ class Options {
   void text(std::string_view flags, std::string_view value_name, std::string_view help,
             std::optional<std::string>& target);
 
+  // A file that the command reads, and that none of its outputs may replace.
+  void input(std::string_view flags, std::string_view help, std::optional<std::string>& target) {
+    value(flags, "FILE", help,
+          [this, &target](const std::string& file) { inputs.emplace_back(*(target = file)); });
+  }
+
   // `target` is a size_t or an optional one.
   template <class Target>
   void count(std::string_view flags, std::string_view help, size_t least, size_t most, Target& target) {
@@ -61,6 +68,8 @@ class Options {
   void parse(std::span<const std::string> arguments) const;
 
   const std::vector<Option>& all() const { return options_; }
+
+  std::vector<std::filesystem::path> inputs;  // once parsed
 
  private:
   static size_t parse_count(const std::string& text, size_t least, size_t most);

@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "attn_run/base/error.h"
 #include "attn_run/base/utf8.h"
 #include "attn_run/report/experiments.h"
 #include "command.h"

@@ -27,8 +27,7 @@ void PromptSource::declare_text(Options& options, std::string_view help) {
     check_utf8(text);
     text_ = without_bom(text);
   });
-  options.text("-f,--prompt-file", "FILE", "The same from a file; with -p, it follows after a blank line",
-               file_);
+  options.input("-f,--prompt-file", "The same from a file; with -p, it follows after a blank line", file_);
 }
 
 void PromptSource::declare_ids(Options& options) {
@@ -37,8 +36,8 @@ void PromptSource::declare_ids(Options& options) {
 }
 
 void PromptSource::declare_messages(Options& options) {
-  options.text("--messages", "FILE",
-               R"(A JSON list of {"role", "content"}, or {"messages", "system", "tools"})", messages_);
+  options.input("--messages", R"(A JSON list of {"role", "content"}, or {"messages", "system", "tools"})",
+                messages_);
 }
 
 std::string PromptSource::read_file(const std::string& path) const {
@@ -73,13 +72,6 @@ void PromptSource::read_into(PromptSpec& spec) const {
   }
 }
 
-std::vector<std::filesystem::path> PromptSource::files() const {
-  std::vector<std::filesystem::path> all;
-  if (file_) all.emplace_back(*file_);
-  if (messages_) all.emplace_back(*messages_);
-  return all;
-}
-
 void declare_bos(Options& options, std::optional<bool>& bos) {
   options.flag("--bos", "Start with the BOS token", [&bos] { bos = true; });
   options.flag("--no-bos", "Start without it", [&bos] {
@@ -111,7 +103,7 @@ void RequestOptions::declare_field(Options& options, const RequestField& field) 
   if (field.name == "max_tokens") flags = "-n," + flags;
   if (field.name == "temperature") flags += ",--temp";
   if (field.name == "repetition_penalty") flags += ",--repeat-penalty";
-  options.repeatable(flags, field.value_name, field.help, [this, &field](const auto& values) {
+  options.repeatable(flags, field.value_name, field.help, [this, &field, &options](const auto& values) {
     if (field.name == "seed" && values.back() == "random") {
       std::random_device device;
       request_.seed = derive_seed(device(), device());
@@ -125,7 +117,7 @@ void RequestOptions::declare_field(Options& options, const RequestField& field) 
       case RequestField::Takes::values: return field.set(request_, values);
       case RequestField::Takes::json_file:
         if (is_inline_json(values.back())) return field.set(request_, values.back());
-        json_files_.emplace_back(&field, values.back());
+        json_files_.emplace_back(&field, options.inputs.emplace_back(values.back()));
     }
   });
 }
@@ -134,18 +126,6 @@ Request RequestOptions::request() const {
   Request request = request_;
   for (const auto& [field, file] : json_files_) field->set(request, read_json(file));
   return request;
-}
-
-std::vector<std::filesystem::path> RequestOptions::files() const {
-  std::vector<std::filesystem::path> all;
-  for (const auto& [field, file] : json_files_) all.emplace_back(file);
-  return all;
-}
-
-void warn_of_idle_filter(const Plan& plan) {
-  if (!plan.has_idle_filter()) return;
-  spdlog::warn(
-      "--top-k, --top-p and --min-p do nothing while decoding is greedy. Set --temperature above 0.");
 }
 
 }  // namespace attn_run

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <filesystem>
-
 #include "attn_run/generate/plan.h"
 #include "options.h"
 
@@ -30,8 +28,6 @@ class PromptSource {
   // else a file of messages holds.
   void read_into(PromptSpec& spec) const;
 
-  std::vector<std::filesystem::path> files() const;
-
  private:
   std::string read_file(const std::string& path) const;
 
@@ -54,7 +50,6 @@ class RequestOptions {
 
   // Reads the files that the options name.
   Request request() const;
-  std::vector<std::filesystem::path> files() const;
 
   // Whether --seed was `random`.
   bool drew_seed() const { return drew_seed_; }
@@ -66,7 +61,5 @@ class RequestOptions {
   std::vector<std::pair<const RequestField*, std::string>> json_files_;
   bool drew_seed_ = false;
 };
-
-void warn_of_idle_filter(const Plan& plan);
 
 }  // namespace attn_run

@@ -6,9 +6,9 @@
 #include <ranges>
 
 #include "attn_run/base/error.h"
+#include "attn_run/base/strings.h"
 #include "attn_run/base/utf8.h"
 #include "attn_run/convert/cache.h"
-#include "encoding_option.h"
 #include "terminal.h"
 
 namespace attn_run {
@@ -33,10 +33,8 @@ void stop_on_signals() {
 std::vector<std::string> split_names(const std::string& list) {
   std::vector<std::string> names;
   for (const auto part : std::views::split(list, ',')) {
-    std::string name(part.begin(), part.end());
-    name.erase(0, name.find_first_not_of(' '));
-    name.erase(name.find_last_not_of(' ') + 1);
-    if (!name.empty()) names.push_back(std::move(name));
+    if (const std::string_view name = trimmed({part.begin(), part.end()}, " "); !name.empty())
+      names.emplace_back(name);
   }
   return names;
 }
@@ -93,6 +91,15 @@ class Reporter {
 
 }  // namespace
 
+void declare_encoding(Options& options, std::optional<std::string>& encoding) {
+  options.value("--encoding", "NAME",
+                "Its encoding, if not UTF-8: windows-1252, utf-16 or another of iconv's",
+                [&encoding](const std::string& name) {
+                  check_encoding(name);
+                  encoding = name;
+                });
+}
+
 void RowsOptions::declare(Options& options, std::string_view input_help) {
   options.text("--input", "FILE", input_help, input_);
   options.choice("--input-format", {"jsonl", "json", "csv", "text", "split"},
@@ -130,16 +137,14 @@ std::vector<std::filesystem::path> RowsOptions::files() const {
 int RowsOptions::run(Engine& engine, batch::Workload& workload, const Json& settings,
                      std::vector<std::filesystem::path> inputs) const {
   if (dry_run_ && split_) fail_usage("--dry-run and --split cannot be used together");
-  const Model& model = engine.model();
-  batch::Options options{.input = selection_, .output = output_.value_or("-"), .overwrite = overwrite_};
+  batch::Options options{selection_, output_.value_or("-"), overwrite_, settings};
   options.input.path = input_.value_or("-");
   inputs.push_back(options.input.path);
-  inputs.insert(inputs.end(), model.files.begin(), model.files.end());
+  inputs.insert(inputs.end(), engine.model().files.begin(), engine.model().files.end());
   // With `>> input`, each result would be read as another request.
   check_outputs(std::array{options.output == "-" ? "/dev/stdout" : options.output}, inputs);
-  options.settings = settings;
 
-  Reporter reporter(model.precision == name_of(Precision::exact) && !dry_run_ && !split_);
+  Reporter reporter(engine.model().precision == name_of(Precision::exact) && !dry_run_ && !split_);
   options.go_on = [&](const batch::Tally& tally) {
     reporter.follow(tally);
     return stop_signal == 0;

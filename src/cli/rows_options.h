@@ -5,6 +5,9 @@
 
 namespace attn_run {
 
+// For every command that reads rows.
+void declare_encoding(Options& options, std::optional<std::string>& encoding);
+
 // A file of rows, and where its results go: what `batch` and `score --input` share.
 class RowsOptions {
  public:

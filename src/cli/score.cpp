@@ -2,7 +2,7 @@
 
 #include "attn_run/base/error.h"
 #include "attn_run/base/input_file.h"
-#include "attn_run/batch/score_rows.h"
+#include "attn_run/batch/requests.h"
 #include "attn_run/jinja/template.h"
 #include "command.h"
 #include "request_options.h"
@@ -35,7 +35,7 @@ class Score final : public Command {
           "the options for a long text (--text-file) do not go with those for rows (--input). See --help.");
     if (rows_.given()) {
       Engine& engine = model_.open();
-      return rows_.run(engine, *batch::make_score_workload(engine.model(), {how_.bos, rows_.keep()}),
+      return rows_.run(engine, *batch::make_score_workload(engine.model(), how_.bos, rows_.keep()),
                        Json::object(), {});
     }
     if (!text_file_) fail_usage("there is nothing to score. Give --text-file FILE or --input FILE.");

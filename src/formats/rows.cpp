@@ -2,12 +2,12 @@
 #include "attn_run/formats/rows.h"
 
 #include <algorithm>
-#include <cctype>
 #include <exception>
 #include <utility>
 
 #include "attn_run/base/error.h"
 #include "attn_run/base/hash.h"
+#include "attn_run/base/strings.h"
 #include "attn_run/base/utf8.h"
 #include "rows_decoder.h"
 #include "rows_file.h"
@@ -89,9 +89,7 @@ class TextParser final : public RowParser {
 };
 
 std::string lower_extension(const std::filesystem::path& path) {
-  std::string extension = path.extension().string();
-  for (char& letter : extension) letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
-  return extension;
+  return lower_case(path.extension().string());
 }
 
 bool is_packed(const std::filesystem::path& path) { return lower_extension(path) == ".gz"; }

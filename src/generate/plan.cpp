@@ -1,5 +1,7 @@
 #include "attn_run/generate/plan.h"
 
+#include <spdlog/spdlog.h>
+
 #include <algorithm>
 #include <nlohmann/json.hpp>
 #include <set>
@@ -90,8 +92,10 @@ void plan_constraint(Plan& plan, const SchemaCompiler& schemas) {
 
 }  // namespace
 
-bool Plan::has_idle_filter() const {
-  return sampling.temperature == 0 && (request.top_k || request.top_p || request.min_p);
+void Plan::warn_of_idle_filter() const {
+  if (!has_idle_filter()) return;
+  spdlog::warn(
+      spell("`top_k`, `top_p` and `min_p` do nothing while decoding is greedy. Set `temperature` above 0."));
 }
 
 std::shared_ptr<const Plan> Planner::plan(Request request) const {

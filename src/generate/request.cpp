@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
@@ -10,6 +9,7 @@
 #include "attn_run/base/exact_json.h"
 #include "attn_run/base/hash.h"
 #include "attn_run/base/json_object.h"
+#include "attn_run/base/strings.h"
 #include "attn_run/base/utf8.h"
 
 namespace attn_run {
@@ -32,9 +32,7 @@ std::optional<Number> parse_number(const Json& value) {
   while (text.ends_with(' ')) text.remove_suffix(1);
   // Spreadsheets and pandas write whole numbers as 5.0.
   if (text.ends_with(".0")) text.remove_suffix(2);
-  Number number{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  return error == std::errc() && end == text.data() + text.size() ? std::optional(number) : std::nullopt;
+  return as_number<Number>(text);
 }
 
 template <uint64_t least, uint64_t most>

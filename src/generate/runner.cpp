@@ -9,18 +9,14 @@
 namespace attn_run {
 namespace {
 
-RunnerOptions with_cache_size(RunnerOptions options) {
+// Also settles the size of the cache.
+size_t page_count(const Config& config, RunnerOptions& options) {
   if (!options.cache_bytes) options.cache_bytes = available_memory() / 2;
-  return options;
-}
-
-size_t page_count(const Config& config, const RunnerOptions& options) {
   // The pool keeps about as many idle pages as it has had in use.
   const size_t useful = 2 * options.batch_size * divide_up(config.context, page_size) + 32;
   const size_t page_bytes =
       config.attention.page_bytes() + (options.draft ? options.draft->config.attention.page_bytes() : 0);
-  return std::min(
-      {options.cache_bytes.value_or(0) / page_bytes, useful, size_t{std::numeric_limits<PageId>::max()}});
+  return std::min({*options.cache_bytes / page_bytes, useful, size_t{std::numeric_limits<PageId>::max()}});
 }
 
 // A sequence that runs only for its reader needs no layer past the last that it reads. A step that stops
@@ -52,7 +48,7 @@ void deliver(const Batch::Part& part, Rows logits, const Compute& compute) {
 
 Runner::Runner(Weights weights, RunnerOptions options)
     : weights_(std::move(weights)),
-      options_(with_cache_size(std::move(options))),
+      options_(std::move(options)),
       pages_(page_count(weights_.config, options_)),
       speculator_(std::make_unique<Speculator>(weights_, options_, pages_)),
       scheduler_({pages_, options_.batch_size, Decoder::max_rows, Decoder::max_rows / 2}) {

@@ -8,20 +8,9 @@
 #include <string>
 #include <string_view>
 
+#include "attn_run/base/strings.h"
+
 namespace attn_run::hub {
-
-inline std::string_view trimmed(std::string_view text, std::string_view padding = " \t\r\n") {
-  text.remove_prefix(std::min(text.find_first_not_of(padding), text.size()));
-  return text.substr(0, text.find_last_not_of(padding) + 1);
-}
-
-inline std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& letter : lower) {
-    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
-  }
-  return lower;
-}
 
 inline std::optional<uint64_t> leading_number(std::string_view text) {
   uint64_t number = 0;

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "attn_run/base/error.h"
+#include "attn_run/base/json_object.h"
 #include "attn_run/inspect/formula.h"
 
 namespace attn_run {
@@ -14,21 +15,12 @@ constexpr std::array<std::string_view, 16> field_names{
     "q",   "k",     "v",      "x",        "memory", "w_q",   "w_k",    "w_v",
     "w_o", "heads", "causal", "key_mask", "mask",   "scale", "tokens", "key_tokens"};
 
-// Null stands for a field that is left out.
-const Json* find(const Json& input, const std::string& name) {
-  const auto field = input.find(name);
-  return field == input.end() || field->is_null() ? nullptr : &*field;
-}
-
 void check_names(const Json& input) {
   if (!input.is_object()) fail("found {}, but expected a JSON object. {}", excerpt(input), two_forms);
-  for (const auto& field : input.items()) {
-    if (std::ranges::count(field_names, field.key()) == 0)
-      fail("there is no field {}. The fields are {}.", excerpt(field.key()), fmt::join(field_names, ", "));
-  }
+  JsonObject(input).allow_keys(field_names);
   for (const char* direct : {"q", "k", "v"}) {
     for (const char* projected : {"x", "memory", "w_q", "w_k", "w_v"}) {
-      if (find(input, direct) && find(input, projected))
+      if (find_field(input, direct) && find_field(input, projected))
         fail("{} and {} cannot go together. {}", direct, projected, two_forms);
     }
   }
@@ -61,7 +53,7 @@ std::string read_label(const Json& value, const std::string& name) {
 }
 
 Numbers read_matrix(const Json& input, const std::string& name) {
-  const Json* rows = find(input, name);
+  const Json* rows = find_field(input, name);
   if (rows == nullptr) fail("{} is missing. {}", name, two_forms);
   if (!rows->is_array() || rows->empty() || !rows->front().is_array() || rows->front().empty())
     fail("{} is {}, but must be rows of numbers, such as [[1, 0.5], [0, 2]]", name, excerpt(*rows));
@@ -89,13 +81,13 @@ Numbers read_projection(const Json& input, const std::string& name, std::string_
 }
 
 void read_qkv(const Json& input, Formula& formula) {
-  formula.projected = find(input, "x") || find(input, "w_q");
+  formula.projected = find_field(input, "x") || find_field(input, "w_q");
   const auto read = [&](const std::string& name, const std::string& source) {
     if (!formula.projected) return read_matrix(input, name);
     const Numbers left = read_matrix(input, source);
     return multiply(left, read_projection(input, "w_" + name, source, left.size(), left[0].size()));
   };
-  const std::string key_source = find(input, "memory") ? "memory" : "x";
+  const std::string key_source = find_field(input, "memory") ? "memory" : "x";
   formula.q = read("q", "x");
   formula.k = read("k", key_source);
   formula.v = read("v", key_source);
@@ -121,18 +113,18 @@ void read_masks(const Json& input, Formula& formula) {
   const auto read_keys = [&](const Json& row, const std::string& name) {
     return read_list(row, name, formula.k.size(), "key", read_flag);
   };
-  if (const Json* causal = find(input, "causal")) formula.causal = read_flag(*causal, "causal");
-  if (const Json* mask = find(input, "key_mask")) formula.key_mask = read_keys(*mask, "key_mask");
-  if (const Json* mask = find(input, "mask"))
+  if (const Json* causal = find_field(input, "causal")) formula.causal = read_flag(*causal, "causal");
+  if (const Json* mask = find_field(input, "key_mask")) formula.key_mask = read_keys(*mask, "key_mask");
+  if (const Json* mask = find_field(input, "mask"))
     formula.mask = read_list(*mask, "mask", formula.q.size(), "query", read_keys);
 }
 
 void read_labels(const Json& input, Formula& formula) {
-  if (const Json* tokens = find(input, "tokens"))
+  if (const Json* tokens = find_field(input, "tokens"))
     formula.tokens = read_list(*tokens, "tokens", formula.q.size(), "query", read_label);
-  if (const Json* tokens = find(input, "key_tokens")) {
+  if (const Json* tokens = find_field(input, "key_tokens")) {
     formula.key_tokens = read_list(*tokens, "key_tokens", formula.k.size(), "key", read_label);
-  } else if (formula.q.size() == formula.k.size() && !find(input, "memory")) {
+  } else if (formula.q.size() == formula.k.size() && !find_field(input, "memory")) {
     formula.key_tokens = formula.tokens;
   }
 }
@@ -143,13 +135,13 @@ Formula parse_formula(const Json& input) {
   check_names(input);
   Formula formula;
   read_qkv(input, formula);
-  if (const Json* heads = find(input, "heads")) formula.heads = read_heads(*heads, formula);
+  if (const Json* heads = find_field(input, "heads")) formula.heads = read_heads(*heads, formula);
   check_cells("the heads' scores", formula.heads * formula.q.size(), formula.k.size());
   check_cells("the output", formula.q.size(), formula.v[0].size());
-  if (find(input, "w_o"))
+  if (find_field(input, "w_o"))
     formula.w_o = read_projection(input, "w_o", "z", formula.q.size(), formula.v[0].size());
   const size_t head_size = formula.q[0].size() / formula.heads;
-  const Json* scale = find(input, "scale");
+  const Json* scale = find_field(input, "scale");
   formula.scale = scale ? read_number(*scale, "scale") : 1 / std::sqrt(static_cast<double>(head_size));
   read_masks(input, formula);
   read_labels(input, formula);

@@ -1,20 +1,13 @@
 #include "attn_run/inspect/head_set.h"
 
 #include <algorithm>
-#include <charconv>
 
 #include "attn_run/base/error.h"
+#include "attn_run/base/strings.h"
 #include "attn_run/base/utf8.h"
 
 namespace attn_run {
 namespace {
-
-std::optional<size_t> parse_index(std::string_view text) {
-  uint32_t index = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), index);
-  return error == std::errc() && end == text.data() + text.size() ? std::optional<size_t>(index)
-                                                                  : std::nullopt;
-}
 
 void add_heads(std::string_view item, const Config& config, HeadSet& set) {
   const size_t dot = item.find('.');
@@ -41,9 +34,9 @@ void add_heads(std::string_view item, const Config& config, HeadSet& set) {
 std::optional<Range> parse_range(std::string_view text, size_t count) {
   if (text == "*") return Range{0, count};
   const size_t dash = text.find('-');
-  const auto first = parse_index(text.substr(0, dash));
-  const auto last = dash == std::string_view::npos ? first : parse_index(text.substr(dash + 1));
-  return first && last && *first <= *last ? std::optional(Range{*first, *last + 1}) : std::nullopt;
+  const auto first = as_number<uint32_t>(text.substr(0, dash));
+  const auto last = dash == std::string_view::npos ? first : as_number<uint32_t>(text.substr(dash + 1));
+  return first && last && *first <= *last ? std::optional(Range{*first, size_t{*last} + 1}) : std::nullopt;
 }
 
 HeadSet parse_head_set(std::string_view text, const Config& config) {

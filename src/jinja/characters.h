@@ -41,11 +41,6 @@ inline int32_t code_point(std::string_view character) {
   return utf8proc_iterate(bytes, std::ssize(character), &code) > 0 ? code : 0xFFFD;
 }
 
-inline std::string encode_character(int32_t code) {
-  uint8_t bytes[4];
-  return {bytes, bytes + utf8proc_encode_char(code, bytes)};
-}
-
 inline bool is_space(std::string_view character) {
   const int32_t code = code_point(character);
   if (code < 0x80) return (code >= '\t' && code <= '\r') || (code >= 0x1C && code <= ' ');

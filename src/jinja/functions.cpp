@@ -2,12 +2,12 @@
 #include "functions.h"
 
 #include <array>
-#include <charconv>
 #include <cstring>
 #include <ctime>
 #include <utility>
 
 #include "attn_run/base/error.h"
+#include "attn_run/base/strings.h"
 #include "attn_run/base/utf8.h"
 #include "operators.h"
 #include "print.h"
@@ -197,13 +197,8 @@ size_t search(std::string_view text, std::string_view wanted, size_t start, Work
 }
 
 Value parse_number(std::string_view text) {
-  const char* end = text.data() + text.size();
-  const auto reads_as = [&](auto& number) {
-    const auto result = std::from_chars(text.data(), end, number);
-    return result.ptr == end && result.ec == std::errc{};
-  };
-  if (int64_t integer = 0; reads_as(integer)) return integer;
-  if (double real = 0; text.find_first_of(".eE") != std::string_view::npos && reads_as(real)) return real;
+  if (const auto integer = as_number<int64_t>(text)) return *integer;
+  if (const auto real = as_number<double>(text); real && text.find_first_of(".eE") != text.npos) return *real;
   return Undefined{};
 }
 

@@ -1,8 +1,7 @@
 #include "lexer.h"
 
-#include <charconv>
-
 #include "attn_run/base/error.h"
+#include "attn_run/base/strings.h"
 #include "attn_run/base/utf8.h"
 #include "attn_run/jinja/template.h"
 #include "characters.h"
@@ -191,9 +190,8 @@ class Lexer {
   }
 
   std::string coded_character(std::string_view digits, int base) const {
-    int32_t code = -1;
-    const char* end = digits.data() + digits.size();
-    if (std::from_chars(digits.data(), end, code, base).ptr != end || !utf8proc_codepoint_valid(code)) {
+    const int32_t code = as_number<int32_t>(digits, base).value_or(-1);
+    if (!utf8proc_codepoint_valid(code)) {
       fail_at(line_, fmt::format("'{}' in this escape is not a character's code.", printable(digits)));
     }
     return encode_character(code);

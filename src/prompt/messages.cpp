@@ -1,11 +1,11 @@
 #include <spdlog/fmt/ranges.h>
 
 #include <algorithm>
-#include <cctype>
 #include <nlohmann/json.hpp>
 
 #include "attn_run/base/error.h"
 #include "attn_run/base/exact_json.h"
+#include "attn_run/base/strings.h"
 #include "attn_run/base/utf8.h"
 #include "attn_run/prompt/prompt.h"
 #include "chat.h"
@@ -39,10 +39,8 @@ std::string joined_parts(const Json& parts) {
 
 // Templates compare roles to the letter, and many pass over one that they do not know.
 std::string usual_spelling(const std::string& role) {
-  std::string folded;
-  for (const unsigned char letter : role) {
-    if (letter != ' ') folded += static_cast<char>(std::tolower(letter));
-  }
+  std::string folded = lower_case(role);
+  std::erase(folded, ' ');
   if (folded.empty()) fail("\"role\" is empty. Use system, user or assistant.");
   return std::ranges::count(standard_roles, folded) > 0 ? folded : role;
 }

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "attn_run/base/error.h"
+#include "attn_run/base/utf8.h"
 
 namespace attn_run::text {
 namespace {
@@ -23,9 +24,7 @@ TokenId find_in_model(const Tables& tables, std::string_view spelling) {
 
 Alphabet::Alphabet(const Tables& tables) {
   for (char32_t code = 0; code < characters.size(); ++code) {
-    std::string character;
-    append_character(character, code);
-    characters[code] = find_in_model(tables, character);
+    characters[code] = find_in_model(tables, encode_character(static_cast<int32_t>(code)));
   }
   for (size_t byte = 0; byte < bytes.size(); ++byte) {
     bytes[byte] =

@@ -1,10 +1,10 @@
 #include "table_builder.h"
 
 #include <bit>
-#include <charconv>
 #include <cstring>
 
 #include "attn_run/base/error.h"
+#include "attn_run/base/strings.h"
 #include "attn_run/base/utf8.h"
 #include "rules.h"
 
@@ -27,9 +27,7 @@ Slot& checked(Slot* slot) {
 // The byte of a token such as <0x0A>.
 std::optional<char> byte_named(std::string_view token) {
   if (token.size() != 6 || !token.starts_with("<0x") || !token.ends_with('>')) return std::nullopt;
-  uint8_t byte = 0;
-  if (std::from_chars(&token[3], &token[5], byte, 16).ptr != &token[5]) return std::nullopt;
-  return static_cast<char>(byte);
+  return as_number<uint8_t>(token.substr(3, 2), 16);
 }
 
 std::string decode_token(const Decoding& decoding, std::string token) {

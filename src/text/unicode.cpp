@@ -7,6 +7,8 @@
 #include <span>
 #include <vector>
 
+#include "attn_run/base/utf8.h"
+
 namespace attn_run::text {
 namespace {
 
@@ -93,7 +95,7 @@ void flush(std::vector<int32_t>& codes, NormalForm form, std::string& text) {
     const auto options = static_cast<utf8proc_option_t>(UTF8PROC_COMPOSE | UTF8PROC_STABLE);
     codes.resize(utf8proc_normalize_utf32(codes.data(), std::ssize(codes), options));
   }
-  for (const int32_t code : codes) append_character(text, code);
+  for (const int32_t code : codes) text += encode_character(code);
   codes.clear();
 }
 
@@ -128,12 +130,6 @@ Character last_character(std::string_view text) {
   size_t at = text.size() - 1;
   while (at > 0 && is_continuation(text[at])) --at;
   return first_character(text.substr(at));
-}
-
-void append_character(std::string& text, char32_t code) {
-  std::array<uint8_t, 4> bytes;
-  const auto size = utf8proc_encode_char(static_cast<int32_t>(code), bytes.data());
-  text.append(reinterpret_cast<const char*>(bytes.data()), size);
 }
 
 std::string_view without_leading_space(std::string_view text) {
@@ -179,7 +175,7 @@ std::string to_lowercase(std::string_view text) {
   std::string result;
   while (!text.empty()) {
     const Character next = first_character(text);
-    append_character(result, utf8proc_tolower(static_cast<int32_t>(next.code)));
+    result += encode_character(utf8proc_tolower(static_cast<int32_t>(next.code)));
     if (next.code == U'\u0130') result += "\u0307";  // The dotted capital I keeps its dot.
     text.remove_prefix(next.size);
   }

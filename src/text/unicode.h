@@ -46,6 +46,4 @@ std::string to_byte_alphabet(std::string_view bytes);
 // Nothing, if `text` has a character outside the alphabet.
 std::optional<std::string> from_byte_alphabet(std::string_view text);
 
-void append_character(std::string& text, char32_t code);
-
 }  // namespace attn_run::text

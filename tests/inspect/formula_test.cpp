@@ -119,7 +119,7 @@ TEST_CASE("input that does not fit together is refused by name") {
       {R"("x":[[1,2]],"w_q":[[1,2]],"w_k":[[1]],"w_v":[[1]])", "w_q has 1 rows, but must have 2"},
       {R"("q":[[1e200]],"k":[[1e200]],"v":[[1]])", "too large"},
       {three_tokens + R"(,"x":[[1]])", "q and x cannot go together"},
-      {three_tokens + R"(,"casual":true)", R"(there is no field "casual")"},
+      {three_tokens + R"(,"casual":true)", R"(the key "casual" is unknown)"},
       {three_tokens + R"(,"heads":2)", "must divide"},
       {three_tokens + R"(,"heads":0)", "a whole number from 1"},
       {three_tokens + R"(,"key_mask":[true])", "one for each key"},

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -10,6 +11,8 @@ size_t valid_utf8_prefix(std::string_view bytes);
 
 // An Error that gives the first bad byte and the likely cause, unless all of `bytes` is UTF-8.
 void check_utf8(std::string_view bytes);
+
+std::string encode_character(int32_t code);
 
 std::string_view without_bom(std::string_view text);
 

@@ -1,4 +1,4 @@
-// The workload of `batch`: each row fills a template, is a request, or is an OpenAI batch line.
+// What can be done with a file of rows: answering them, or scoring them.
 #pragma once
 
 #include <filesystem>
@@ -29,7 +29,10 @@ struct AnswerOptions {
   std::optional<Dumps> dumps;
 };
 
-// The engine must outlive it.
+// Each row fills a template, is a request, or is an OpenAI batch line. The engine must outlive it.
 std::unique_ptr<Workload> make_answer_workload(const Engine& engine, AnswerOptions options);
+
+// Each row is a ScoreJob. The model must outlive it.
+std::unique_ptr<Workload> make_score_workload(const Model& model, std::optional<bool> bos, Keep keep);
 
 }  // namespace attn_run::batch

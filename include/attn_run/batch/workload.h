@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -58,9 +59,16 @@ struct Work {
   std::vector<TokenId> prompt;   // what the model reads first
 };
 
+// The fields to return under `meta`; left out, all of them.
+using Keep = std::optional<std::vector<std::string>>;
+
 class Workload {
  public:
+  // `announce` names each field that goes under `meta` in the log once, since it may be a misspelt setting.
+  explicit Workload(Keep keep = {}, bool announce = false) : keep_(std::move(keep)), announce_(announce) {}
   virtual ~Workload() = default;
+
+  const Keep& keep() const { return keep_; }
 
   virtual RowOptions row_options() const = 0;
 
@@ -104,10 +112,19 @@ class Workload {
   }
 
   // The members of a failed line after `check`. The first is "error".
-  virtual Json failure(const Item& /*item*/, const std::string& message) { return {{"error", message}}; }
-};
+  virtual Json failure(const Item& item, const std::string& message);
 
-// The fields to return under `meta`; left out, all of them.
-using Keep = std::optional<std::vector<std::string>>;
+ protected:
+  // Whether the row's field of that name is read, and so is not the user's own.
+  virtual bool is_setting(const Json& /*fields*/, const std::string& /*name*/) const { return false; }
+
+  // Adds `meta`, if there is any: the fields that were asked for, or else all but `id` and the settings.
+  Json with_meta(Json members, const Json& fields);
+
+ private:
+  Keep keep_;
+  bool announce_;
+  std::set<std::string> mentioned_;
+};
 
 }  // namespace attn_run::batch

@@ -23,7 +23,10 @@ struct Plan {
   size_t most_tokens() const { return prompt.ids.size() + max_tokens; }
 
   // Whether the request sets top-k, top-p or min-p, though it is greedy.
-  bool has_idle_filter() const;
+  bool has_idle_filter() const {
+    return sampling.temperature == 0 && (request.top_k || request.top_p || request.min_p);
+  }
+  void warn_of_idle_filter() const;
 
   // The seed of a sample, given the request's. A lone sample takes it as it is.
   uint64_t sample_seed(uint64_t seed, size_t sample) const {
