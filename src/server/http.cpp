@@ -232,7 +232,7 @@ class Connection final : public Exchange {
   void linger() {
     if (!parser_ || parser_->is_done()) return;
     error_code error;
-    socket_.shutdown(tcp::socket::shutdown_send, error);
+    ::shutdown(socket_.native_handle(), SHUT_WR);
     deadline_ = Clock::now() + 2s;
     received_ = limits_.body_bytes;
     buffer_.clear();

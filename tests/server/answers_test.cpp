@@ -113,6 +113,25 @@ TEST_CASE("echo scores the prompt as score does, in the server and in a batch fi
             .json()["response"]["body"]["choices"][0] == choice);
 }
 
+TEST_CASE("a batch file with echo and /v1/responses resumes") {
+  const TempFolder folder;
+  const auto input = folder.write(
+      "in.jsonl",
+      R"({"custom_id":"a","url":"/v1/responses","body":{"input":"Hi","max_output_tokens":3}})"
+      "\n"
+      R"({"custom_id":"b","url":"/v1/completions","body":{"prompt":"Hi","echo":true,"logprobs":1,"max_tokens":1}})");
+  const Arguments batch{"batch", "-m",       fixture("llama"),    "-t", "1", "--input",
+                        input,   "--output", folder / "out.jsonl"};
+  run(batch).text();
+  const std::string first = read_bytes(folder / "out.jsonl");
+  CHECK(
+      parse_json(first.substr(0, first.find('\n')))["response"]["body"]["output"][0]["content"][0]["text"] ==
+      generated("llama", {"-p", "Hi", "-n", "3"})["text"]);
+  run(batch + Arguments{"-n", "9"}).text();
+  CHECK(parse_json(read_bytes(folder / "out.jsonl").substr(0, first.find('\n')))["response"] ==
+        parse_json(first.substr(0, first.find('\n')))["response"]);
+}
+
 TEST_CASE("one token follows an echoed prompt, even the end token") {
   const Served server(fixture("gpt2"));
   const Json body{{"prompt", {{5, 6, 7}}},
