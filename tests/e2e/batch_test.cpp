@@ -224,14 +224,14 @@ TEST_CASE("OpenAI lines get OpenAI results, and what we lack fails by name") {
   const auto lines = results(run(batch_of("llama"), R"(
     {"custom_id":"a","url":"/v1/chat/completions","body":{"messages":[{"role":"user","content":"Hi"}],"max_tokens":4}}
     {"custom_id":"b","url":"/v1/completions","body":{"prompt":"Hi","max_tokens":4,"stream":false}}
-    {"custom_id":"c","url":"/v1/completions","body":{"prompt":"Hi","echo":true}}
+    {"custom_id":"c","url":"/v1/completions","body":{"prompt":"Hi","suffix":"a"}}
     {"custom_id":"d","url":"/v1/embeddings","body":{"input":"Hi"}})"));
   REQUIRE(lines.size() == 4);
   const auto choice = [&](size_t i) { return lines[i].at("response").at("body").at("choices").at(0); };
   CHECK(choice(0)["message"]["content"] == generated("llama", {"-p", "Hi", "-n", "4"})["text"]);
   CHECK(choice(1)["text"] == generated("llama", {"-p", "Hi", "-n", "4", "--raw"})["text"]);
   CHECK(lines[2]["custom_id"] == "c");
-  CHECK_THAT(lines[2].at("error").at("message").get<std::string>(), mentions("\"echo\" is not supported"));
+  CHECK_THAT(lines[2].at("error").at("message").get<std::string>(), mentions("\"suffix\" is not supported"));
   CHECK_THAT(lines[3].at("error").at("message").get<std::string>(), mentions("/v1/embeddings"));
 }
 

@@ -127,9 +127,8 @@ TEST_CASE("a batch file with echo and /v1/responses resumes") {
   CHECK(
       parse_json(first.substr(0, first.find('\n')))["response"]["body"]["output"][0]["content"][0]["text"] ==
       generated("llama", {"-p", "Hi", "-n", "3"})["text"]);
-  run(batch + Arguments{"-n", "9"}).text();
-  CHECK(parse_json(read_bytes(folder / "out.jsonl").substr(0, first.find('\n')))["response"] ==
-        parse_json(first.substr(0, first.find('\n')))["response"]);
+  run(batch).text();
+  CHECK(read_bytes(folder / "out.jsonl") == first);
 }
 
 TEST_CASE("one token follows an echoed prompt, even the end token") {
