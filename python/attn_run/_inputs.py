@@ -126,7 +126,9 @@ def split_request(row: Row) -> tuple[Row, Row]:
 def split_score_row(row: Row) -> tuple[Row, Row]:
     """What is scored, and the row's other fields."""
     filled = {name for name, value in row.items() if not is_empty_cell(value)}
-    form = next((form for form in _core.score_forms if form[-1] in filled), [])
+    forms = [form for form in _core.score_forms if form[-1] in filled]
+    whole = [form for form in forms if form[-1] == forms[0][-1] and form[0] in filled]
+    form = next(iter(whole + forms), [])
     scored = {name: row[name] for name in form if name in filled}
     return scored, {name: value for name, value in row.items() if name not in form}
 

@@ -18,6 +18,7 @@
 #include "attn_run/base/error.h"
 #include "attn_run/base/exact_json.h"
 #include "attn_run/base/hash.h"
+#include "attn_run/formats/table_text.h"
 #include "meaning.h"
 
 namespace attn_run::batch {
@@ -57,19 +58,22 @@ LineParts::LineParts(std::string_view line) {
   if (!line.starts_with(R"({"id":)")) return;
   // An id that is an object may have a member of that name too.
   for (size_t at = line.find(check_key); at != line.npos; at = line.find(check_key, at + 1)) {
-    const std::string_view check = line.substr(at + check_key.size());
-    if (check.find('"') != check_width || check[model_at - 1] != '-') continue;
+    const std::string_view value = line.substr(at + check_key.size());
+    if (value.find('"') != check_width || value[model_at - 1] != '-') continue;
     ids = line.substr(0, at);
+    check = value.substr(0, check_width);
     request = check.substr(0, request_width);
     model = check.substr(model_at, word_width);
     settings = check.substr(settings_at, 2 * word_width);
-    rest = check.substr(check_width + 1);
+    rest = value.substr(check_width + 1);
     return;
   }
 }
 
-Checks::Checks(const Engine& engine, const Workload& workload, const Options& options, uint64_t model_hash)
+Checks::Checks(const Engine& engine, const Workload& workload, const Options& options, uint64_t model_hash,
+               bool for_table)
     : workload_(workload),
+      for_table_(for_table),
       settings_(workload.settings()),
       model_(fmt::format("{:08x}", static_cast<uint32_t>(model_hash))),
       mark_("since 0.1" + engine.model().prompts.format().tool_template) {
@@ -91,8 +95,12 @@ std::string Checks::request_part(const Item& item, bool marked) const {
   return fmt::format("{:012x}", request >> (64 - 4 * request_width));
 }
 
+Json Checks::identify(const Record& record) const {
+  return for_table_ ? Json{{"id", to_cell(record.id)}} : workload_.identify(record);
+}
+
 std::string Checks::line_start(const Item& item) const {
-  std::string start = dump_json(workload_.identify(*item.record));
+  std::string start = dump_json(identify(*item.record));
   start.pop_back();
   fmt::format_to(std::back_inserter(start), R"({}{}-{}-{:08x}{:08x}")", check_key,
                  request_part(item, !item.record->new_meaning.empty()), model_, sums_.plain, sums_.weighted);
@@ -108,6 +116,11 @@ std::optional<std::string> Checks::changed_setting(const LineParts& line) const 
   return std::nullopt;
 }
 
+bool Checks::was_and_is_set(const LineParts& line, const std::string& name) const {
+  return !settings_[name].is_null() &&
+         word_at(line.settings, 0) != sums_.plain - setting_hash(name, settings_[name]);
+}
+
 std::string Checks::setting_difference(const LineParts& line) const {
   const std::optional<std::string> name = changed_setting(line);
   if (!name) return "was written with other settings (more than one differs)";
@@ -118,6 +131,8 @@ std::string Checks::setting_difference(const LineParts& line) const {
       if (setting_hash(*name, text) == former) return meaning::outdated(meaning::template_file);
     }
   }
+  if (*name == "calibrate" && was_and_is_set(line, *name))
+    return spell("was calibrated on other rows: `calibrate` has another number, or those rows have changed");
   return fmt::format("was written with another setting of {} (now {})", spell_name(*name),
                      value.is_null() ? "not set" : excerpt(value));
 }
@@ -145,7 +160,7 @@ std::string Checks::difference(std::string_view line, const Item& item) const {
   if (rounded.hash != record.hash &&
       old.request == request_part({std::make_shared<Record>(std::move(rounded)), item.sample}, false))
     return meaning::outdated(meaning::long_numbers);
-  const Json ids = workload_.identify(record);
+  const Json ids = identify(record);
   for (const auto& [name, id] : ids.items()) {
     if (found[name] == id) continue;
     return fmt::format("has the {} {}, but the input's line {} has {}: the input or {} has changed", name,

@@ -11,6 +11,7 @@ struct LineParts {
   bool failed() const { return rest.starts_with(R"(,"error":)"); }
 
   std::string_view ids;  // all before `check`
+  std::string_view check;
   std::string_view request;
   std::string_view model;
   std::string_view settings;
@@ -21,7 +22,9 @@ struct LineParts {
 //   {"id":7,"check":"<request>-<model>-<settings>"
 class Checks {
  public:
-  Checks(const Engine& engine, const Workload& workload, const Options& options, uint64_t model_hash);
+  // A table holds each id as the text of its cell, and then so do the lines here.
+  Checks(const Engine& engine, const Workload& workload, const Options& options, uint64_t model_hash,
+         bool for_table = false);
 
   const Json& settings() const { return settings_; }
 
@@ -29,6 +32,9 @@ class Checks {
 
   // The name of the setting that `line` was written with another value of, if there is just one.
   std::optional<std::string> changed_setting(const LineParts& line) const;
+
+  // Whether that one has a value both in `line` and now.
+  bool was_and_is_set(const LineParts& line, const std::string& name) const;
 
   // Says why `line` does not start as that of `item` would.
   std::string difference(std::string_view line, const Item& item) const;
@@ -39,10 +45,12 @@ class Checks {
     uint32_t weighted = 0;
   };
 
+  Json identify(const Record& record) const;
   std::string request_part(const Item& item, bool marked) const;
   std::string setting_difference(const LineParts& line) const;
 
   const Workload& workload_;
+  bool for_table_;
   Json settings_;
   Sums sums_;
   std::string model_;

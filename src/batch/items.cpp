@@ -38,19 +38,17 @@ Shard Shard::parse(std::string_view text) {
 
 ItemReader::ItemReader(const Input& input, const Workload& workload)
     : workload_(workload),
+      input_(input),
       rows_(input.path, row_options(input, workload)),
-      is_split_(input.is_split),
-      shard_(input.shard),
-      limit_(input.limit),
-      to_skip_(shard_.index) {
+      to_skip_(input.shard.index) {
   peek();
 }
 
 const Item* ItemReader::peek() {
-  if (!next_ && is_split_) {
+  if (!next_ && input_.is_split) {
     if (std::optional<InputRow> row = rows_.next()) next_ = item_from_split(std::move(*row));
   }
-  while (!next_ && !is_split_ && (record_ || read_record())) {
+  while (!next_ && !input_.is_split && (record_ || read_record())) {
     const uint64_t skipped = std::min<uint64_t>(to_skip_, record_->results - sample_);
     to_skip_ -= skipped;
     sample_ += skipped;
@@ -58,7 +56,7 @@ const Item* ItemReader::peek() {
       if (!std::exchange(knows_meaning_, true)) find_meaning(*record_);
       next_ = {record_, sample_, fraction_after(sample_)};
       ++sample_;
-      to_skip_ = shard_.count - 1;
+      to_skip_ = input_.shard.count - 1;
     }
     if (sample_ == record_->results) record_.reset();
   }
@@ -78,6 +76,48 @@ bool ItemReader::ended() const {
   return !next_ && !record_ && (reached_limit() || (ahead_.empty() && !fault_ && rows_.ended()));
 }
 
+std::optional<Records> ItemReader::first_rows(const std::function<bool()>& go_on) {
+  while (first_rows_.size() < workload_.rows_to_study()) {
+    if (!go_on()) return std::nullopt;
+    if (read_ahead()) continue;
+    if (fault_) std::rethrow_exception(fault_);
+    if (rows_.ended()) break;
+    wait();
+  }
+  return std::exchange(first_rows_, {});
+}
+
+const std::vector<std::string>& ItemReader::field_names() {
+  if (input_.is_split || std::exchange(has_read_all_fields_, true)) return field_names_;
+  look_ahead();
+  // The rows of JSON need not be alike, so a file of them is read through once more.
+  const bool is_json = rows_.format() == RowFormat::jsonl || rows_.format() == RowFormat::json;
+  if (!is_json || rows_.ended() || !rows_.fraction_read() || input_.path == "-") return field_names_;
+  try {
+    RowReader again(input_.path, row_options(input_, workload_));
+    while (const std::optional<InputRow> row = again.read()) note_fields(*row);
+  } catch (const Error&) {
+    // The run reports it when it gets there.
+  }
+  return field_names_;
+}
+
+void ItemReader::note_fields(const InputRow& row) {
+  constexpr size_t most_fields = 65536;
+  if (!row.fields.is_object()) return;
+  for (const auto& [name, value] : row.fields.items()) {
+    if (field_names_.size() < most_fields && known_fields_.insert(name).second) field_names_.push_back(name);
+  }
+}
+
+// As far as there is room, without waiting.
+void ItemReader::look_ahead() {
+  constexpr size_t most_rows = 4096;
+  constexpr size_t most_bytes = size_t{4} << 20;
+  while (ahead_.size() < most_rows && bytes_ahead_ < most_bytes && read_ahead()) {
+  }
+}
+
 bool ItemReader::read_ahead() {
   std::optional<InputRow> row;
   try {
@@ -86,6 +126,7 @@ bool ItemReader::read_ahead() {
     fault_ = std::current_exception();
   }
   if (!row) return false;
+  note_fields(*row);
   try {
     if (row->error.empty() && rows_.format() == RowFormat::csv) workload_.read_cells(row->fields);
   } catch (const Error& error) {
@@ -96,6 +137,7 @@ bool ItemReader::read_ahead() {
       *ahead_.emplace_back(Read{make_record(std::move(*row)), rows_.fraction_read()}).record;
   bytes_ahead_ += record.bytes;
   if (record.has_own_id) note_id(record);
+  if (record.row.number <= workload_.rows_to_study()) first_rows_.push_back(ahead_.back().record);
   return true;
 }
 
@@ -109,12 +151,9 @@ void ItemReader::note_id(const Record& record) {
 }
 
 // A row without an id is known by its number, unless that could be taken for another row's id. That row may
-// come later, so this looks at as many as there is room for, without waiting for any.
+// come later.
 void ItemReader::choose_id(Record& record) {
-  constexpr size_t most_rows = 4096;
-  constexpr size_t most_bytes = size_t{4} << 20;
-  while (ahead_.size() < most_rows && bytes_ahead_ < most_bytes && read_ahead()) {
-  }
+  look_ahead();
   if (!other_ids_) return;
   const uint64_t number = record.row.number;
   // A broken row may well have an id of its own, which its number would then pose as.
@@ -156,9 +195,9 @@ bool ItemReader::read_record() {
 
   fraction_before_ = fraction_.value_or(0);
   fraction_ = fraction;
-  if (limit_)
-    fraction_ =
-        std::max(fraction_.value_or(0), static_cast<double>(last_number_) / static_cast<double>(*limit_));
+  if (input_.limit)
+    fraction_ = std::max(fraction_.value_or(0),
+                         static_cast<double>(last_number_) / static_cast<double>(*input_.limit));
   return true;
 }
 
@@ -186,7 +225,7 @@ std::optional<double> ItemReader::fraction_after(size_t sample) const {
   return fraction_before_ + share * (*fraction_ - fraction_before_);
 }
 
-Item ItemReader::item_from_split(InputRow row) const {
+Item ItemReader::item_from_split(InputRow row) {
   try {
     Json& line = row.fields;
     const std::shared_ptr<Record> record = make_record({.number = line.at("number"),
@@ -194,18 +233,23 @@ Item ItemReader::item_from_split(InputRow row) const {
                                                         .fields = line.value("fields", Json::object()),
                                                         .error = line.value("error", ""),
                                                         .hash = line.value("hash", uint64_t{0})});
+    note_fields(record->row);
     record->name = line.value("name", "");
     record->id = line.value("id", record->id);
     find_meaning(*record);
     const size_t sample = line.value("sample", size_t{0});
     const bool named = !workload_.wants_names() || FileNames::could_have_made(record->name);
-    if (record->row.fields.is_object() && sample < record->results && named) return {record, sample};
+    const Json findings = line.value("findings", Json());
+    if (findings_.is_null()) findings_ = findings;
+    const bool studied = findings == findings_ && findings.is_object() == (workload_.rows_to_study() > 0);
+    if (record->row.fields.is_object() && sample < record->results && named && studied)
+      return {record, sample};
   } catch (const Json::exception&) {
   }
   fail("line {} of the input is not one that `split` wrote with these options", row.line);
 }
 
-std::string split_line(const Item& item) {
+std::string split_line(const Item& item, const Json& findings) {
   const Record& record = *item.record;
   Json line{{"number", record.row.number}, {"line", record.row.line}};
   if (record.results > 1) line["sample"] = item.sample;
@@ -216,6 +260,7 @@ std::string split_line(const Item& item) {
     line["error"] = show_stray_bytes(record.row.error);
     line["hash"] = record.hash;
   }
+  if (!findings.is_null()) line["findings"] = findings;
   return dump_json(line) + '\n';
 }
 

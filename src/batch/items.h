@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <exception>
+#include <unordered_set>
 
 #include "attn_run/batch/run.h"
 #include "file_names.h"
@@ -24,8 +25,17 @@ class ItemReader {
   // Waits for the next item or the input's end. False if `go_on` says to stop first.
   bool await(const std::function<bool(const Tally&)>& go_on, const Tally& tally);
 
+  // The input's first rows, as many as the workload studies, whatever the shard and limit. It waits for them,
+  // and gives nothing if `go_on` says to stop first.
+  std::optional<Records> first_rows(const std::function<bool()>& go_on);
+  // What the process that split the input found in those rows, once there is an item.
+  const Json& findings() const { return findings_; }
+
+  // The fields of all rows, in the order in which they first appear. Of a pipe, those that have arrived.
+  const std::vector<std::string>& field_names();
+
   // Whether it ended at the limit, not at the end of the input.
-  bool reached_limit() const { return limit_ && last_number_ >= *limit_; }
+  bool reached_limit() const { return input_.limit && last_number_ >= *input_.limit; }
 
   // An Error if the input was rewritten since it was opened.
   void check_unchanged() { rows_.check_unchanged(); }
@@ -38,20 +48,26 @@ class ItemReader {
   };
 
   bool read_ahead();
+  void look_ahead();
+  void note_fields(const InputRow& row);
   void note_id(const Record& record);
   void choose_id(Record& record);
   bool read_record();
   void find_meaning(Record& record) const;
-  Item item_from_split(InputRow row) const;
+  Item item_from_split(InputRow row);
   std::shared_ptr<Record> make_record(InputRow row) const;
   std::optional<double> fraction_after(size_t sample) const;
 
   const Workload& workload_;
+  Input input_;
   RowReader rows_;
-  bool is_split_;
-  Shard shard_;
-  std::optional<uint64_t> limit_;
   FileNames names_;
+
+  Records first_rows_;
+  Json findings_;
+  std::vector<std::string> field_names_;
+  std::unordered_set<std::string> known_fields_;
+  bool has_read_all_fields_ = false;
 
   std::deque<Read> ahead_;
   size_t bytes_ahead_ = 0;
@@ -70,7 +86,7 @@ class ItemReader {
 };
 
 // A line that stands for the item in another process.
-std::string split_line(const Item& item);
+std::string split_line(const Item& item, const Json& findings);
 
 // "line 3: <cause>"
 std::string at_line(const Item& item, std::string_view cause);

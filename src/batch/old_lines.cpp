@@ -16,9 +16,13 @@
 namespace attn_run::batch {
 namespace {
 
-// The settings that leave most results as they are, and words of the errors that each can mend.
-constexpr auto remedies = std::to_array<std::pair<std::string_view, std::string_view>>(
-    {{"max_tokens", "(`max_tokens`)"}, {"truncate", "context"}, {"max_dump_size", "`max_dump_size`"}});
+// The settings that may change in a mend, and words of the errors that each can mend. Calibration rests on
+// the first rows, so it changes with whichever of them is mended.
+constexpr auto remedies =
+    std::to_array<std::pair<std::string_view, std::string_view>>({{"max_tokens", "(`max_tokens`)"},
+                                                                  {"truncate", "context"},
+                                                                  {"max_dump_size", "`max_dump_size`"},
+                                                                  {"calibrate", ""}});
 
 bool same_request(const LineParts& one, const LineParts& other) {
   return one.request == other.request && one.model == other.model;
@@ -28,37 +32,52 @@ bool same_request(const LineParts& one, const LineParts& other) {
 bool same_row(const LineParts& old, const LineParts& now, const Record& record) {
   const uint64_t number = record.row.number;
   return old.ids == now.ids || (!record.has_own_id && (old.ids == fmt::format(R"({{"id":{})", number) ||
+                                                       old.ids == fmt::format(R"({{"id":"{}")", number) ||
                                                        old.ids == fmt::format(R"({{"id":"row {}")", number)));
 }
 
 }  // namespace
 
+// A table's row may have newlines between quotes.
+size_t LineCursor::find_end(size_t from, bool& in_quotes) const {
+  if (table_ == nullptr) return buffer_.find('\n', from);
+  for (size_t at = from; at < buffer_.size(); ++at) {
+    if (buffer_[at] == '"') in_quotes = !in_quotes;
+    if (buffer_[at] == '\n' && !in_quotes) return at;
+  }
+  return std::string::npos;
+}
+
 void LineCursor::next() {
   constexpr size_t block = 65536;
   offset_ += length_;
   begin_ += length_;
-  size_t end = buffer_.find('\n', begin_);
+  bool in_quotes = false;
+  size_t end = find_end(begin_, in_quotes);
   while (end == std::string::npos) {
     buffer_.erase(0, std::exchange(begin_, 0));
     const size_t had = buffer_.size();
     const size_t more = std::min<uint64_t>(block, file_.old_size() - offset_ - had);
     // Reading on through one endless line of some other file could take all memory.
-    if (more == 0 || (had > 0 && buffer_[0] != '{' && buffer_[0] != '\0')) break;
+    if (more == 0 || (table_ == nullptr && had > 0 && buffer_[0] != '{' && buffer_[0] != '\0')) break;
     buffer_.resize(had + more);
     file_.read_old(offset_ + had, {&buffer_[had], more});
-    end = buffer_.find('\n', had);
+    end = find_end(had, in_quotes);
   }
-  length_ = end == std::string::npos ? buffer_.size() : end + 1 - begin_;
+  is_whole_ = end != std::string::npos;
+  length_ = is_whole_ ? end + 1 - begin_ : buffer_.size();
+  if (table_ != nullptr) decoded_ = is_whole_ ? table_->as_line(stored()) : "";
 }
 
 Past OldLines::take(const Item& item) {
   if (ended()) return {};
   const std::string start = checks_.line_start(item);
   if (!cursor_.is_whole()) return take_torn(item, start);
+  if (cursor_.line().empty()) refuse("is damaged, or another program has saved the file since");
   return LineParts(cursor_.line()).failed() ? take_failed(item, start) : take_good(item, start);
 }
 
-Past OldLines::take_torn(const Item& item, std::string_view start) {
+void OldLines::check_torn(const Item& item, std::string_view start) const {
   // After a power cut, some file systems leave zeros where the last bytes would have been.
   const std::string_view text = cursor_.line().substr(0, cursor_.line().find_last_not_of('\0') + 1);
   const auto could_be = [&](std::string_view head) {
@@ -69,7 +88,12 @@ Past OldLines::take_torn(const Item& item, std::string_view start) {
       !Json::accept(text) &&
       could_be(line_number_ > 1 ? R"({"id":)" : std::string(LineParts(start).ids) + R"(,"check":)");
   if (!could_be(start) && !is_part && !LineParts(text).failed()) refuse(checks_.difference(text, item));
-  file_.drop_torn(cursor_.line().size());
+}
+
+Past OldLines::take_torn(const Item& item, std::string_view start) {
+  if (table_ == nullptr) check_torn(item, start);
+  if (table_ != nullptr && !table_->could_be_torn(cursor_.stored())) refuse("is damaged");
+  file_.drop_torn(cursor_.stored().size());
   cursor_.next();
   return {};
 }
@@ -115,16 +139,19 @@ Past OldLines::take_good(const Item& item, std::string_view start) {
     return take_line(Past::Use::nothing);
   }
 
+  const size_t check_at = cursor_.stored().find(old.check);
   Past past = take_line(stands(item, updated, setting) ? Past::Use::line : Past::Use::nothing);
-  past.line = std::move(updated);
+  past.line.replace(check_at, now.check.size(), now.check);
   past.is_stored = setting.empty();
   return past;
 }
 
 // The one setting that differs from the line's. The error that asks for it may be in another shard's file.
 std::string OldLines::allowed_change(const Item& item) {
-  std::string setting = checks_.changed_setting(LineParts(cursor_.line())).value_or("");
+  const LineParts old(cursor_.line());
+  std::string setting = checks_.changed_setting(old).value_or("");
   const bool is_remedy =
+      (setting != "calibrate" || checks_.was_and_is_set(old, setting)) &&
       std::ranges::any_of(remedies, [&](const auto& remedy) { return remedy.first == setting; });
   if (!is_remedy || !(is_shard_ || is_asked_for(setting))) refuse(checks_.difference(cursor_.line(), item));
   return setting;
@@ -146,7 +173,7 @@ Past OldLines::take_line(Past::Use use) {
   const std::string_view line = cursor_.line();
   if (line.ends_with("\r\n")) refuse("ends in CRLF, so another program has rewritten the file");
   if (!line.ends_with("}\n") || !Json::accept(line)) refuse("is damaged");
-  Past past{use, std::string(line), line.size(), true};
+  Past past{use, std::string(cursor_.stored()), cursor_.stored().size(), true};
   cursor_.next();
   ++line_number_;
   return past;
@@ -163,7 +190,7 @@ uint64_t OldLines::take_rest() {
 }
 
 std::string_view OldLines::next_good_line() {
-  if (!ahead_ || ahead_->offset() < cursor_.offset()) ahead_.emplace(file_, cursor_.offset());
+  if (!ahead_ || ahead_->offset() < cursor_.offset()) ahead_.emplace(file_, cursor_.offset(), table_);
   while (ahead_->is_whole() && LineParts(ahead_->line()).failed()) ahead_->next();
   return ahead_->is_whole() ? ahead_->line() : std::string_view();
 }
@@ -177,7 +204,7 @@ bool OldLines::is_asked_for(const std::string& setting) {
 const OldLines::Failures& OldLines::failures() {
   if (failures_) return *failures_;
   Failures& found = failures_.emplace();
-  for (LineCursor all(file_, 0); all.is_whole(); all.next()) {
+  for (LineCursor all = first_line(); all.is_whole(); all.next()) {
     const LineParts line(all.line());
     if (!line.failed()) continue;
     const std::string_view error = line.rest.substr(0, line.rest.find(R"(,"meta":)"));
@@ -191,10 +218,10 @@ const OldLines::Failures& OldLines::failures() {
 
 void OldLines::refuse(std::string_view why) const {
   fail(
-      "cannot resume {}: its line {} {}.\n{}. Undo the difference, choose another `output`, or start again "
+      "cannot resume {}: its {} {} {}.\n{}. Undo the difference, choose another `output`, or start again "
       "with "
       "`overwrite`.",
-      file_.name(), line_number_, why,
+      file_.name(), table_ != nullptr ? "row" : "line", line_number_, why,
       file_.was_rewritten() ? "Some earlier lines were mended, and the rest is as it was"
                             : "Nothing was changed");
 }

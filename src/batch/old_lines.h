@@ -6,22 +6,34 @@
 
 #include "check.h"
 #include "result_file.h"
+#include "table.h"
 
 namespace attn_run::batch {
 
 // Reads what a result file held when it was opened.
 class LineCursor {
  public:
-  LineCursor(const ResultFile& file, uint64_t offset) : file_(file), offset_(offset) { next(); }
+  // `table` is null for JSON Lines.
+  LineCursor(const ResultFile& file, uint64_t offset, const Table* table)
+      : file_(file), table_(table), offset_(offset) {
+    next();
+  }
 
   // With its newline, unless it is torn. Empty at the end, and valid until next().
-  std::string_view line() const { return std::string_view(buffer_).substr(begin_, length_); }
-  bool is_whole() const { return line().ends_with('\n'); }
+  std::string_view stored() const { return std::string_view(buffer_).substr(begin_, length_); }
+  // The same, as JSON Lines would have it.
+  std::string_view line() const { return table_ != nullptr ? decoded_ : stored(); }
+  bool is_whole() const { return is_whole_; }
   uint64_t offset() const { return offset_; }
   void next();
 
  private:
+  size_t find_end(size_t from, bool& in_quotes) const;
+
   const ResultFile& file_;
+  const Table* table_;
+  std::string decoded_;
+  bool is_whole_ = false;
   uint64_t offset_;  // of the line
   std::string buffer_;
   size_t begin_ = 0;
@@ -37,7 +49,7 @@ struct Past {
   };
 
   Use use = Use::nothing;
-  std::string line;
+  std::string line;        // as it is stored
   uint64_t bytes = 0;      // of the old lines that the item's line takes the place of
   bool is_stored = false;  // those bytes are `line`
 };
@@ -45,10 +57,15 @@ struct Past {
 // Pairs the lines of an earlier run with the items of this one.
 class OldLines {
  public:
-  OldLines(ResultFile& file, Workload& workload, const Checks& checks, bool is_shard)
-      : file_(file), workload_(workload), checks_(checks), is_shard_(is_shard), cursor_(file, 0) {}
+  OldLines(ResultFile& file, Workload& workload, const Checks& checks, const Table* table, bool is_shard)
+      : file_(file),
+        workload_(workload),
+        checks_(checks),
+        table_(table),
+        is_shard_(is_shard),
+        cursor_(first_line()) {}
 
-  bool ended() const { return cursor_.line().empty(); }
+  bool ended() const { return cursor_.stored().empty(); }
 
   // For each item in turn. An Error if a good line in its place answers something else.
   Past take(const Item& item);
@@ -63,6 +80,8 @@ class OldLines {
     std::unordered_set<uint64_t> sampled;  // hashes of the ids of rows with a failed sample
   };
 
+  LineCursor first_line() const { return {file_, table_ != nullptr ? table_->header_bytes() : 0, table_}; }
+  void check_torn(const Item& item, std::string_view start) const;
   Past take_torn(const Item& item, std::string_view start);
   Past take_failed(const Item& item, std::string_view start);
   Past take_good(const Item& item, std::string_view start);
@@ -77,6 +96,7 @@ class OldLines {
   ResultFile& file_;
   Workload& workload_;
   const Checks& checks_;
+  const Table* table_;
   bool is_shard_;
   LineCursor cursor_;
   uint64_t line_number_ = 1;

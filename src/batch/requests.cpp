@@ -7,8 +7,11 @@
 
 #include <algorithm>
 
+#include "answer_columns.h"
 #include "attn_run/base/exact_json.h"
+#include "attn_run/base/math.h"
 #include "attn_run/report/dump.h"
+#include "calibration.h"
 #include "fields.h"
 #include "file_names.h"
 #include "meaning.h"
@@ -42,6 +45,18 @@ std::string_view prompt_field_of(const Json& fields) {
   return *std::ranges::find_if(prompt_fields, is_given);
 }
 
+bool has_template(const AnswerOptions& options) {
+  return options.prompt_template || std::holds_alternative<Messages>(options.defaults.prompt.content);
+}
+
+// Null if the prompt has no messages.
+Json conversation_setting(const PromptSpec& spec) {
+  const auto* messages = std::get_if<Messages>(&spec.content);
+  if (messages == nullptr) return nullptr;
+  return {**messages, spec.tools ? *spec.tools : Json(), spec.documents ? *spec.documents : Json(),
+          spec.continue_final_message};
+}
+
 Json or_null(const auto& setting) { return setting ? Json(*setting) : Json(); }
 
 std::string with_name(std::string pattern, const std::string& name) {
@@ -60,7 +75,7 @@ bool dump_exists(const std::string& path) {
 class TemplateRows : public Workload {
  public:
   TemplateRows(const Engine& engine, AnswerOptions options)
-      : Workload(options.keep, !options.prompt_template),
+      : Workload(options.keep, !has_template(options)),
         engine_(engine),
         options_(std::move(options)),
         form_(options_.prompt_template, options_.defaults),
@@ -69,6 +84,9 @@ class TemplateRows : public Workload {
       if (field.get != nullptr) settings_[field.name] = field.get(options_.defaults);
     }
     options_.defaults.seed.reset();  // From here on, a seed in a request is the row's own.
+    if (options_.calibrate > 0) settings_["calibrate"] = options_.calibrate;
+    if (options_.calibrate > 0 && form_.has_prompt() && options_.defaults.choices.empty())
+      fail_usage("`calibrate` weighs choices, so give two or more, each with `choices`");
     check_fields_named();
     if (!options_.dumps) return;
     // A selection that suits no request is a mistake in the settings.
@@ -103,6 +121,26 @@ class TemplateRows : public Workload {
     if (options_.drew_seed) spdlog::info("the seed is {}", run_seed_);
     const bool records = options_.drew_seed || (recorded != nullptr && *recorded == run_seed_);
     return first_line && records ? Json{{"run_seed", run_seed_}} : Json::object();
+  }
+
+  size_t rows_to_study() const override { return options_.calibrate; }
+
+  Json study(Engine& engine, const Records& rows, const std::function<bool()>& go_on) override {
+    const auto labelled = [&](const std::shared_ptr<const Record>& record) {
+      const std::shared_ptr<const Plan> found = plan(record).plan;
+      return Labelled{found, labels_of(found->request, record->row.fields)};
+    };
+    return calibrate(engine, rows, labelled, go_on);
+  }
+
+  void adopt(const Json& findings) override {
+    calibration_ = findings;
+    settings_["calibrate"] = JsonObject(findings).need<std::string>("rows");
+  }
+
+  std::vector<Column> columns(const std::vector<std::string>& fields) const override {
+    return answer_columns(options_, form_.fills_choices(),
+                          form_.has_prompt() ? std::span<const std::string>() : fields);
   }
 
   void read_cells(Json& fields) const override { drop_empty_cells(fields, {}); }
@@ -148,7 +186,7 @@ class TemplateRows : public Workload {
   // A request with these settings that tells whether they are sound.
   virtual Request probe(const InputRow& /*first*/) const {
     Request request = options_.defaults;
-    request.prompt.content = std::string("a");
+    if (!form_.has_messages()) request.prompt.content = std::string("a");
     return request;
   }
 
@@ -173,8 +211,11 @@ class TemplateRows : public Workload {
     const size_t cut = planned.extras.value("truncated_tokens", size_t{0});
     if (result.value("truncated_tokens", size_t{0}) != cut || (cut > 0 && setting == "truncate"))
       return false;
-    if (!planned.plan->choices.empty()) return true;
-    const size_t tokens = result.value("token_ids", Json::array()).size();
+    // Truncation decides which of the first rows calibration can use.
+    const bool moves_means = options_.calibrate > 0 && (setting == "calibrate" || setting == "truncate");
+    if (!planned.plan->choices.empty()) return !moves_means;
+    // A table has only their number.
+    const size_t tokens = result.value("tokens", result.value("token_ids", Json::array()).size());
     const size_t most = planned.plan->max_tokens;
     // Only an error of --truncate asks for fewer tokens.
     if (tokens > most && !options_.truncate)
@@ -196,6 +237,8 @@ class TemplateRows : public Workload {
     auto answer = std::make_shared<Answer>(plan, seed, sample, Hooks{.reader = recorder});
     const auto then = [this, answer, recorder, files, name](Work& whole) {
       whole.tokens.output -= answer->plan().max_tokens - answer->result().token_ids.size();
+      for (const double logprob : answer->result().choice_logprobs)
+        whole.held = whole.held.value_or(0) + math::exp(logprob);
       if (!recorder) return;
       const AttentionMap map = recorder->map(answer->prompt_and_output());
       for (const auto& file : files) {
@@ -246,13 +289,23 @@ class TemplateRows : public Workload {
     return planned_;
   }
 
+  // A choice that is a template is one label, whatever a row makes of it.
+  const std::vector<std::string>& labels_of(const Request& request, const Json& fields) const {
+    return form_.takes_choices_from(fields) ? request.choices : options_.defaults.choices;
+  }
+
   Planned plan(const std::shared_ptr<const Record>& record) {
     const Json& fields = record->row.fields;
     const Json meta = with_meta(Json::object(), fields);  // first, so that a misspelt prompt is named
+    const auto calibrated = [&](const Json& row) {
+      Request request = make_request(row);
+      if (!calibration_.is_null() && !request.choices.empty())
+        request.choice_means = calibrated_means(calibration_, labels_of(request, row));
+      return request;
+    };
     const Fitted fitted = options_.truncate
-                              ? plan_truncated(engine_.planner(), fields, *options_.truncate,
-                                               [&](const Json& row) { return make_request(row); })
-                              : Fitted{engine_.plan(make_request(fields))};
+                              ? plan_truncated(engine_.planner(), fields, *options_.truncate, calibrated)
+                              : Fitted{engine_.plan(calibrated(fields))};
     Json extras = Json::object();
     if (fitted.truncated_tokens > 0) extras["truncated_tokens"] = fitted.truncated_tokens;
     extras.update(meta);
@@ -263,7 +316,9 @@ class TemplateRows : public Workload {
   uint64_t run_seed_;
   Json settings_{{"prompt", or_null(options_.prompt_template)},
                  {"keep", or_null(keep())},
-                 {"truncate", or_null(options_.truncate)}};
+                 {"truncate", or_null(options_.truncate)},
+                 {"messages", conversation_setting(options_.defaults.prompt)}};
+  Json calibration_;
   Planned planned_;  // the latest
 };
 
@@ -335,6 +390,17 @@ class OpenAiRows final : public RequestRows {
     return envelope::is_line(row.fields) ? 1 : RequestRows::result_count(row);
   }
 
+  std::vector<Column> columns(const std::vector<std::string>& fields) const override {
+    Json any_row = Json::object();
+    for (const char* name : {"custom_id", "url", "body", "prompt", "prompt_ids", "messages"}) {
+      if (std::ranges::count(fields, name) > 0) any_row[name] = nullptr;
+    }
+    if (envelope::is_line(any_row))
+      fail_usage(
+          "OpenAI batch lines get results in OpenAI's form, so neither a table nor `expected` suits them");
+    return RequestRows::columns(fields);
+  }
+
   Json identify(const Record& record) const override {
     return envelope::is_line(record.row.fields) ? envelope::identify(record.row) : Workload::identify(record);
   }
@@ -342,6 +408,7 @@ class OpenAiRows final : public RequestRows {
   Work start(const Item& item) override {
     const Record& record = *item.record;
     if (!envelope::is_line(record.row.fields)) return RequestRows::start(item);
+    if (options_.calibrate > 0) fail("`calibrate` does not apply to OpenAI batch lines");
     openai::Call call = parse(record.row.fields);
     const openai::Form form = call.form;
     const bool several = call.requests.size() > 1 || form.choices_per_prompt > 1;
@@ -393,7 +460,7 @@ class OpenAiRows final : public RequestRows {
 }  // namespace
 
 std::unique_ptr<Workload> make_answer_workload(const Engine& engine, AnswerOptions options) {
-  if (options.prompt_template) return std::make_unique<TemplateRows>(engine, std::move(options));
+  if (has_template(options)) return std::make_unique<TemplateRows>(engine, std::move(options));
   return std::make_unique<OpenAiRows>(engine, std::move(options));
 }
 

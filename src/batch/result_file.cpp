@@ -115,6 +115,11 @@ void ResultFile::drop_torn(uint64_t bytes) {
   cut(*file_, size_);
 }
 
+void ResultFile::clear() {
+  drop_torn(size_);
+  old_size_ = 0;
+}
+
 void ResultFile::append(std::string_view line) {
   try {
     file_->write(line);

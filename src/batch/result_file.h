@@ -33,6 +33,8 @@ class ResultFile {
   void replace(uint64_t bytes, std::string_view line);
   // The old bytes end with so many of a torn line.
   void drop_torn(uint64_t bytes);
+  // Drops all the old bytes, before any is kept or replaced.
+  void clear();
   void finish();
 
  private:

@@ -11,6 +11,7 @@ namespace attn_run::batch {
 namespace {
 
 constexpr std::string_view prompt_setting = "prompt";
+constexpr std::string_view messages_setting = "messages";
 constexpr std::string_view system_setting = "system";
 constexpr std::string_view choice_setting = "choices";
 
@@ -64,11 +65,22 @@ jinja::Rendered render_row(const jinja::Template& form, const Json& fields) {
   }
 }
 
+std::string message_place(size_t index) {
+  return fmt::format("{}: message {}", spell_name(messages_setting), index + 1);
+}
+
 }  // namespace
 
 RowForm::RowForm(const std::optional<std::string>& prompt, const Request& defaults)
-    : has_prompt_(prompt.has_value()) {
+    : has_messages_(std::holds_alternative<Messages>(defaults.prompt.content)),
+      has_prompt_(prompt || has_messages_) {
   if (prompt) add(prompt_setting, *prompt);
+  // From the last, which is the likeliest to hold the row's text.
+  for (size_t i = has_messages_ ? std::get<Messages>(defaults.prompt.content)->size() : 0; i-- > 0;) {
+    const auto content = std::get<Messages>(defaults.prompt.content)->at(i)["content"].get<std::string>();
+    if (content.find("{{") != content.npos || content.find("{%") != content.npos)
+      in_context(message_place(i), [&] { add(messages_setting, content, i); });
+  }
   if (const auto& system = defaults.prompt.system; system && has_braces(*system))
     in_setting(system_setting, [&] { add(system_setting, *system); });
   for (size_t i = 0; i < defaults.choices.size(); ++i) {
@@ -77,8 +89,8 @@ RowForm::RowForm(const std::optional<std::string>& prompt, const Request& defaul
   }
 }
 
-void RowForm::add(std::string_view setting, const std::string& source, size_t choice) {
-  parts_.push_back({setting, {source, jinja::Dialect::row}, choice});
+void RowForm::add(std::string_view setting, const std::string& source, size_t index) {
+  parts_.push_back({setting, {source, jinja::Dialect::row}, index});
   const auto gather = [](std::vector<std::string>& all, const std::vector<std::string>& more) {
     const size_t known = all.size();
     for (const std::string& name : more) {
@@ -94,21 +106,36 @@ bool RowForm::is_overridden(const Part& part, const Json& fields) const {
   return !has_prompt_ && find_field(fields, part.setting) != nullptr;
 }
 
+bool RowForm::fills_choices() const { return std::ranges::count(parts_, choice_setting, &Part::setting) > 0; }
+
+bool RowForm::takes_choices_from(const Json& fields) const {
+  return !has_prompt_ && find_field(fields, choice_setting) != nullptr;
+}
+
 void RowForm::fill(Request& request, const Json& fields) const {
+  const auto messages =
+      has_messages_ ? std::make_shared<Json>(*std::get<Messages>(request.prompt.content)) : nullptr;
+  if (messages) request.prompt.content = messages;
   for (const Part& part : parts_) {
-    if (part.setting == prompt_setting) {
+    if (part.setting == messages_setting) {
+      messages->at(part.index)["content"] =
+          in_context(message_place(part.index), [&] { return render_row(part.form, fields).text; });
+    } else if (part.setting == prompt_setting && messages) {
+      messages->push_back({{"role", "user"}, {"content", render_row(part.form, fields).text}});
+    } else if (part.setting == prompt_setting) {
       jinja::Rendered rendered = render_row(part.form, fields);
       request.prompt.content = std::move(rendered.text);
       request.prompt.literal = std::move(rendered.data);
     } else if (!is_overridden(part, fields)) {
       std::string text = in_setting(part.setting, [&] { return render_row(part.form, fields).text; });
-      (part.setting == system_setting ? request.prompt.system.emplace() : request.choices[part.choice]) =
+      (part.setting == system_setting ? request.prompt.system.emplace() : request.choices[part.index]) =
           std::move(text);
     }
   }
 }
 
 std::string_view RowForm::new_meaning(const Json& fields) const {
+  if (has_messages_) return "";
   for (const Part& part : parts_) {
     if (part.setting != prompt_setting && !is_overridden(part, fields)) return meaning::braces;
   }

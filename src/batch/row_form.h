@@ -9,12 +9,18 @@
 
 namespace attn_run::batch {
 
-// The options that a row's fields fill: the prompt, and a system text or choice that has Jinja's braces.
+// The options that a row's fields fill: the prompt, and a message, system text or choice that has Jinja's
+// braces. A prompt beside messages is the user's next turn.
 class RowForm {
  public:
   RowForm(const std::optional<std::string>& prompt, const Request& defaults);
 
   bool has_prompt() const { return has_prompt_; }
+
+  bool has_messages() const { return has_messages_; }
+  bool fills_choices() const;
+  // Whether the row is a request that has choices of its own.
+  bool takes_choices_from(const Json& fields) const;
 
   // The fields that it reads, and those of them that it cannot do without. The prompt's come first.
   const std::vector<std::string>& variables() const { return variables_; }
@@ -30,13 +36,14 @@ class RowForm {
   struct Part {
     std::string_view setting;
     jinja::Template form;
-    size_t choice = 0;
+    size_t index = 0;  // of the choice or message
   };
 
-  void add(std::string_view setting, const std::string& source, size_t choice = 0);
+  void add(std::string_view setting, const std::string& source, size_t index = 0);
   bool is_overridden(const Part& part, const Json& fields) const;
 
-  bool has_prompt_;
+  bool has_messages_;
+  bool has_prompt_;  // or messages
   std::vector<Part> parts_;
   std::vector<std::string> variables_;
   std::vector<std::string> required_;

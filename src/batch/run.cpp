@@ -25,12 +25,26 @@ constexpr size_t max_bytes_ahead = size_t{256} << 20;
 // A line's jobs start this many at a time.
 constexpr size_t max_jobs_ahead = 256;
 
+// How results are written, and read back.
+struct LineForm {
+  const Checks& checks;
+  const Table* table;  // null for JSON Lines
+  Json notes;          // members that each new line ends with
+  LabelReader labels;
+
+  std::string write(const Item& item, Json members) const {
+    members.update(notes);
+    const std::string start = checks.line_start(item);
+    if (table != nullptr) return table->row(*item.record, std::string(LineParts(start).check), members);
+    return start + dump_json(members).replace(0, 1, ",") + '\n';
+  }
+};
+
 // The items between the input and the output. They finish in any order, and leave in the input's.
 class Window {
  public:
-  // `notes` are members that each new line ends with.
-  Window(Engine& engine, Workload& workload, const Checks& checks, Json notes, Tally& tally)
-      : engine_(engine), workload_(workload), checks_(checks), notes_(std::move(notes)), tally_(tally) {}
+  Window(Engine& engine, Workload& workload, const LineForm& form, Tally& tally)
+      : engine_(engine), workload_(workload), form_(form), tally_(tally) {}
 
   bool empty() const { return lines_.empty(); }
   bool full() const {
@@ -43,6 +57,7 @@ class Window {
     if (line.past.use == Past::Use::line) return end_as_before(line);
     resize(line, line.item.record->bytes + line.past.line.size());
     try {
+      if (form_.table != nullptr) form_.table->check_fits(*line.item.record);
       line.work = start(workload_, line.item);
     } catch (const Error& error) {
       return end_with_error(line, error);
@@ -72,6 +87,7 @@ class Window {
     size_t ended = 0;
     std::string text;
     std::string error;
+    std::optional<Label> label;
     size_t bytes = 0;
   };
 
@@ -98,6 +114,8 @@ class Window {
       Json members = work.result();
       members.update(work.extras);
       tally_.tokens += work.tokens;
+      line.label = form_.labels.read(line.item.record->row.fields, members);
+      if (line.label) line.label->held = work.held;
       end(line, std::move(members));
     } catch (const Error& error) {
       end_with_error(line, error);
@@ -112,16 +130,17 @@ class Window {
   }
 
   void end_as_before(Line& line) {
-    if (line.error.empty() && LineParts(line.past.line).failed())
-      line.error = parse_exact_json(line.past.line)["error"];
+    const std::string old = form_.table != nullptr ? form_.table->as_line(line.past.line) : line.past.line;
+    if (LineParts(old).failed()) {
+      if (line.error.empty()) line.error = parse_exact_json(old)["error"];
+    } else if (form_.labels.may_have_label(old)) {
+      line.label = form_.labels.read(line.item.record->row.fields, parse_exact_json(old));
+    }
     release(line, std::move(line.past.line));
   }
 
   void end(Line& line, Json members) {
-    members.update(notes_);
-    std::string rest = dump_json(members);
-    rest.front() = ',';
-    std::string text = checks_.line_start(line.item) + rest + '\n';
+    std::string text = form_.write(line.item, std::move(members));
     line.past.is_stored = line.past.is_stored && text == line.past.line;
     release(line, std::move(text));
   }
@@ -141,6 +160,7 @@ class Window {
     }
     ++tally_.done;
     tally_.fraction = line.item.fraction;
+    if (line.label) tally_.labels.add(*line.label);
     if (line.error.empty()) return;
     ++tally_.failed;
     if (tally_.first_error.empty()) tally_.first_error = line.error;
@@ -150,8 +170,7 @@ class Window {
 
   Engine& engine_;
   Workload& workload_;
-  const Checks& checks_;
-  Json notes_;
+  const LineForm& form_;
   Tally& tally_;
   std::deque<Line> lines_;
   std::vector<Line*> running_;
@@ -160,12 +179,31 @@ class Window {
 };
 
 // Null if the file does not start with a whole line of JSON.
-Json first_line(const ResultFile& file) {
+Json first_line(const ResultFile& file, const Table* table) {
   try {
-    return parse_exact_json(LineCursor(file, 0).line());
+    return parse_exact_json(LineCursor(file, table != nullptr ? table->header_bytes() : 0, table).line());
   } catch (const Error&) {
     return nullptr;
   }
+}
+
+// Gives the workload what its results rest on, and returns that: null if they rest on nothing, and nothing if
+// the run is to stop.
+std::optional<Json> prepare(Engine& engine, Workload& workload, ItemReader& items, const Options& options) {
+  const auto go_on = [&] { return options.go_on({}); };
+  const bool studies = workload.rows_to_study() > 0;
+  // The first row may show the settings to be wrong, and until then the old results must stay.
+  const bool needs_row =
+      studies || options.overwrite || options.expected || table_separator(options.output, options.overwrite);
+  if (needs_row && !items.await(options.go_on, {})) return std::nullopt;
+  if (!studies) return Json();
+  Json findings = items.findings();
+  if (!options.input.is_split) {
+    if (const auto rows = items.first_rows(go_on)) findings = workload.study(engine, *rows, go_on);
+  }
+  if (findings.is_null()) return std::nullopt;
+  workload.adopt(findings);
+  return findings;
 }
 
 enum class Reach { input, old_lines };
@@ -173,14 +211,18 @@ enum class Reach { input, old_lines };
 // Answers items as far as the input goes, or only as far as the lines that the output already has.
 Tally answer(Engine& engine, Workload& workload, ItemReader& items, const Options& options, Reach reach) {
   Tally tally;
-  // The first row may show the settings to be wrong, and until then the old results must stay.
-  if (options.overwrite && !items.await(options.go_on, tally)) return tally;
+  const LabelReader labels =
+      options.expected ? LabelReader(workload, *options.expected, items.field_names()) : LabelReader();
+  const std::optional<char> separator = table_separator(options.output, options.overwrite);
+  const auto table = separator ? std::make_unique<Table>(workload, *separator, items.field_names()) : nullptr;
   ResultFile file(options.output, options.overwrite);
-  Json notes = workload.join_output(is_written_directly(options.output) ? std::nullopt
-                                                                        : std::optional(first_line(file)));
-  const Checks checks(engine, workload, options, engine.model_hash());
-  OldLines old(file, workload, checks, options.input.shard.count > 1);
-  Window window(engine, workload, checks, std::move(notes), tally);
+  if (table) table->open(file);
+  const Json notes = workload.join_output(
+      is_written_directly(options.output) ? std::nullopt : std::optional(first_line(file, table.get())));
+  const Checks checks(engine, workload, options, engine.model_hash(), table != nullptr);
+  OldLines old(file, workload, checks, table.get(), options.input.shard.count > 1);
+  const LineForm form{checks, table.get(), notes, labels};
+  Window window(engine, workload, form, tally);
 
   // A fault that spoils the rest of the input waits until the rows before it are answered.
   std::exception_ptr bad_input;
@@ -218,12 +260,17 @@ Tally answer(Engine& engine, Workload& workload, ItemReader& items, const Option
 Tally run(Engine& engine, Workload& workload, const Options& options) {
   if (options.input.is_split) workload.check_shareable();
   ItemReader items(options.input, workload);
+  if (!prepare(engine, workload, items, options)) return {};
   return answer(engine, workload, items, options, Reach::input);
 }
 
 Tally split(Engine& engine, Workload& workload, const Options& options) {
   workload.check_shareable();
+  if (table_separator(options.output, options.overwrite))
+    fail_usage("`split` is for workers that add JSON Lines to the `output`. For tables, use `shard`.");
   ItemReader items(options.input, workload);
+  const std::optional<Json> findings = prepare(engine, workload, items, options);
+  if (!findings) return {};
   const Tally tally = answer(engine, workload, items, options, Reach::old_lines);
   if (tally.failed > 0) {
     spdlog::error("{} of the {} lines so far failed. The first: {}", with_commas(tally.failed),
@@ -231,7 +278,7 @@ Tally split(Engine& engine, Workload& workload, const Options& options) {
   }
   Descriptor out("-", O_WRONLY);
   while (items.await(options.go_on, tally) && !items.ended() && options.go_on(tally))
-    out.write(split_line(items.take()));
+    out.write(split_line(items.take(), *findings));
   out.close();
   return tally;
 }

@@ -24,7 +24,12 @@ class BatchCommand final : public Command {
     rows_.declare(options, "Requests as .jsonl, .json, .csv, .tsv or .txt (stdin)");
     options.group("Prompt");
     prompt_.declare_text(options, "A template that each row fills, such as 'Sum up: {{ text }}'");
+    prompt_.declare_messages(options, "A conversation whose contents are such templates; -p adds a turn");
     options.text("--truncate", "FIELD", "Shorten this field until prompt and output fit", truncate_);
+    options.group("Labels");
+    rows_.declare_expected(options);
+    options.count_or(64, "--calibrate", "Take out each choice's mean over the first N rows (64)", 2, 100'000,
+                     calibrate_);
     request_.declare(options);
     dumps_.declare(options, "Write each request's weights; the name holds {id}; repeatable");
   }
@@ -33,6 +38,8 @@ class BatchCommand final : public Command {
     if (!rows_.has_input() && is_terminal(Stream::in)) throw NeedsHelp();
     check();
     batch::AnswerOptions options{request_.request(), prompt_.text(), rows_.keep(), truncate_};
+    prompt_.read_messages(options.defaults.prompt);
+    options.calibrate = calibrate_;
     options.drew_seed = request_.drew_seed();
 
     Engine& engine = model_.open();
@@ -45,6 +52,7 @@ class BatchCommand final : public Command {
   void check() const {
     if (rows_.reads_stdin() && std::ranges::count(inputs, "-") > 0)
       fail_usage("stdin cannot hold both the requests and another file. Give --input FILE.");
+    rows_.check();
     dumps_.check();
     for (const auto& file : dumps_.files()) {
       if (file.string().find(batch::id_mark) != std::string::npos) continue;
@@ -72,17 +80,21 @@ class BatchCommand final : public Command {
   RowsOptions rows_;
   PromptSource prompt_;
   std::optional<std::string> truncate_;
+  size_t calibrate_ = 0;
   RequestOptions request_;
   DumpOptions dumps_;
 };
 
 }  // namespace
 
-const CommandEntry batch_command{"batch",
-                                 "Answer a file of requests, resuming where it stopped",
-                                 {"attn-run batch -m m.bin --input prompts.jsonl --output results.jsonl",
-                                  "attn-run batch -m m.bin --input tickets.csv --prompt 'Bug or billing? {{ "
-                                  "text }}' --choice bug --choice billing"},
-                                 make_command<BatchCommand>};
+const CommandEntry batch_command{
+    "batch",
+    "Answer a file of requests, resuming where it stopped",
+    {"attn-run batch -m HuggingFaceTB/SmolLM2-360M-Instruct --precision q8 --input prompts.jsonl -n 20 "
+     "--output results.jsonl",
+     "attn-run batch -m HuggingFaceTB/SmolLM2-360M-Instruct --precision q8 --input reviews.csv --output "
+     "moods.csv -p 'Review: {{ text }} Is this review positive or negative? Answer with one word.' --choice "
+     "Positive --choice Negative --calibrate"},
+    make_command<BatchCommand>};
 
 }  // namespace attn_run

@@ -85,9 +85,10 @@ void Options::parse(std::span<const std::string> arguments) const {
   parser.allow_extras();
   std::vector<const CLI::Option*> parsed;
   for (const Option& option : options_) {
-    parsed.push_back(option.value_name.empty()
-                         ? parser.add_flag(option.flags)->disable_flag_override()
-                         : parser.add_option(option.flags)->take_all()->allow_extra_args(false));
+    CLI::Option* added = option.value_name.empty()
+                             ? parser.add_flag(option.flags)->disable_flag_override()
+                             : parser.add_option(option.flags)->take_all()->allow_extra_args(false);
+    parsed.push_back(option.value_name.starts_with('[') ? added->expected(0, 1) : added);
   }
   try {
     parser.parse(std::vector<std::string>(arguments.rbegin(), arguments.rend()));

@@ -14,7 +14,7 @@ namespace attn_run {
 
 struct Option {
   std::string flags;       // "-m,--model"
-  std::string value_name;  // empty if it takes no value
+  std::string value_name;  // empty if it takes no value; in brackets if that may be left out, and is then ""
   std::string help;
   std::string group;
   // Gets a value for each time that the option was given. An Error from it is a usage error.
@@ -49,6 +49,14 @@ class Options {
   void count(std::string_view flags, std::string_view help, size_t least, size_t most, Target& target) {
     value(flags, "N", help,
           [=, &target](const std::string& text) { target = parse_count(text, least, most); });
+  }
+
+  // Its number may be left out, and is then `usual`.
+  void count_or(size_t usual, std::string_view flags, std::string_view help, size_t least, size_t most,
+                size_t& target) {
+    value(flags, "[N]", help, [=, &target](const std::string& text) {
+      target = text.empty() ? usual : parse_count(text, least, most);
+    });
   }
 
   // Bytes, written as 500MB, 1.5G or 2GiB.

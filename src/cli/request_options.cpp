@@ -35,9 +35,8 @@ void PromptSource::declare_ids(Options& options) {
                 [this](const std::string& text) { ids_ = parse_token_ids(text); });
 }
 
-void PromptSource::declare_messages(Options& options) {
-  options.input("--messages", R"(A JSON list of {"role", "content"}, or {"messages", "system", "tools"})",
-                messages_);
+void PromptSource::declare_messages(Options& options, std::string_view help) {
+  options.input("--messages", help, messages_);
 }
 
 std::string PromptSource::read_file(const std::string& path) const {
@@ -53,6 +52,12 @@ std::optional<std::string> PromptSource::text() const {
   return text_ ? *text_ + "\n\n" + content : content;
 }
 
+void PromptSource::read_messages(PromptSpec& spec) const {
+  if (!messages_) return;
+  const std::string conversation = read_text(*messages_, max_request_bytes);
+  in_context(input_name(*messages_), [&] { set_conversation(spec, parse_exact_json(conversation)); });
+}
+
 void PromptSource::read_into(PromptSpec& spec) const {
   if ((text_ || file_ ? 1 : 0) + (ids_ ? 1 : 0) + (messages_ ? 1 : 0) > 1) {
     fail_usage("there is more than one prompt. Give text (-p, -f), or --prompt-ids, or --messages.");
@@ -60,8 +65,7 @@ void PromptSource::read_into(PromptSpec& spec) const {
   if (ids_) {
     spec.content = *ids_;
   } else if (messages_) {
-    const std::string conversation = read_text(*messages_, max_request_bytes);
-    in_context(input_name(*messages_), [&] { set_conversation(spec, parse_exact_json(conversation)); });
+    read_messages(spec);
   } else if (const auto content = text()) {
     spec.content = *content;
   } else {

@@ -17,12 +17,17 @@ class PromptSource {
   // -p and -f.
   void declare_text(Options& options, std::string_view help);
   void declare_ids(Options& options);
-  void declare_messages(Options& options);
+  void declare_messages(
+      Options& options,
+      std::string_view help = R"(A JSON list of {"role", "content"}, or {"messages", "system", "tools"})");
 
   bool given() const { return text_ || file_ || ids_ || messages_; }
 
   // That of -p and -f, joined by a blank line.
   std::optional<std::string> text() const;
+
+  // Sets `spec` from the file of messages, if there is one.
+  void read_messages(PromptSpec& spec) const;
 
   // From whichever option was given, or else from piped stdin. Sets the content of `spec`, and whatever
   // else a file of messages holds.

@@ -53,11 +53,13 @@ class Reporter {
     bar_.show(fmt::format("{}, {} tokens/s", counts(tally), rate(tally)), fraction);
   }
 
-  void sum_up(const batch::Tally& tally) const {
+  void sum_up(const batch::Tally& tally, bool was_calibrated, bool has_expected) const {
     const std::string kept = tally.kept > 0 ? fmt::format(" ({} from before)", with_commas(tally.kept)) : "";
     spdlog::info("{}{} in {}: {} prompt and {} output tokens, {} tokens/s", counts(tally), kept,
                  format_duration(stopwatch_.seconds()), with_commas(tally.tokens.prompt),
                  with_commas(tally.tokens.output), rate(tally));
+    for (const std::string& line : tally.labels.summary(was_calibrated)) spdlog::info("{}", line);
+    if (has_expected) spdlog::info("{}", tally.labels.accuracy());
     if (tally.done == 0 && stop_signal == 0) spdlog::warn("there was no request to answer");
     if (tally.first_error.empty()) return;
     spdlog::error("{} of {} lines failed. The first: {}", with_commas(tally.failed), with_commas(tally.done),
@@ -108,19 +110,28 @@ void RowsOptions::declare(Options& options, std::string_view input_help) {
                    if (!selection_.is_split) selection_.format = static_cast<RowFormat>(index);
                  });
   declare_encoding(options, selection_.encoding);
-  options.text("-o,--output", "FILE", "Where the results go (stdout). A file that exists is resumed",
+  options.text("-o,--output", "FILE", "JSON Lines (stdout), or a .csv or .tsv. A file that exists is resumed",
                output_);
   options.flag("--overwrite", "Start that file again", overwrite_);
-  options.value("--keep", "A,B", "Return only these of a row's fields under meta",
-                [this](const std::string& list) {
-                  check_utf8(list);
-                  keep_ = split_names(list);
-                });
+  options.value("--keep", "A,B", "Return only these of a row's fields", [this](const std::string& list) {
+    check_utf8(list);
+    keep_ = split_names(list);
+  });
   options.count("--limit", "Answer only the first N rows", 1, size_t{1} << 53, selection_.limit);
   options.flag("--dry-run", "Show the first prompt, token totals and the lines that would fail", dry_run_);
   options.value("--shard", "I/N", "Take every Nth result from the Ith, which counts from 0",
                 [this](const std::string& text) { selection_.shard = batch::Shard::parse(text); });
   options.flag("--split", "Print the work left, for workers with --input-format split", split_);
+}
+
+void RowsOptions::declare_expected(Options& options) {
+  options.text("--expected", "COLUMN", "Compare the answers with it: accuracy and a confusion table",
+               expected_);
+}
+
+void RowsOptions::check() const {
+  if (dry_run_ && split_) fail_usage("--dry-run and --split cannot be used together");
+  batch::check_output_name(output_.value_or("-"), overwrite_);
 }
 
 bool RowsOptions::given() const {
@@ -136,8 +147,7 @@ std::vector<std::filesystem::path> RowsOptions::files() const {
 
 int RowsOptions::run(Engine& engine, batch::Workload& workload, const Json& settings,
                      std::vector<std::filesystem::path> inputs) const {
-  if (dry_run_ && split_) fail_usage("--dry-run and --split cannot be used together");
-  batch::Options options{selection_, output_.value_or("-"), overwrite_, settings};
+  batch::Options options{selection_, output_.value_or("-"), overwrite_, settings, expected_};
   options.input.path = input_.value_or("-");
   inputs.push_back(options.input.path);
   inputs.insert(inputs.end(), engine.model().files.begin(), engine.model().files.end());
@@ -153,7 +163,7 @@ int RowsOptions::run(Engine& engine, batch::Workload& workload, const Json& sett
   const batch::Tally tally = dry_run_ ? batch::dry_run(engine, workload, options)
                              : split_ ? batch::split(engine, workload, options)
                                       : batch::run(engine, workload, options);
-  if (!dry_run_ && !split_) reporter.sum_up(tally);
+  if (!dry_run_ && !split_) reporter.sum_up(tally, workload.rows_to_study() > 0, expected_.has_value());
   if (stop_signal == 0) return tally.failed > 0 ? some_lines_failed : 0;
   if (output_ && !dry_run_)
     spdlog::warn("stopped. To go on, run the same command{}.", overwrite_ ? " without --overwrite" : "");

@@ -12,6 +12,10 @@ void declare_encoding(Options& options, std::optional<std::string>& encoding);
 class RowsOptions {
  public:
   void declare(Options& options, std::string_view input_help);
+  void declare_expected(Options& options);
+
+  // What can be found wrong before a model is opened.
+  void check() const;
 
   bool has_input() const { return input_.has_value(); }
   bool reads_stdin() const { return input_.value_or("-") == "-"; }
@@ -32,6 +36,7 @@ class RowsOptions {
   std::optional<std::string> output_;
   batch::Input selection_;
   batch::Keep keep_;
+  std::optional<std::string> expected_;
   bool overwrite_ = false;
   bool dry_run_ = false;
   bool split_ = false;

@@ -1,8 +1,10 @@
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "attn_run/base/error.h"
 #include "attn_run/base/input_file.h"
 #include "attn_run/batch/requests.h"
+#include "attn_run/engine/score_job.h"
 #include "attn_run/jinja/template.h"
 #include "command.h"
 #include "request_options.h"
@@ -24,18 +26,30 @@ class Score final : public Command {
     options.count("--max-windows", "Score only the first N windows", 1, 1 << 30, how_.max_windows);
     options.text("--reference", "MODEL", "Also measure the KL divergence from this model", how_.reference);
     options.group("Or a file of rows");
-    rows_.declare(options, "Rows with prompt and continuation, prompt and choices, or text");
+    rows_.declare(options,
+                  "Rows with prompt and continuation, prompt and choices, text, messages or token_ids");
+    options.value("--truncate", "[FIELD]", "Cut a text's end, or a prompt's start, to fit the context",
+                  [this](const std::string& field) {
+                    // `batch` needs to be told which field, so the same words work here.
+                    if (!field.empty() && std::ranges::count(score_forms, field, [](const ScoreForm& form) {
+                                            return form.front();
+                                          }) == 0)
+                      fail("only a text or a prompt can be cut, but found {}", excerpt(field));
+                    truncate_ = true;
+                  });
     options.group("Either");
     declare_bos(options, how_.bos);
   }
 
   int run() override {
-    if (rows_.given() && (text_file_ || how_.window || how_.stride || how_.max_windows || how_.reference))
+    if ((rows_.given() || truncate_) &&
+        (text_file_ || how_.window || how_.stride || how_.max_windows || how_.reference))
       fail_usage(
           "the options for a long text (--text-file) do not go with those for rows (--input). See --help.");
     if (rows_.given()) {
+      rows_.check();
       Engine& engine = model_.open();
-      return rows_.run(engine, *batch::make_score_workload(engine.model(), how_.bos, rows_.keep()),
+      return rows_.run(engine, *batch::make_score_workload(engine.model(), how_.bos, rows_.keep(), truncate_),
                        Json::object(), {});
     }
     if (!text_file_) fail_usage("there is nothing to score. Give --text-file FILE or --input FILE.");
@@ -58,6 +72,7 @@ class Score final : public Command {
   std::optional<std::string> text_file_;
   TextOptions how_;
   RowsOptions rows_;
+  bool truncate_ = false;
 };
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "attn_run/engine/score_job.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "attn_run/base/json_object.h"
@@ -7,18 +8,80 @@
 #include "attn_run/generate/plan.h"
 
 namespace attn_run {
+namespace {
+
+// Takes the assistant's last message off a conversation, and returns its text.
+std::string take_reply(PromptSpec& spec) {
+  auto earlier = std::make_shared<Json>(*std::get<Messages>(spec.content));
+  const Json reply = earlier->back();
+  if (earlier->size() < 2 || reply["role"] != "assistant" || reply.contains("tool_calls"))
+    fail(
+        "messages: nothing to score. End them with a text from the assistant, or add a continuation or "
+        "choices.");
+  earlier->erase(earlier->size() - 1);
+  spec.content = earlier;
+  spec.continue_final_message = false;
+  return reply["content"];
+}
+
+// A whole text has no endings.
+Continuations score_tokens(const Model& model, const Json& row, const ScoreForm* form,
+                           std::optional<bool> bos) {
+  std::vector<std::string> endings = score_endings(row);
+  const auto ids_of = [&](const std::string& name) {
+    return in_context(name, [&] { return parse_token_ids(row[name]); });
+  };
+  const std::string& first = form->front();
+  PromptSpec spec{.raw = first == "prompt" || first == "text", .bos = bos};
+  if (first == "messages") {
+    set_prompt(spec, row, first);
+  } else if (spec.raw) {
+    spec.content = JsonObject(row).need<std::string>(first);
+  } else {
+    spec.content = ids_of(first);
+  }
+  if (form->back() == "messages") endings = {take_reply(spec)};
+  if (!endings.empty()) return model.prompts.continue_with(spec, endings);
+  Continuations all{model.prompts.build(spec)};
+  if (form->size() == 1) return all;
+  const PromptSpec ending{.content = ids_of(form->back())};
+  all.endings.push_back(in_context(form->back(), [&] { return model.prompts.build(ending).ids; }));
+  return all;
+}
+
+// Returns how many tokens it dropped. A prompt keeps its BOS, and its end, which the endings follow.
+size_t cut_to_fit(const Model& model, std::vector<TokenId>& ids,
+                  std::span<const std::vector<TokenId>> endings) {
+  size_t longest = 0;
+  for (const std::vector<TokenId>& ending : endings) longest = std::max(longest, ending.size());
+  const size_t context = model.config().context;
+  if (ids.size() + longest <= context || longest + 2 > context) return 0;
+  const size_t excess = ids.size() + longest - context;
+  const size_t from = endings.empty() ? context : (ids.front() == model.prompts.bos() ? 1 : 0);
+  const auto begin = ids.begin() + static_cast<ptrdiff_t>(from);
+  ids.erase(begin, begin + static_cast<ptrdiff_t>(excess));
+  return excess;
+}
+
+}  // namespace
 
 const ScoreForm* find_score_form(const Json& row) {
-  for (const ScoreForm& form : score_forms) {
-    if (find_field(row, form.back()) != nullptr) return &form;
-  }
-  return nullptr;
+  const auto has = [&](const std::string& name) { return find_field(row, name) != nullptr; };
+  const auto first =
+      std::ranges::find_if(score_forms, [&](const ScoreForm& form) { return has(form.back()); });
+  if (first == score_forms.end()) return nullptr;
+  const auto whole = std::ranges::find_if(
+      score_forms, [&](const ScoreForm& form) { return form.back() == first->back() && has(form.front()); });
+  return &*(whole != score_forms.end() ? whole : first);
 }
 
 std::vector<std::string> score_endings(const Json& row) {
   const ScoreForm* form = find_score_form(row);
-  if (form == nullptr) fail("expected the fields prompt and continuation, prompt and choices, or text");
-  if (form->back() == "text") return {};
+  if (form == nullptr)
+    fail("expected the fields prompt and continuation, prompt and choices, or text, messages or token_ids");
+  if (find_field(row, form->front()) == nullptr)
+    fail("{} needs a prompt, messages or prompt_ids before it", form->back());
+  if (form->back() != "continuation" && form->back() != "choices") return {};
   if (form->back() == "continuation") return {JsonObject(row).need<std::string>("continuation")};
   const Json& list = row["choices"];
   if (!list.is_array()) fail(R"(choices: expected a list like [" yes", " no"], but found {})", excerpt(list));
@@ -28,36 +91,40 @@ std::vector<std::string> score_endings(const Json& row) {
   return request.choices;
 }
 
-ScoreJob::ScoreJob(const Model& model, const Json& row, std::optional<bool> bos)
+ScoreJob::ScoreJob(const Model& model, const Json& row, std::optional<bool> bos, bool truncate)
     : form_(find_score_form(row)) {
-  const std::vector<std::string> endings = score_endings(row);
-  const PromptSpec spec{
-      .content = JsonObject(row).need<std::string>(form_->front()), .raw = true, .bos = bos};
-  const auto score = [&](std::string_view what, std::vector<TokenId> tokens, size_t first) {
-    if (tokens.size() < 2)
+  auto [prompt, endings] = score_tokens(model, row, form_, bos);
+  std::vector<TokenId>& ids = prompt.ids;
+  is_whole_text_ = endings.empty();
+  if (truncate) truncated_tokens_ = cut_to_fit(model, ids, endings);
+  if (is_whole_text_) {
+    if (ids.size() < 2)
       fail("the text has one token, and scoring starts at the second. Add `bos`, or more text.");
-    check_fits(model.config(), what, tokens.size());
-    scorings_.push_back(&add<Scoring>(std::move(tokens), first));
-  };
-  if (endings.empty()) {
-    score("the text", model.prompts.build(spec).ids, 1);
-    return;
+    check_fits(model.config(), "the text", ids.size());
+    scorings_.push_back(&add<Scoring>(ids, 1));
   }
-  const Continuations split = model.prompts.continue_with(spec, endings);
-  for (const std::vector<TokenId>& ending : split.endings)
-    score("the prompt with its continuation", joined(split.prompt.ids, ending), split.prompt.ids.size());
+  for (const std::vector<TokenId>& ending : endings) {
+    check_fits(model.config(), "the prompt with its continuation", ids.size() + ending.size());
+    scorings_.push_back(&add<Scoring>(joined(ids, ending), ids.size()));
+  }
 }
 
 Json ScoreJob::to_json() const {
   check();
+  Json members = scores();
+  if (truncated_tokens_ > 0) members["truncated_tokens"] = truncated_tokens_;
+  return members;
+}
+
+Json ScoreJob::scores() const {
   if (form_->back() == "choices") {
     const std::vector<double> logprobs = choice_logprobs(scorings_);
     return {{"choice_logprobs", logprobs}, {"best", std::ranges::max_element(logprobs) - logprobs.begin()}};
   }
   const Scoring& only = *scorings_.front();
   Json members{{"logprob", only.logprob()}, {"logprobs", only.logprobs()}};
-  if (form_->back() == "continuation") members["greedy"] = only.greedy();
-  if (form_->back() == "text")
+  if (!is_whole_text_) members["greedy"] = only.greedy();
+  if (is_whole_text_)
     members["perplexity"] = math::exp(-only.logprob() / static_cast<double>(only.logprobs().size()));
   return members;
 }

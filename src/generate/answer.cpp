@@ -58,7 +58,9 @@ void Answer::conclude() {
 }
 
 void Answer::choose() {
-  const std::vector<double> logprobs = choice_logprobs(choices_);
+  std::vector<double> logprobs = result_.choice_logprobs = choice_logprobs(choices_);
+  const std::vector<double>& means = plan_->request.choice_means;
+  for (size_t i = 0; i < means.size(); ++i) logprobs.at(i) -= means[i];
   const auto best = std::ranges::max_element(logprobs);
   double total = 0;
   for (const double logprob : logprobs)

@@ -16,6 +16,7 @@ class SlowFirstRow final : public Workload {
 
   RowOptions row_options() const override { return {}; }
   Json settings() const override { return Json::object(); }
+  std::vector<Column> columns(const std::vector<std::string>& /*fields*/) const override { return {}; }
   void read_cells(Json& /*fields*/) const override {}
   Work start(const Item& /*item*/) override {
     Work work{.result = [this] { return Json{{"text", std::string(result_bytes_, 'a')}}; }};

@@ -1,5 +1,6 @@
 """scripts/ray_batch.py on a real Ray cluster of two local nodes, and the commands of docs/batch.md."""
 
+import csv
 import json
 import os
 import re
@@ -99,18 +100,44 @@ def test_no_result_is_lost_or_repeated_when_a_node_dies(attn_run, cluster, pytes
 def test_the_commands_of_the_manual(attn_run, pytestconfig, tmp_path):
     manual = (pytestconfig.rootpath / "docs/batch.md").read_text()
     commands = "".join(re.findall(r"^```sh\n(.*?)^```$", manual, re.MULTILINE | re.DOTALL))
+    commands += attn_run("batch", "--help").partition("\nExamples:\n")[2]
     (tmp_path / "scripts").symlink_to(pytestconfig.rootpath / "scripts")
     path = os.pathsep.join(
         [str(Path(attn_run.path).parent), str(Path(sys.executable).parent), os.environ["PATH"]]
     )
 
     script = ["bash", "-euxo", "pipefail", "-c", SBATCH + commands]
-    subprocess.run(script, cwd=tmp_path, env=os.environ | {"PATH": path}, check=True, timeout=900)
+    run = subprocess.run(
+        script, cwd=tmp_path, env=os.environ | {"PATH": path}, stderr=subprocess.PIPE, text=True, timeout=900
+    )
 
-    def results(name):
-        return [json.loads(line) for line in (tmp_path / name).read_bytes().splitlines()]
+    assert run.returncode == 0, run.stderr
+    for line in re.findall(r"^```text\n(.*?)^```$", manual, re.MULTILINE | re.DOTALL)[0].splitlines():
+        assert line in run.stderr
+    assert_right_answers(tmp_path)
+    assert (tmp_path / "ray.jsonl").read_bytes() == (tmp_path / "texts.jsonl").read_bytes()
 
-    assert [list(result["choice_probs"]) for result in results("labels.jsonl")] == [["Bug", "Billing"]] * 3
-    assert [list(result["json"]) for result in results("fields.jsonl")] == [["dollars", "summary"]] * 3
-    assert [result["id"] for result in results("ray.jsonl")] == ["sea"] * 4 + ["owl"] * 4
-    assert sorted(file.name for file in (tmp_path / "attention").iterdir()) == ["owl.json", "sea.json"]
+
+def assert_right_answers(folder):
+    def lines(name):
+        return [json.loads(line) for line in (folder / name).read_text().splitlines()]
+
+    def column(name, title):
+        with (folder / name).open(encoding="utf-8-sig", newline="") as table:
+            return [row[title] for row in csv.DictReader(table)]
+
+    for name in "labels.csv", "shots.csv", "calibrated.csv", "moods.csv":
+        assert column(name, "answer") == ["Positive", "Negative", "Positive", "Negative"], name
+    assert column("fields.csv", "quantity") == ["3", "12", "40"]
+    assert column("fields.csv", "city") == ["Lisbon", "Osaka", "Lagos"]
+
+    assert [result["id"] for result in lines("texts.jsonl")] == ["sea"] * 4 + ["owl"] * 4
+    assert len({result["text"] for result in lines("texts.jsonl")}) == 8
+    sea, owl = (result["text"].lower() for result in lines("results.jsonl"))
+    assert re.search("sea|ocean|wave", sea) and "owl" in owl
+    assert "Rome" in lines("openai.jsonl")[0]["response"]["body"]["choices"][0]["message"]["content"]
+    assert sorted(file.name for file in (folder / "attention").iterdir()) == ["owl.json", "sea.json"]
+
+    capital, water, pangram, planet = lines("scores.jsonl")
+    assert (capital["greedy"], water["best"], planet["best"]) == (True, 0, 1)
+    assert pangram["perplexity"] < 20

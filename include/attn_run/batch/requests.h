@@ -21,18 +21,20 @@ struct Dumps {
 };
 
 struct AnswerOptions {
-  Request defaults;                            // without a prompt's content
+  Request defaults;                            // its prompt has no content, or messages that are templates
   std::optional<std::string> prompt_template;  // Jinja source
   Keep keep;
   std::optional<std::string> truncate;  // a field's name
   bool drew_seed = false;  // that of `defaults` is random, so the one that the output file records goes first
   std::optional<Dumps> dumps;
+  size_t calibrate = 0;  // on so many of the first rows
 };
 
 // Each row fills a template, is a request, or is an OpenAI batch line. The engine must outlive it.
 std::unique_ptr<Workload> make_answer_workload(const Engine& engine, AnswerOptions options);
 
 // Each row is a ScoreJob. The model must outlive it.
-std::unique_ptr<Workload> make_score_workload(const Model& model, std::optional<bool> bos, Keep keep);
+std::unique_ptr<Workload> make_score_workload(const Model& model, std::optional<bool> bos, Keep keep,
+                                              bool truncate = false);
 
 }  // namespace attn_run::batch

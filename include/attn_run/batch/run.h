@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <functional>
 
+#include "attn_run/batch/labels.h"
 #include "attn_run/batch/workload.h"
 #include "attn_run/engine/engine.h"
 
@@ -36,18 +37,24 @@ struct Tally {
   std::optional<double> fraction;  // of the input that is done
   double kept_fraction = 0;        // that the kept lines answer
   std::string first_error;         // of the first that failed
+  LabelCounts labels;              // of the lines that are done
 };
 
 struct Options {
   Input input;
-  std::filesystem::path output = "-";
+  std::filesystem::path output = "-";  // a table if it ends in .csv or .tsv, and else JSON Lines
   bool overwrite = false;
 
-  Json settings = Json::object();  // that change results, beside the workload's and the engine's
+  Json settings = Json::object();       // that change results, beside the workload's and the engine's
+  std::optional<std::string> expected;  // the field that holds each row's right answer
 
   // Called often, while it waits too. Returning false stops the run, after a whole line.
   std::function<bool(const Tally&)> go_on = [](const Tally&) { return true; };
 };
+
+// A usage error if the name asks for a format that cannot be resumed. It needs no model, so it can come
+// first.
+void check_output_name(const std::filesystem::path& output, bool overwrite);
 
 // Answers the items that the output file lacks, or has failed lines for.
 Tally run(Engine& engine, Workload& workload, const Options& options);

@@ -11,6 +11,10 @@
 #include "attn_run/formats/rows.h"
 #include "attn_run/generate/job.h"
 
+namespace attn_run {
+class Engine;
+}
+
 namespace attn_run::batch {
 
 // A row of the input, as all of its results share it.
@@ -24,6 +28,8 @@ struct Record {
   std::string name;              // unique and safe as a file name, if the workload wants one
   std::string_view new_meaning;  // see Workload
 };
+
+using Records = std::vector<std::shared_ptr<const Record>>;
 
 // What one line of the output answers.
 struct Item {
@@ -57,6 +63,17 @@ struct Work {
   Json extras = Json::object();  // more members, after those
   TokenCount tokens;             // until it is done, `output` is the most that there can be
   std::vector<TokenId> prompt;   // what the model reads first
+  std::optional<double> held;    // once it is done: the probability of all its choices together
+};
+
+// A part of each result, as a table shows it.
+struct Column {
+  std::string title;
+  std::string member;
+  std::optional<std::string> key;  // inside that member
+
+  // Null if the result lacks it.
+  Json value(const Json& result) const;
 };
 
 // The fields to return under `meta`; left out, all of them.
@@ -85,6 +102,18 @@ class Workload {
   // file. It may take up what an earlier run left to chance, and returns members that record that in each
   // line.
   virtual Json join_output(const std::optional<Json>& /*first_line*/) { return Json::object(); }
+
+  // How many of the input's first rows every result rests on, as it does with calibration.
+  virtual size_t rows_to_study() const { return 0; }
+  // What they show, or null if `go_on` says to stop.
+  virtual Json study(Engine& /*engine*/, const Records& /*rows*/, const std::function<bool()>& /*go_on*/) {
+    return Json::object();
+  }
+  // Called before settings(), with what study() returned in this process or another.
+  virtual void adopt(const Json& /*findings*/) {}
+
+  // For results as a table, where the rows have these fields. The first has no key.
+  virtual std::vector<Column> columns(const std::vector<std::string>& fields) const = 0;
 
   // A table has only text: gives its cells the types that they would have in JSON. An Error breaks the row.
   virtual void read_cells(Json& fields) const = 0;

@@ -8,20 +8,34 @@
 
 namespace attn_run {
 
-// The fields that each form of row needs. A row has the first form whose last field it has.
+// The fields that each form of row needs. The last is what is scored: a row has the first of those in this
+// list, with the first prompt. Of `messages` alone, the last one is scored.
 using ScoreForm = std::vector<std::string>;
-inline const std::array<ScoreForm, 3> score_forms{
-    {{"prompt", "continuation"}, {"prompt", "choices"}, {"text"}}};
+inline const std::array<ScoreForm, 13> score_forms{{{"prompt", "continuation"},
+                                                    {"messages", "continuation"},
+                                                    {"prompt_ids", "continuation"},
+                                                    {"prompt", "choices"},
+                                                    {"messages", "choices"},
+                                                    {"prompt_ids", "choices"},
+                                                    {"text"},
+                                                    {"prompt_ids", "continuation_ids"},
+                                                    {"prompt", "continuation_ids"},
+                                                    {"messages", "continuation_ids"},
+                                                    {"messages"},
+                                                    {"token_ids"},
+                                                    {"prompt_ids"}}};
 
 // Null if it has none.
 const ScoreForm* find_score_form(const Json& row);
 
-// What is scored after the row's prompt: nothing for a text. An Error if the row has no form.
+// The texts of the row's `continuation` or `choices`, if that is what is scored. An Error if the row has no
+// form.
 std::vector<std::string> score_endings(const Json& row);
 
 class ScoreJob final : public Job {
  public:
-  ScoreJob(const Model& model, const Json& row, std::optional<bool> bos);
+  // To `truncate` is to drop the end of a text, or the start of a prompt, that does not fit in the context.
+  ScoreJob(const Model& model, const Json& row, std::optional<bool> bos, bool truncate = false);
 
   // One for each ending, or one for the text.
   const std::vector<const Scoring*>& scorings() const { return scorings_; }
@@ -30,7 +44,11 @@ class ScoreJob final : public Job {
   Json to_json() const;
 
  private:
+  Json scores() const;
+
   const ScoreForm* form_;
+  bool is_whole_text_ = false;
+  size_t truncated_tokens_ = 0;
   std::vector<const Scoring*> scorings_;
 };
 

@@ -19,7 +19,8 @@ struct Result {
   bool stopped = false;            // else it ran out of length
   std::vector<double> logprobs;    // per token, if they were asked for
   std::vector<std::vector<Alternative>> top_logprobs;
-  std::vector<double> choice_probs;
+  std::vector<double> choice_probs;     // which sum to 1
+  std::vector<double> choice_logprobs;  // as the model gave them
 };
 
 class Generation;

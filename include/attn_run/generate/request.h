@@ -26,6 +26,7 @@ struct Request {
   std::optional<size_t> logprobs;
   bool echo = false;  // `logprobs` also cover the prompt, and an end token counts as output
   std::vector<std::string> choices;
+  std::vector<double> choice_means;  // empty, or what to subtract from each choice's log-probability
   std::shared_ptr<const Json> json_schema;
   std::optional<std::string> regex;
   bool partial_json = false;  // JSON that `max_tokens` or a stop string cuts short is a result, and no error
