@@ -3,21 +3,14 @@
 // sends JSON. Or by making its own name resolve to 127.0.0.1 (DNS rebinding): the Host is then that name.
 #include "guard.h"
 
-#include <algorithm>
-#include <cctype>
 #include <nlohmann/json.hpp>
 
 #include "attn_run/base/exact_json.h"
+#include "attn_run/base/strings.h"
 #include "attn_run/base/utf8.h"
 
 namespace attn_run::server {
 namespace {
-
-std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return lower;
-}
 
 // Any port will do, since a tunnel or a container changes it.
 bool is_own_host(const std::string& host, const Settings& settings) {

@@ -80,8 +80,8 @@ function drawRow(row) {
 function drawOdds() {
   const words = [focusIn("whole"), focusIn("changed")];
   const best = (/** @type {string} */ token) =>
-    Math.max(...words.map((word) => (word && word.odds[token] !== undefined ? word.odds[token] : -Infinity)));
-  const tokens = [...new Set(words.flatMap((word) => (word ? Object.keys(word.odds) : [])))];
+    Math.max(...words.map((word) => (word && word.odds.has(token) ? Number(word.odds.get(token)) : -Infinity)));
+  const tokens = [...new Set(words.flatMap((word) => (word ? [...word.odds.keys()] : [])))];
   tokens.sort((a, b) => best(b) - best(a));
   byId("odds").replaceChildren(...tokens.slice(0, shownOdds).flatMap((token) => {
     const track = element("span", "");
@@ -89,9 +89,10 @@ function drawOdds() {
       const kind = index === 0 ? "" : " changed";
       if (!word) return element("span", "");
       const fill = element("span", `fill${kind}`);
-      fill.style.width = `${word.odds[token] === undefined ? 0 : 100 * Math.exp(word.odds[token] - best(tokens[0]))}%`;
+      const logprob = word.odds.get(token);
+      fill.style.width = `${logprob === undefined ? 0 : 100 * Math.exp(logprob - best(tokens[0]))}%`;
       track.append(fill);
-      return element("span", `value${kind}`, percent(word.odds[token]));
+      return element("span", `value${kind}`, percent(logprob));
     });
     return [element("bdi", "name", label(token)), track, ...values];
   }));
@@ -103,7 +104,7 @@ function drawOdds() {
 
 function verdict() {
   const { whole, changed } = shown;
-  if (differs()) return `It changed at token ${commonStart() + 1}`;
+  if (differs()) return "It changed!";
   if (changed) return changed.done ? "The same words. Did their odds move? Try more heads" : "";
   if (!whole.done) return "";
   return whole.words.length > 0 ? "Click a word to see what else it might have been" : "The model wrote nothing";

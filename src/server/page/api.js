@@ -10,7 +10,7 @@
 /**
  * @typedef {object} Word One token, or several if they share a character.
  * @property {string} text
- * @property {Record<string, number>} odds the log-probabilities of the likeliest tokens in its place
+ * @property {Map<string, number>} odds the log-probabilities of the likeliest tokens in its place
  */
 
 const alternatives = 20;
@@ -75,14 +75,15 @@ async function* eventsOf(response) {
 
 /**
  * Chat and completions each have their own form.
- * @param {{content?: (Scored & {top_logprobs: Scored[]})[], tokens: string[], top_logprobs: Word["odds"][]}} logprobs
+ * @param {{content?: (Scored & {top_logprobs: Scored[]})[], tokens: string[],
+ *          top_logprobs: Record<string, number>[]}} logprobs
  * @returns {Word[]}
  */
 function tokensOf({ content, tokens, top_logprobs: odds }) {
-  if (!content) return tokens.map((text, index) => ({ text, odds: odds[index] }));
+  if (!content) return tokens.map((text, index) => ({ text, odds: new Map(Object.entries(odds[index])) }));
   return content.map((one) => ({
     text: one.token,
-    odds: Object.fromEntries([one, ...one.top_logprobs].map(({ token, logprob }) => [token, logprob])),
+    odds: new Map([one, ...one.top_logprobs].map(({ token, logprob }) => [token, logprob])),
   }));
 }
 
@@ -104,7 +105,7 @@ export async function* wordsOf(question, off, signal) {
     if (logprobs) tokens.push(...tokensOf(logprobs));
     if (!piece) continue;
     const areWhole = tokens.map((token) => token.text).join("") === piece;
-    yield areWhole ? tokens : [{ text: piece, odds: tokens.length > 0 ? tokens[0].odds : {} }];
+    yield areWhole ? tokens : [{ text: piece, odds: tokens.length > 0 ? tokens[0].odds : new Map() }];
     tokens = [];
   }
 }
