@@ -88,14 +88,16 @@ std::optional<Records> ItemReader::first_rows(const std::function<bool()>& go_on
 }
 
 const std::vector<std::string>& ItemReader::field_names() {
-  if (input_.is_split || std::exchange(has_read_all_fields_, true)) return field_names_;
+  if (input_.is_split || knows_all_fields_) return field_names_;
   look_ahead();
   // The rows of JSON need not be alike, so a file of them is read through once more.
   const bool is_json = rows_.format() == RowFormat::jsonl || rows_.format() == RowFormat::json;
-  if (!is_json || rows_.ended() || !rows_.fraction_read() || input_.path == "-") return field_names_;
+  knows_all_fields_ = !fault_ && (rows_.ended() || (!is_json && !field_names_.empty()));
+  if (!is_json || knows_all_fields_ || !rows_.fraction_read() || input_.path == "-") return field_names_;
   try {
     RowReader again(input_.path, row_options(input_, workload_));
     while (const std::optional<InputRow> row = again.read()) note_fields(*row);
+    knows_all_fields_ = true;
   } catch (const Error&) {
     // The run reports it when it gets there.
   }

@@ -33,6 +33,7 @@ class ItemReader {
 
   // The fields of all rows, in the order in which they first appear. Of a pipe, those that have arrived.
   const std::vector<std::string>& field_names();
+  bool knows_all_fields() const { return knows_all_fields_; }
 
   // Whether it ended at the limit, not at the end of the input.
   bool reached_limit() const { return input_.limit && last_number_ >= *input_.limit; }
@@ -67,7 +68,7 @@ class ItemReader {
   Json findings_;
   std::vector<std::string> field_names_;
   std::unordered_set<std::string> known_fields_;
-  bool has_read_all_fields_ = false;
+  bool knows_all_fields_ = false;
 
   std::deque<Read> ahead_;
   size_t bytes_ahead_ = 0;

@@ -104,7 +104,7 @@ void ResultFile::replace(uint64_t bytes, std::string_view line) {
     if (!draft_) start_draft();
     write_draft(line);
     reached_ += bytes;
-    if (reached_ == size_ || Clock::now() >= commit_due_) commit_draft();
+    if (reached_ == size_ || (!all_or_none_ && Clock::now() >= commit_due_)) commit_draft();
   } catch (const Error& error) {
     fail_without_loss(error);
   }
@@ -169,7 +169,7 @@ void ResultFile::commit_draft() {
 }
 
 void ResultFile::finish() {
-  if (draft_) commit_draft();
+  if (draft_ && (!all_or_none_ || reached_ == size_)) commit_draft();
   if (is_regular_) sync_to_disk(*file_);
   file_->close();
 }

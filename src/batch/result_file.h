@@ -35,6 +35,8 @@ class ResultFile {
   void drop_torn(uint64_t bytes);
   // Drops all the old bytes, before any is kept or replaced.
   void clear();
+  // From now on, new lines and old ones must not stand in one file. A run that stops early changes nothing.
+  void replace_all_or_none() { all_or_none_ = true; }
   void finish();
 
  private:
@@ -59,6 +61,7 @@ class ResultFile {
   std::shared_ptr<Descriptor> draft_;
   uint64_t draft_size_ = 0;
   Clock::time_point commit_due_;
+  bool all_or_none_ = false;
 };
 
 }  // namespace attn_run::batch

@@ -136,7 +136,10 @@ class Window {
     } else if (form_.labels.may_have_label(old)) {
       line.label = form_.labels.read(line.item.record->row.fields, parse_exact_json(old));
     }
-    release(line, std::move(line.past.line));
+    if (form_.table == nullptr) return release(line, std::move(line.past.line));
+    std::string text = form_.table->updated(*line.item.record, line.past.line);
+    line.past.is_stored = line.past.is_stored && text == line.past.line;
+    release(line, std::move(text));
   }
 
   void end(Line& line, Json members) {
@@ -216,7 +219,7 @@ Tally answer(Engine& engine, Workload& workload, ItemReader& items, const Option
   const std::optional<char> separator = table_separator(options.output, options.overwrite);
   const auto table = separator ? std::make_unique<Table>(workload, *separator, items.field_names()) : nullptr;
   ResultFile file(options.output, options.overwrite);
-  if (table) table->open(file);
+  if (table) table->open(file, items.knows_all_fields() && !options.input.limit);
   const Json notes = workload.join_output(
       is_written_directly(options.output) ? std::nullopt : std::optional(first_line(file, table.get())));
   const Checks checks(engine, workload, options, engine.model_hash(), table != nullptr);

@@ -1,6 +1,6 @@
 // A table is another spelling of the same results. Each of its rows can be read back as the line that it
 // stands for, so resuming, mending and sharding know only lines. Three members of a line matter to a later
-// run, but have no column, since a mend may bring them in and the header must stay. They follow the hashes in
+// run, but have no column, since few rows need them and a mend may bring them in. They follow the hashes in
 // the last cell: "<request>-<model>-<settings> tokens=12 truncated_tokens=300".
 #include "table.h"
 
@@ -160,7 +160,7 @@ bool Table::has_good_row(const ResultFile& file) const {
   return !could_be_torn(rows.stored());
 }
 
-void Table::open(ResultFile& file) {
+void Table::open(ResultFile& file, bool may_rewrite) {
   const std::string wanted = header();
   std::string start(std::min<uint64_t>(file.old_size(), wanted.size()), '\0');
   file.read_old(0, start);
@@ -185,14 +185,22 @@ void Table::open(ResultFile& file) {
   header_bytes_ = old.size();
   if (old != wanted && !has_good_row(file)) return start_again();
 
-  // Rows that were added or mended since may have other fields. The header stays as it is.
+  // Rows that were added or mended since may have other fields.
   const auto titles = parse_table_row(without_bom(old), separator_).value_or(std::vector<std::string>());
-  const std::vector<std::string> today = titles_;
-  if (old != wanted && !workload_.keep()) lay_out(fields_under(titles));
-  if (old != header())
+  Table former = *this;
+  if (old != wanted && !workload_.keep()) former.lay_out(fields_under(titles));
+  if (old != former.header()) {
     refuse(printable(fmt::format("it has the columns {}, but this command writes {}", fmt::join(titles, ","),
-                                 fmt::join(today, ","))));
-  file.keep(old);
+                                 fmt::join(titles_, ","))));
+  }
+  if (old == wanted || !may_rewrite) {
+    places_ = former.places_;
+    titles_ = former.titles_;
+    return file.keep(old);
+  }
+  former_ = std::make_shared<Table>(std::move(former));
+  file.replace_all_or_none();
+  file.replace(old.size(), wanted);
 }
 
 void Table::check_fits(const Record& record) const {
@@ -200,24 +208,38 @@ void Table::check_fits(const Record& record) const {
   if (workload_.keep() || !record.row.error.empty()) return;
   for (const auto& [name, value] : record.row.fields.items()) {
     if (places_.contains(name) || value.is_null()) continue;
-    fail("the table has no column for the field {}. Start it again, and name the columns with `keep`.",
+    fail("the table has no column for the field {}. Give the rows as a file, without `limit`.",
          excerpt(name));
   }
 }
 
-std::string Table::row(const Record& record, const std::string& check, const Json& result) const {
+std::vector<std::string> Table::own_cells(const Record& record) const {
   std::vector<std::string> cells(places_.size());
   for (const auto& [name, value] : record.row.fields.items()) {
     if (const auto place = places_.find(name); place != places_.end()) cells[place->second] = to_cell(value);
   }
   cells.front() = to_cell(record.id);
+  return cells;
+}
+
+std::string Table::row(const Record& record, const std::string& check, const Json& result) const {
+  std::vector<std::string> cells = own_cells(record);
   for (const Column& column : columns_) cells.push_back(to_cell(column.value(result)));
   cells.push_back(to_cell(result.value("error", Json())));
   cells.push_back(check + notes_of(result));
   return table_row(cells, separator_);
 }
 
+std::string Table::updated(const Record& record, std::string stored) const {
+  if (!former_) return stored;
+  const auto old = parse_table_row(stored, separator_).value_or(std::vector<std::string>());
+  std::vector<std::string> cells = own_cells(record);
+  std::ranges::copy(std::span(old).subspan(former_->places_.size()), std::back_inserter(cells));
+  return table_row(cells, separator_);
+}
+
 std::string Table::as_line(std::string_view stored) const try {
+  if (former_) return former_->as_line(stored);
   const auto cells = parse_table_row(stored, separator_);
   if (!cells || cells->size() != titles_.size() || table_row(*cells, separator_) != stored) return "";
   const std::string& check = cells->back();
@@ -235,6 +257,7 @@ std::string Table::as_line(std::string_view stored) const try {
 
 // A stray quote also leaves a row without an end, but then the quotes of the later rows do not pair up.
 bool Table::could_be_torn(std::string_view stored) const {
+  if (former_) return former_->could_be_torn(stored);
   const auto cells = parse_table_row(stored.substr(0, stored.find_last_not_of('\0') + 1), separator_);
   return cells && cells->size() <= titles_.size();
 }

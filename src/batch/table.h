@@ -17,7 +17,8 @@ class Table {
   Table(const Workload& workload, char separator, const std::vector<std::string>& fields);
 
   // Writes the header, or takes up the one that the file has. An Error if that is another table's.
-  void open(ResultFile& file);
+  // If only the row's own columns differ, it keeps the old ones, or else `may_rewrite` the whole file.
+  void open(ResultFile& file, bool may_rewrite);
   // Where the old rows start.
   uint64_t header_bytes() const { return header_bytes_; }
 
@@ -26,6 +27,9 @@ class Table {
 
   // `result` has the members that a line would have after `check`.
   std::string row(const Record& record, const std::string& check, const Json& result) const;
+
+  // A stored row under today's header.
+  std::string updated(const Record& record, std::string stored) const;
 
   // A stored row as a result line, with the members that resuming and counting read. Empty if it is damaged.
   std::string as_line(std::string_view stored) const;
@@ -36,6 +40,7 @@ class Table {
  private:
   void lay_out(const std::vector<std::string>& fields);
   std::string header() const;
+  std::vector<std::string> own_cells(const Record& record) const;
   std::vector<std::string> fields_under(std::span<const std::string> titles) const;
   bool has_good_row(const ResultFile& file) const;
 
@@ -45,6 +50,7 @@ class Table {
   std::vector<Column> columns_;
   std::vector<std::string> titles_;  // of all cells
   uint64_t header_bytes_ = 0;
+  std::shared_ptr<const Table> former_;  // that the stored rows belong to, while they are rewritten
 };
 
 }  // namespace attn_run::batch

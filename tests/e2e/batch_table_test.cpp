@@ -95,13 +95,33 @@ TEST_CASE("a table has the fields of all rows of JSON, or those that are kept") 
   CHECK(table.header() == R"(id,late,answer,p_yes,p_no,error,"check")");
 }
 
-TEST_CASE("a row with a field that the table lacks fails, and loses nothing silently") {
+TEST_CASE("a table's columns follow the rows that are mended or added") {
+  const std::string first = "{\"text\": \"a\\nb\", \"n\": -1}\n";
+  const std::string last = "{\"text\": \"c\"}\n{\"n\": 2}\n";
+  const TableRun table("in.jsonl", first + "{\"txet\": \"b\"}\n" + last, yes_or_no);
+  CHECK(table.go().status == 3);
+  const std::string before = table.stored();
+  CHECK(table.header() == R"(id,text,n,txet,answer,p_yes,p_no,error,"check")");
+
+  table.folder.write("in.jsonl", first + "{\"text\": \"b\"}\n{\"text\": \"changed\"}\n");
+  CHECK(table.go().status == 1);
+  CHECK(table.stored() == before);
+
+  table.folder.write("in.jsonl", first + "{\"text\": \"b\"}\n" + last + "{\"text\": \"d\", \"late\": 1}\n");
+  table.store(before.substr(0, before.size() - GENERATE(0U, 7U)));
+  CHECK_THAT(table.go().err, mentions("5 done, 1 failed (2 from before)"));
+  CHECK(table.header() == R"(id,text,n,late,answer,p_yes,p_no,error,"check")");
+  CHECK(table.stored() == table.unbroken());
+}
+
+TEST_CASE("where a table's header must stay, a row with another field fails until it can change") {
   const TableRun table("in.jsonl", "{\"text\": \"a\"}\n", yes_or_no);
   table.go().text();
   table.folder.write("in.jsonl", "{\"text\": \"a\"}\n{\"text\": \"b\", \"late\": 1}\n{\"text\": \"c\"}\n");
-  CHECK(table.go().status == 3);
+  CHECK(table.go({"--limit", "3"}).status == 3);
   CHECK_THAT(table.rows().at(1)["error"].get<std::string>(), mentions("\"late\""));
-  CHECK(table.rows().at(2)["error"] == "");
+  table.go().text();
+  CHECK(table.stored() == table.unbroken());
 }
 
 TEST_CASE("a table that is cut anywhere resumes to the same bytes") {
