@@ -143,6 +143,8 @@ bool Runner::settle(Job& job) {
     schedule_new(job);
   } catch (const Error& error) {
     job.error_ = error;
+  } catch (const std::exception& error) {
+    job.error_ = Error(error.what());
   }
   if (!job.error_ && !is_idle()) return false;
   for (const auto& sequence : job.sequences_) sequence->hooks = {};

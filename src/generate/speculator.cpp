@@ -1,5 +1,7 @@
 #include "speculator.h"
 
+#include <spdlog/spdlog.h>
+
 #include <algorithm>
 #include <cmath>
 #include <utility>
@@ -110,7 +112,14 @@ void Speculator::guess(std::span<Sequence* const> sequences) {
                         : std::vector<TokenId>());
     is_copying = is_copying || found.back().size() >= std::min(most, convincing_lookup);
   }
-  if (policy_ && !is_copying) ask_draft_model(sequences, most);
+  try {
+    if (policy_ && !is_copying) ask_draft_model(sequences, most);
+  } catch (const std::exception& error) {
+    spdlog::warn("going on without the draft model: {}", error.what());
+    guesses_.clear();
+    draft_runner_.reset();
+    policy_.reset();
+  }
   for (const Guesses* guesses : guesses_) {
     append_guesses(guesses->real, std::span(guesses->picked).first(guesses->offered));
     step_->guesses += guesses->offered;

@@ -38,7 +38,7 @@ using namespace std::chrono_literals;
 constexpr size_t max_head_bytes = 32'000;
 // Longer than clients keep an unused connection, so that they do not send just as we close it.
 constexpr auto idle_timeout = 120s;
-// What a request earns by each byte: one that comes at 50 kB/s or more never runs out of time.
+// What a request or a reply earns by each byte: one that moves at 50 kB/s or more never runs out of time.
 constexpr auto time_per_byte = 20us;
 
 enum class Woken { socket, event, deadline };
@@ -130,7 +130,9 @@ class Connection final : public Exchange {
       const size_t count = socket_.read_some(buffers, error);
       // Chunk headers do not count as body, and could go on for ever.
       if ((received_ += count) <= limits_.body_bytes) deadline_ += count * time_per_byte;
-      if (count > 0) return count;
+      if (count == 0) continue;
+      waiting_since_ = Clock::now();
+      return count;
     } while (error == boost::asio::error::would_block);
     return 0;
   }
@@ -159,6 +161,7 @@ class Connection final : public Exchange {
       error_code error;
       http::read_header(*this, buffer_, *parser_, error);
       check(error);
+      if (parser_->is_done()) waiting_since_ = Clock::time_point::max();
       handler(*this);
       if (streaming_ && can_chunk()) send("0\r\n\r\n");
     } catch (const HungUp&) {
@@ -218,12 +221,14 @@ class Connection final : public Exchange {
   }
 
   void send(std::string_view bytes) {
+    const Clock::time_point deadline =
+        Clock::now() + limits_.timeout + static_cast<int64_t>(bytes.size()) * time_per_byte;
     while (!bytes.empty()) {
       error_code error;
       bytes.remove_prefix(socket_.write_some(boost::asio::const_buffer(bytes.data(), bytes.size()), error));
       if (error && (error != boost::asio::error::would_block ||
-                    await(socket_.native_handle(), POLLOUT, nullptr, Clock::now() + limits_.timeout) ==
-                        Woken::deadline))
+                    await(socket_.native_handle(), POLLOUT, nullptr,
+                          std::min(deadline, Clock::now() + limits_.timeout)) == Woken::deadline))
         throw HungUp();
     }
   }

@@ -127,7 +127,14 @@ void Routes::answer(Exchange& exchange, openai::Endpoint endpoint) {
 
 void Routes::page(Exchange& exchange) { exchange.reply("text/html; charset=utf-8", playground_page); }
 
-void Routes::health(Exchange& exchange) { exchange.reply({{"status", "ok"}, {"answers", queue_.used()}}); }
+void Routes::health(Exchange& exchange) {
+  try {
+    engine_.model().weights.store.check_unchanged();
+  } catch (const Error&) {
+    throw Refusal{503, "model_changed", "the model's file was written to. Restart the server."};
+  }
+  exchange.reply({{"status", "ok"}, {"answers", queue_.used()}});
+}
 
 // As in a body, any name means the one model.
 void Routes::models(Exchange& exchange) {

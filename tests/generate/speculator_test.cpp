@@ -1,4 +1,5 @@
 // A draft model changes no result, and saves steps.
+#include "attn_run/base/input_file.h"
 #include "attn_run/generate/answer.h"
 #include "attn_run/generate/runner.h"
 #include "attn_run/loader/loader.h"
@@ -22,7 +23,9 @@ struct Drafted {
   size_t steps;
 };
 
-Drafted generate_with(const std::string& draft, size_t samples, double temperature, size_t pages) {
+Drafted generate_with(
+    const std::string& draft, size_t samples, double temperature, size_t pages,
+    const std::function<void()>& after_loading = [] {}) {
   const Planner planner(load_model(test::source_path("tests/frozen/0.1/folder")));
   const auto counter = std::make_shared<StepCounter>();
   // Time passes only in the real model's steps.
@@ -30,6 +33,7 @@ Drafted generate_with(const std::string& draft, size_t samples, double temperatu
   if (!draft.empty()) options.draft = std::make_shared<Weights>(load_model(test::source_path(draft)).weights);
   options.cache_bytes = pages * (planner.model().config().attention.page_bytes() +
                                  (options.draft ? options.draft->config.attention.page_bytes() : 0));
+  after_loading();
   Runner runner(planner.model().weights, options);
   std::vector<std::shared_ptr<Answer>> answers;
   for (size_t i = 0; i < samples; ++i) {
@@ -58,4 +62,11 @@ TEST_CASE("a draft model, good or bad, changes no byte, even where pages run out
   CHECK(good.results == plain.results);
   if (pages > 5) CHECK(good.steps < 0.7 * plain.steps);
   CHECK(generate_with("tests/frozen/0.1/q8.bin", samples, temperature, pages).results == plain.results);
+}
+
+TEST_CASE("a draft model that fails is left out, and the answer goes on") {
+  const test::TempFolder folder;
+  const auto path = folder.write("draft.bin", read_bytes(test::source_path("tests/frozen/0.1/mixed.bin")));
+  const auto touch = [&] { last_write_time(path, last_write_time(path) + std::chrono::seconds(1)); };
+  CHECK(generate_with(path, 1, 0, 9, touch).results == generate_with("", 1, 0, 9).results);
 }

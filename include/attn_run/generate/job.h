@@ -88,6 +88,7 @@ class Job {
   }
 
   // Called after each step, up to the one that ends the job: the place to stream from. It must not throw.
+  // The last call comes after done() is true, so if another thread waits, it must own what it uses.
   std::function<void()> on_step;
 
  private:

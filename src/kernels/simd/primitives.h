@@ -1,4 +1,5 @@
-// All that differs between CPUs. The other files here are written once, above this one and Highway.
+// The instructions that differ between CPUs. The other files here, but for short_sums.h, are written once,
+// above this one and Highway.
 #pragma once
 
 #include <algorithm>
