@@ -128,8 +128,8 @@ TEST_CASE("an error has a kind and the field to change, and names no flag") {
   CHECK_THAT(clash.what(), mentions("which `raw` turns off"));
   CHECK(error_of([&] { engine.plan(of_ids(513, 1)); }).kind() == Error::Kind::too_long);
   CHECK(error_of([&] { Engine(engine.model(), {.ablate = "99.0"}); }).field() == "ablate");
-  CHECK(error_of([] {
-          openai::parse(openai::Endpoint::completions, {{"prompt", "a"}, {"best_of", 9}}, {}, {});
+  CHECK(error_of([&] {
+          openai::parse(openai::Endpoint::completions, {{"prompt", "a"}, {"best_of", 9}}, {}, engine.model());
         }).field() == "best_of");
   // What an error quotes is not its wording.
   CHECK(error_of([] { fail("found {}", "`seed`"); }).field().empty());
@@ -208,8 +208,8 @@ TEST_CASE("an OpenAI body may have both a stop string and a JSON format") {
   Engine engine(tiny());
   const Json body = parse_json(R"({"prompt": "a", "stop": "cd", "response_format":
       {"type": "json_schema", "json_schema": {"schema": {"const": "abcdef"}}}})");
-  const auto answer =
-      engine.submit(engine.plan(openai::parse(openai::Endpoint::completions, body, {}, {}).requests.at(0)));
+  const auto answer = engine.submit(
+      engine.plan(openai::parse(openai::Endpoint::completions, body, {}, engine.model()).requests.at(0)));
   engine.finish(*answer);
   CHECK(answer->result().text.ends_with("\"ab"));
 }
