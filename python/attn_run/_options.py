@@ -10,6 +10,7 @@ Messages = Sequence[Mapping[str, Any]]
 
 
 class ModelOptions(TypedDict, total=False):
+    precision: Literal["exact", "q8", "q4"] | None
     refresh: bool
     draft_model: Source | None
     threads: int | None

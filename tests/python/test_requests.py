@@ -74,6 +74,15 @@ def test_model_options_reach_the_engine(tiny, program):
     assert tiny.generate(STORY, max_tokens=4, logprobs=0) != expected
 
 
+def test_a_converted_model_with_a_draft(program, pytestconfig, tmp_path, monkeypatch):
+    monkeypatch.setenv("ATTN_RUN_CACHE", str(tmp_path))
+    path = pytestconfig.rootpath / "models/tiny.bin"
+    model = attn_run.Model(path, precision="q8", draft_model=path)
+    assert model.info()["precision"] == "q8"
+    expected = program("-m", path, "--precision", "q8", "-p", STORY, "-n", 20, "--json", "--logprobs", 0)
+    assert [model.generate(STORY, max_tokens=20, logprobs=0)] == expected
+
+
 def test_a_stream_holds_back_a_stop_string(tiny, program):
     [whole] = program("-p", STORY, "-n", 40, "--json")
     stop = whole["text"][40:52]
