@@ -2,7 +2,7 @@
 
 usage: use_wheel.py PROGRAM   (a build of the same commit; scripts/check_wheel runs this)
 
-It imports none of Python's modules that link system libraries, so whatever is loaded was loaded for attn-run.
+It does not import ssl, hashlib or readline, so those libraries are loaded only for attn-run.
 """
 
 import os
@@ -22,6 +22,14 @@ model = attn_run.Model()
 assert model.generate("Once upon a time", max_tokens=12)["text"] + "\n" == expected
 assert subprocess.check_output([installed, *STORY], text=True) == expected
 assert Path(attn_run.__file__).with_name("py.typed").exists()
+
+serving = subprocess.Popen([installed, "serve", "--port", "0", "--quiet"], stdout=subprocess.PIPE, text=True)
+try:
+    with socket.create_connection(("127.0.0.1", int(serving.stdout.readline().split(":")[-1]))) as visitor:
+        visitor.sendall(b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        assert visitor.recv(64).startswith(b"HTTP/1.1 200")
+finally:
+    serving.kill()
 
 seen = model.attention("Once upon a time")
 assert abs(seen.weights.sum(axis=-1) - 1).max() < 1e-5
