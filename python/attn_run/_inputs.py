@@ -129,6 +129,7 @@ def split_score_row(row: Row) -> tuple[Row, Row]:
     forms = [form for form in _core.score_forms if form[-1] in filled]
     whole = [form for form in forms if form[-1] == forms[0][-1] and form[0] in filled]
     form = next(iter(whole + forms), [])
+    form = form + BESIDE_MESSAGES if "messages" in form else form
     scored = {name: row[name] for name in form if name in filled}
     return scored, {name: value for name, value in row.items() if name not in form}
 

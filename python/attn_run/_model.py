@@ -21,7 +21,7 @@ from ._inputs import (
     split_score_row,
     to_json,
 )
-from ._options import AttentionOptions, ModelOptions, RequestOptions, Source
+from ._options import AttentionOptions, ModelOptions, RequestOptions, ScoreOptions, Source
 from ._rows import OnError, Started, Workload, answer_rows, gather
 from ._waiting import finish_chore, logger, wait_for
 
@@ -166,39 +166,44 @@ class Model:
         return Stream(self._session.generate(request_json(request), None, streams=True))
 
     @overload
-    def score(self, rows: str | Mapping[str, Any], *, bos: bool | None = None) -> dict[str, Any]: ...
+    def score(self, rows: Prompt, **options: Unpack[ScoreOptions]) -> dict[str, Any]: ...
 
     @overload
     def score(
         self,
         rows: Iterable[Any],
         *,
-        bos: bool | None = None,
         errors: OnError = "raise",
         progress: bool | None = None,
+        **options: Unpack[ScoreOptions],
     ) -> list[dict[str, Any]]: ...
 
     def score(
-        self, rows: Any, *, bos: bool | None = None, errors: OnError = "raise", progress: bool | None = None
+        self,
+        rows: Any,
+        *,
+        errors: OnError = "raise",
+        progress: bool | None = None,
+        **options: Unpack[ScoreOptions],
     ) -> Any:
         """How likely a row is, or each of many, as `attn-run score --input` says.
 
-        A row is text, or a dict with prompt and continuation, with prompt and choices, or with text.
+        A row is text, messages, token ids, or a dict such as {"prompt": ..., "continuation": ...}.
         """
-        if isinstance(rows, str | Mapping):
-            return finish_row(self._scoring(bos).start(rows))
-        return gather(self.score_each(rows, bos=bos, errors=errors, progress=progress))
+        if as_one(rows) is not None:
+            return finish_row(self._scoring(options).start(rows))
+        return gather(self.score_each(rows, errors=errors, progress=progress, **options))
 
     def score_each(
         self,
         rows: Iterable[Any],
         *,
-        bos: bool | None = None,
         errors: OnError = "raise",
         progress: bool | None = None,
+        **options: Unpack[ScoreOptions],
     ) -> Generator[dict[str, Any]]:
         """As score(), but rows are read only as they are needed."""
-        return self._each(rows, self._scoring(bos), errors, progress)
+        return self._each(rows, self._scoring(options), errors, progress)
 
     def attention(self, prompt: Prompt | None = None, **options: Unpack[AttentionOptions]) -> Attention:
         """Where the model looks as it reads the prompt and, if `max_tokens` is given, as it answers."""
@@ -238,13 +243,15 @@ class Model:
 
         return Workload(split, submit)
 
-    def _scoring(self, bos: bool | None) -> Workload:
-        if not isinstance(bos, bool | None):
-            raise Error(f"`bos`: expected True, False or None, but found {bos!r:.60}", "bos")
-        session = self._session
+    def _scoring(self, options: Mapping[str, Any]) -> Workload:
+        given = checked(options, list(ScoreOptions.__annotations__))
+        for name, value in given.items():
+            if not isinstance(value, bool):
+                raise Error(f"`{name}`: expected True, False or None, but found {value!r:.60}", name)
+        session, bos, truncate = self._session, given.get("bos"), given.get("truncate", False)
         return Workload(
             lambda row: split_score_row(read_row(row, "text")),
-            lambda row, _: session.score(to_json(row), bos),
+            lambda row, _: session.score(to_json(row), bos, truncate),
         )
 
     def __reduce__(self) -> tuple[Any, ...]:

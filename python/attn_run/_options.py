@@ -54,6 +54,11 @@ class RequestOptions(TypedDict, total=False):
     logit_bias: Mapping[int, float] | None
 
 
+class ScoreOptions(TypedDict, total=False):
+    bos: bool | None
+    truncate: bool
+
+
 class AttentionOptions(RequestOptions, total=False):
     heads: str | Sequence[str] | None
     queries: str | int | None

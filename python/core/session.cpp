@@ -172,8 +172,8 @@ std::unique_ptr<Ticket> Session::attend(const std::string& keywords, const std::
   return ticket;
 }
 
-std::unique_ptr<Ticket> Session::score(const std::string& row, std::optional<bool> bos) const {
-  const auto job = std::make_shared<ScoreJob>(shared_->engine.model(), parse_exact_json(row), bos);
+std::unique_ptr<Ticket> Session::score(const std::string& row, std::optional<bool> bos, bool truncate) const {
+  const auto job = std::make_shared<ScoreJob>(shared_->engine.model(), parse_exact_json(row), bos, truncate);
   auto ticket = start({job});
   ticket->result = [job] { return dump_json(job->to_json()); };
   return ticket;

@@ -70,7 +70,7 @@ class Session : public std::enable_shared_from_this<Session> {
   std::unique_ptr<Ticket> generate(const std::string& keywords, std::optional<uint64_t> row,
                                    bool streams) const;
   std::unique_ptr<Ticket> attend(const std::string& keywords, const std::string& dump_keywords) const;
-  std::unique_ptr<Ticket> score(const std::string& row, std::optional<bool> bos) const;
+  std::unique_ptr<Ticket> score(const std::string& row, std::optional<bool> bos, bool truncate) const;
 
  private:
   struct Shared;

@@ -67,6 +67,24 @@ def test_scores_are_the_lines_of_score(tiny, program):
     assert without("meta", tiny.score(pandas.DataFrame(rows), bos=False)) == without("meta", expected)
 
 
+def test_a_conversation_is_scored_as_one_row(chat, chat_id, program):
+    messages = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]
+    rows = [
+        {"messages": messages},
+        {"messages": messages, "continue_final_message": True, "continuation": "!"},
+    ]
+    expected = without("id", program("score", "-m", chat_id, "--input", "-", rows=rows))
+    assert [chat.score(messages), chat.score(rows[1])] == expected
+
+
+def test_a_long_text_is_cut_only_on_request(tiny, program):
+    text = "cat " * 900
+    with pytest.raises(attn_run.Error, match="512"):
+        tiny.score(text)
+    expected = without("id", program("score", "--input", "-", "--truncate", rows=[{"text": text}]))
+    assert tiny.score([text], truncate=True) == expected
+
+
 def test_an_endless_source_is_read_only_a_little_ahead():
     numbers = itertools.count()
     results = attn_run.Model(batch_size=2).generate_each((f"{n} cats" for n in numbers), max_tokens=2)
