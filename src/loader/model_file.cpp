@@ -31,7 +31,7 @@ Description describe(const Model& model) {
 void label_formats(Tensors& tensors, const Description& description) {
   for (auto& [name, tensor] : tensors) {
     if (const auto found = description.formats.find(name); found != description.formats.end()) {
-      tensor.format = found->second;
+      tensor.format = printable(found->second);
     } else if (description.formats.empty() && name.ends_with(".panels") && !is_float(tensor.type)) {
       tensor.format = tensor.type == DType::i8 ? "q8" : "q4";
     }

@@ -5,7 +5,6 @@
 #include <numeric>
 
 #include "attn_run/base/error.h"
-#include "attn_run/base/utf8.h"
 
 namespace attn_run {
 namespace {
@@ -30,7 +29,7 @@ PanelFormat format_of(const std::string& name, const Tensor& tensor) {
       return static_cast<PanelFormat>(i);
   }
   fail("tensor {} is {} in the format '{}', so it was made by a newer attn-run. Upgrade attn-run.", name,
-       name_of(tensor.type), printable(tensor.format));
+       name_of(tensor.type), tensor.format);
 }
 
 std::vector<size_t> panel_shape(PanelFormat format, size_t inputs, size_t outputs) {
