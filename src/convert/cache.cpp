@@ -64,7 +64,7 @@ class CacheLock {
 
  private:
   // A model may be private, so a new cache is.
-  static const fs::path& made(const fs::path& cache) {
+  static fs::path made(const fs::path& cache) {
     make_parent_folders(cache);
     if (mkdir(cache.c_str(), S_IRWXU) != 0 && errno != EEXIST)
       fail_system("cannot make the folder", cache.string());

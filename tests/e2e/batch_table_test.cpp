@@ -16,7 +16,7 @@ const Arguments yes_or_no{"-p", "{{ text }}", "--choice", " yes", "--choice", " 
 
 // An input file, and a table of its results.
 struct TableRun {
-  TableRun(std::string_view input_name, std::string_view rows, Arguments options,
+  TableRun(std::string_view input_name, std::string_view rows, const Arguments& options,
            std::string_view name = "out.csv")
       : input(folder.write(input_name, rows)),
         output(folder / name),

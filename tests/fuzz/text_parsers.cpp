@@ -81,10 +81,10 @@ Parser schema_parser() {
   };
   return {
       feed,
-      {R"({"type":"object","properties":{"a":{"type":"integer","minimum":-5,"maximum":120},"b":{"enum":["x",1.5,null]}},)"
-       R"("required":["a"],"additionalProperties":false})",
-       R"({"$defs":{"n":{"anyOf":[{"const":true},{"type":"array","items":{"$ref":"#/$defs/n"},"minItems":1,"maxItems":2}]}},)"
-       R"("$ref":"#/$defs/n"})",
+      {(R"({"type":"object","properties":{"a":{"type":"integer","minimum":-5,"maximum":120},"b":{"enum":["x",1.5,null]}},)"
+        R"("required":["a"],"additionalProperties":false})"),
+       (R"({"$defs":{"n":{"anyOf":[{"const":true},{"type":"array","items":{"$ref":"#/$defs/n"},"minItems":1,"maxItems":2}]}},)"
+        R"("$ref":"#/$defs/n"})"),
        R"({"type":["string","number"],"minLength":1,"maxLength":3,"title":"t"})",
        R"({"oneOf":[{"multipleOf":0.5,"exclusiveMaximum":9},{"format":"date"}],"not":{"const":2},"type":["number","string"]})",
        R"({"uniqueItems":true,"minItems":2,"prefixItems":[{"$id":"a/b","enum":[1,[2]]}],"items":{"$ref":"a/b"}})",

@@ -76,7 +76,8 @@ TEST_CASE_METHOD(Model, "a leading space is the regex's own if it can start with
   for (const auto& [regex, lead] : {std::pair("a+", 1u), {" ?a", 0u}}) {
     SchemaMatcher matcher(compiler.compile_regex(regex), SchemaMatcher::Lead::white_space);
     CHECK(matcher.accept(' ') == lead);
-    CHECK(can_write(std::move(matcher), "a"));
+    const bool writes = can_write(std::move(matcher), "a");
+    CHECK(writes);
   }
 }
 
