@@ -28,7 +28,9 @@ size_t DraftPolicy::allowance(size_t sequences, size_t room) const {
   const double funds = account_ + plain * std::min(advance_share * static_cast<double>(room), most_advance);
   const double spare = funds - cost_ratio_ * plain - row_cost(sequences);
   const double row = prompt_row_.weight > 0 ? prompt_row_.value : plain / 8;
-  return spare <= 0 ? 0 : 1 + static_cast<size_t>(std::min(spare / (cost_ratio_ * row), 1e9));
+  const size_t least = last_paid_ ? 2 * most_sequences : 0;  // enough to catch up with one step
+  return std::max(least,
+                  spare <= 0 ? 0 : 1 + static_cast<size_t>(std::min(spare / (cost_ratio_ * row), 1e9)));
 }
 
 double DraftPolicy::token_worth(size_t sequences) const {
@@ -68,6 +70,9 @@ void DraftPolicy::note_step(const Step& step) {
     extra_row_.add(std::min(rows_cost / plain.value / static_cast<double>(step.guesses), 1.0));
 
   const double saved_steps = static_cast<double>(step.right) / static_cast<double>(step.sequences);
+  if (step.draft_seconds > 0)
+    last_paid_ =
+        saved_steps * plain.value > rows_cost + static_cast<double>(step.guesses) * draft_step_.value;
   account_ += (time_share + saved_steps) * plain.value - rows_cost - step.draft_seconds;
   account_ = std::min(account_, most_savings * plain.value);
   tokens_per_plain_step_.add((1 + saved_steps) * plain.value /

@@ -5,7 +5,8 @@
 // measured as the run goes. No result depends on any of it.
 //
 // An account bounds the harm that a poor draft model can do. It gains a small share of all the time that
-// passes and what right guesses save, and it pays for guessing. There is no guessing while it is overdrawn.
+// passes and what right guesses save, and it pays for guessing. While it is overdrawn, guessing goes on only
+// for as long as each step's guesses pay for themselves.
 #pragma once
 
 #include <array>
@@ -60,6 +61,7 @@ class DraftPolicy {
 
   double cost_ratio_;
   double account_ = 0;
+  bool last_paid_ = false;  // the latest guesses saved more than they cost, apart from reading the text
   size_t steps_since_plain_ = 0;
   std::array<Average, most_sequences + 1> plain_step_;  // by their number
   Average extra_row_;                                   // as a share of a plain step
