@@ -2,6 +2,7 @@
 // the request's mailbox. The connection's own thread makes JSON of that and sends it.
 #include "answers.h"
 
+#include <chrono>
 #include <mutex>
 #include <utility>
 
@@ -20,11 +21,19 @@ void check_answer(const Answer& answer) try { answer.check(); } catch (const Err
 struct Answers::Mailbox {
   Mailbox(Quota& queue, size_t count) : places(queue, count) {}
 
+  // Called after every step. Waking a connection's thread stalls the whole team of workers, so where steps
+  // are quick, a few pieces go out together.
   void post(Piece piece) {
-    if (piece.is_last) places.give_back(1);
+    constexpr std::chrono::milliseconds least_gap(25);
+    const bool is_last = piece.is_last;
+    if (is_last) places.give_back(1);
     const std::scoped_lock lock(mutex);
-    pieces.push_back(std::move(piece));
-    if (pieces.size() == 1) filled.set();
+    if (is_last || !piece.result.text.empty() || !piece.result.token_ids.empty())
+      pieces.push_back(std::move(piece));
+    const auto now = std::chrono::steady_clock::now();
+    if (pieces.empty() || (!is_last && now < woken + least_gap)) return;
+    woken = now;
+    filled.set();
   }
 
   std::vector<Piece> collect() {
@@ -37,6 +46,7 @@ struct Answers::Mailbox {
   Event filled;
   std::mutex mutex;
   std::vector<Piece> pieces;
+  std::chrono::steady_clock::time_point woken;
 };
 
 Answers::Answers(Quota& queue, size_t count) : mailbox_(std::make_shared<Mailbox>(queue, count)) {}
@@ -49,9 +59,7 @@ void Answers::run(Engine& engine, Exchange& exchange,
                   const std::function<void(std::span<const Piece>)>& take) {
   for (size_t index = 0; const auto& answer : answers_) {
     answer->on_step = [mailbox = mailbox_, &own = *answer, index = index++, streams = bool(take)] {
-      Piece piece{index, streams ? own.take_new() : Result(), own.done()};
-      if (piece.is_last || !piece.result.text.empty() || !piece.result.token_ids.empty())
-        mailbox->post(std::move(piece));
+      mailbox->post({index, streams ? own.take_new() : Result(), own.done()});
     };
     engine.submit(answer);
   }
