@@ -5,11 +5,11 @@
 namespace attn_run {
 namespace {
 
-constexpr double time_share = 0.015;    // of all time, that the account gains
-constexpr double advance_share = 0.01;  // of the time still to come, that it may be overdrawn
-constexpr double most_advance = 2;      // in plain steps, since a text may end long before its limit
-constexpr double most_savings = 32;     // likewise
-constexpr size_t longest_streak = 48;   // of steps with guesses, before a plain one is timed again
+constexpr double time_share = 0.015;     // of all time, that the account gains
+constexpr double advance_share = 0.015;  // of the time still to come, that it may be overdrawn
+constexpr double most_advance = 2;       // in plain steps, since a text may end long before its limit
+constexpr double most_savings = 32;      // likewise
+constexpr size_t longest_streak = 48;    // of steps with guesses, before a plain one is timed again
 
 }  // namespace
 
