@@ -88,8 +88,8 @@ Parser schema_parser() {
        R"({"type":["string","number"],"minLength":1,"maxLength":3,"title":"t"})",
        R"({"oneOf":[{"multipleOf":0.5,"exclusiveMaximum":9},{"format":"date"}],"not":{"const":2},"type":["number","string"]})",
        R"({"uniqueItems":true,"minItems":2,"prefixItems":[{"$id":"a/b","enum":[1,[2]]}],"items":{"$ref":"a/b"}})",
-       R"({"patternProperties":{"^[ab]$":{}},"minProperties":1,"if":{"required":["a"]},"then":{"maxProperties":1},)"
-       R"("dependencies":{"b":["c"]},"propertyNames":{"maxLength":1}})"}};
+       (R"({"patternProperties":{"^[ab]$":{}},"minProperties":1,"if":{"required":["a"]},"then":{"maxProperties":1},)"
+        R"("dependencies":{"b":["c"]},"propertyNames":{"maxLength":1}})")}};
 }
 
 // Whatever a regex allows must be UTF-8 once it is finished.
