@@ -64,6 +64,8 @@ TEST_CASE("a decoding setting that we lack stops only the writing of text") {
             .status == 0);
   CHECK(run(prompt + Arguments{"--choice", "yes", "--choice", "no"}).status == 0);
   CHECK(run(prompt + Arguments{"-n", "0", "--dump-attention", model / "a.json"}).status == 0);
+  model.convert();
+  CHECK(is_refused(model.write_text({}, "m.bin")));
 }
 
 TEST_CASE("a sampling setting that we lack or cannot use stops only sampling") {
