@@ -95,6 +95,12 @@ std::vector<TokenId> Tokenizer::encode_continuation(std::string_view text) const
   return {first, ids.end()};
 }
 
+EncodedInput Tokenizer::encode_input(std::string_view, std::optional<std::string_view>, size_t) const {
+  fail("this tokenizer cannot encode an encoder's input");
+}
+
+std::optional<TokenId> Tokenizer::mask_token() const { return find("[MASK]"); }
+
 Bytes Tokenizer::tables() const { return state_->tables.block(); }
 std::span<const TokenId> Tokenizer::prefix() const { return state_->tables.prefix(); }
 std::span<const TokenId> Tokenizer::suffix() const { return state_->tables.suffix(); }

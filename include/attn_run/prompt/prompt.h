@@ -19,6 +19,8 @@ struct PromptFormat {
   std::string chat_template;                          // Jinja source; empty if the model has none
   std::map<std::string, std::string> special_tokens;  // "bos_token" -> "<s>", and so on
   std::string tool_template = {};                     // if not empty, a chat with tools takes this one
+  // An encoder reads the prompt: it is a whole text, and what follows it is another. Not stored in m.bin.
+  bool has_encoder = false;
 
   bool mentions(std::string_view variable) const {
     return chat_template.find(variable) != std::string::npos ||
@@ -48,6 +50,7 @@ struct PromptSpec {
   std::shared_ptr<const Json> tools = {};  // from parse_objects
   std::shared_ptr<const Json> documents = {};
   bool continue_final_message = true;  // if it is the assistant's; else a new turn follows it
+  bool allow_special = false;          // special tokens typed in a message or a row's field count as tokens
 };
 
 // The keys of a conversation that is given as an object.
@@ -85,6 +88,8 @@ class PromptBuilder {
   // The one rule for the boundary, which choices, scoring and patching share. Each ending is tokenized
   // together with the prompt. It takes over the prompt's final spaces, and any other final white space that
   // is split anew before it. No token spans the boundary otherwise.
+  // For an encoder-decoder the prompt is the source, and each ending a target with its own special tokens,
+  // as transformers' `text_target`. The decoder's start token is not among them.
   Continuations continue_with(const PromptSpec& spec, std::span<const std::string> endings) const;
 
   const PromptFormat& format() const;

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -8,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "attn_run/base/json.h"
 #include "attn_run/base/matrix.h"
 #include "attn_run/base/tensor.h"
 #include "attn_run/base/token.h"
@@ -21,6 +24,13 @@ struct EncodeOptions {
   bool add_special = true;
   // Byte ranges of the text, in order, in which no special token is recognised: there it stays text.
   std::span<const Range> literal = {};
+};
+
+// A text, or a pair of texts, with the special tokens that the model expects around them.
+struct EncodedInput {
+  std::vector<TokenId> ids;
+  std::vector<uint8_t> types;  // one for each id: the token type, which tells BERT a pair's second text
+  size_t truncated = 0;        // tokens that were cut
 };
 
 // A run of tokens as a reader sees it.
@@ -48,7 +58,8 @@ struct GgufVocabulary {
   std::optional<bool> add_space_prefix;
 };
 
-// A token that is cut out of a text before BPE, with the flags that `tokenizers` gives one.
+// A token that is cut out of a text before it is split into words, with the flags that `tokenizers` gives
+// one.
 struct AddedToken {
   std::string content;
   std::optional<size_t> id = std::nullopt;  // that its file gives it
@@ -68,6 +79,12 @@ struct TokenizerChanges {
   std::vector<AddedToken> if_absent;     // after those, unless an added token has their content or id
   std::vector<std::string> special;      // added tokens that are special, whatever their flags say
   std::optional<bool> add_prefix_space;  // for a ByteLevel pre-tokenizer
+  std::string mask_token = {};           // if empty, [MASK] or <mask>
+  bool cleans_up_spaces = false;         // transformers' clean_up_tokenization_spaces, which BPE ignores
+  // The model reads pairs or masks. Else a BPE tokenizer does not keep what only those need.
+  bool reads_pairs = false;
+  // Edits the file's JSON, in which the vocabulary and the merges are empty.
+  std::function<void(Json&)> rewrite = {};
 };
 
 // Text to ids and back. It is immutable, cheap to copy, and safe to use from several threads.
@@ -75,6 +92,11 @@ class Tokenizer {
  public:
   // From a tokenizer.json. A rule that we do not implement is an Error that names it.
   static Tokenizer from_json(const std::filesystem::path& path, const TokenizerChanges& changes = {});
+
+  // From vocab.json and merges.txt (BPE), or vocab.txt (WordPiece). Only `changes` can give them rules.
+  static Tokenizer from_merges(const std::filesystem::path& vocabulary, const std::filesystem::path& merges,
+                               const TokenizerChanges& changes);
+  static Tokenizer from_word_pieces(const std::filesystem::path& vocabulary, const TokenizerChanges& changes);
 
   static Tokenizer from_gguf(const GgufVocabulary& vocabulary);
 
@@ -89,6 +111,12 @@ class Tokenizer {
 
   // The same for plain text that follows other text, so without the space that some tokenizers put first.
   std::vector<TokenId> encode_continuation(std::string_view text) const;
+
+  // All that an encoder or a classifier reads, in at most `max_tokens`. Texts lose their ends, the longer
+  // one first, as with transformers' `truncation=True`. An Error if the special tokens leave them no room.
+  EncodedInput encode_input(std::string_view text, std::optional<std::string_view> pair = std::nullopt,
+                            size_t max_tokens = SIZE_MAX) const;
+
   // Valid UTF-8, special tokens included. Unknown ids are skipped.
   std::string decode(std::span<const TokenId> ids) const;
 
@@ -98,6 +126,9 @@ class Tokenizer {
   // What `add_special` puts before a text (BOS, or nothing) and after it.
   std::span<const TokenId> prefix() const;
   std::span<const TokenId> suffix() const;
+
+  // What stands for a hidden word, such as [MASK].
+  std::optional<TokenId> mask_token() const;
 
   // One more than the highest id.
   size_t size() const;
@@ -141,6 +172,7 @@ class StreamDecoder {
   Tokenizer tokenizer_;
   bool at_start_;
   std::string pending_;  // the first bytes of a character
+  std::string held_;     // text from a space on, which the next tokens may clean up
 };
 
 }  // namespace attn_run
