@@ -1,5 +1,5 @@
 #include "attn_run/base/error.h"
-#include "attn_run/generate/plan.h"
+#include "attn_run/inspect/text_rows.h"
 #include "attn_run/report/experiments.h"
 #include "command.h"
 #include "experiment.h"
@@ -8,21 +8,6 @@
 
 namespace attn_run {
 namespace {
-
-constexpr std::array<std::string_view, 4> text_fields{"prompt", "text", "prompt_ids", "messages"};
-
-// From the first of a row's text_fields that is not empty.
-PromptSpec row_prompt(Json row) {
-  for (const std::string_view name : text_fields) {
-    if (row[name].is_null() || row[name] == "") continue;
-    if (name == "messages" && row[name].is_string()) row[name] = parse_json(row[name].get<std::string>());
-    if (name == "messages" && row["system"] != "") row[name] = {{name, row[name]}, {"system", row["system"]}};
-    PromptSpec spec;
-    set_prompt(spec, row, name);
-    return spec;
-  }
-  fail("there is no text. A row needs one of {}.", fmt::join(text_fields, ", "));
-}
 
 class Heads final : public Command {
  public:
@@ -63,20 +48,13 @@ class Heads final : public Command {
  private:
   std::vector<std::vector<TokenId>> read_texts(const Model& model) const {
     std::vector<std::vector<TokenId>> texts;
-    const auto add = [&](PromptSpec spec) {
-      spec.raw = !holds_alternative<Messages>(spec.content);
-      spec.bos = bos_;
-      texts.push_back(model.prompts.build(spec).ids);
-      check_fits(model.config(), "the text", texts.back().size());
-    };
     if (prompt_.given()) {
       PromptSpec spec;
       prompt_.read_into(spec);
-      add(std::move(spec));
+      texts.push_back(text_ids(model, std::move(spec), bos_));
     } else {
-      RowOptions options;
-      for (const std::string_view name : text_fields) options.needed.push_back({std::string(name)});
-      files_.read_rows(options, [&](const Json& row) { add(row_prompt(row)); });
+      files_.read_rows({.needed = text_columns()},
+                       [&](const Json& row) { texts.push_back(text_ids(model, row_prompt(row), bos_)); });
     }
     return texts;
   }
