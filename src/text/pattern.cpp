@@ -1,4 +1,4 @@
-#include "pattern.h"
+#include "attn_run/text/pattern.h"
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
@@ -55,7 +55,7 @@ class Pattern::Regex {
       const int status = pcre2_match(code_.get(), code_units(text), text.size(), at, PCRE2_NO_UTF_CHECK,
                                      match.get(), context.get());
       if (status == PCRE2_ERROR_NOMATCH) return;
-      if (status < 0) fail("the tokenizer's pattern failed on this text: {}", describe(status));
+      if (status < 0) fail("a pattern failed on this text: {}", describe(status));
       if (bounds[1] != last_end) visit({bounds[0], bounds[1]});
       at = last_end = bounds[1];
       if (at == text.size()) return;

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <variant>
 
-#include "pattern.h"
+#include "attn_run/text/pattern.h"
 #include "unicode.h"
 
 namespace attn_run::text {
