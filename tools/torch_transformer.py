@@ -1,4 +1,4 @@
-"""The 2017 decoder, built from PyTorch's own modules, in the layout that attn-run reads."""
+"""The 2017 model and its decoder alone, from PyTorch's own modules, in the layout that attn-run reads."""
 
 import json
 import math
@@ -80,5 +80,46 @@ class TorchTransformer(nn.Module):
     def save(self, folder: Path) -> None:
         """Writes config.json and model.safetensors."""
         config = {"model_type": "torch_transformer", **asdict(self.config)}
+        (folder / "config.json").write_text(json.dumps(config, indent=2) + "\n")
+        save_file(self.state_dict(), folder / "model.safetensors")
+
+
+class TorchTranslator(nn.Module):
+    """nn.Transformer, with one embedding for the source, the target and the output, as in the paper."""
+
+    def __init__(self, config: Config, decoder_layers: int) -> None:
+        super().__init__()
+        self.config = config
+        self.embedding = nn.Embedding(config.vocab_size, config.d_model)
+        self.transformer = nn.Transformer(
+            config.d_model,
+            config.nhead,
+            config.num_layers,
+            decoder_layers,
+            config.dim_feedforward,
+            dropout=0.0,
+            activation=config.activation,
+            layer_norm_eps=config.layer_norm_eps,
+            batch_first=True,
+            norm_first=config.norm_first,
+        )
+
+    def embed(self, token_ids: Tensor) -> Tensor:
+        width = self.config.d_model
+        rows: Tensor = self.embedding(token_ids) * math.sqrt(width) + sinusoids(token_ids.shape[1], width)
+        return rows
+
+    def forward(self, source_ids: Tensor, target_ids: Tensor) -> Tensor:
+        """[batch, target length, vocabulary] logits."""
+        mask = nn.Transformer.generate_square_subsequent_mask(target_ids.shape[1])
+        rows: Tensor = self.transformer(self.embed(source_ids), self.embed(target_ids), tgt_mask=mask)
+        return rows @ self.embedding.weight.T
+
+    def save(self, folder: Path, start_token: int, end_token: int) -> None:
+        """Writes config.json and model.safetensors."""
+        config = {"model_type": "torch_transformer", **asdict(self.config)}
+        config["num_encoder_layers"] = config.pop("num_layers")
+        config["num_decoder_layers"] = len(self.transformer.decoder.layers)
+        config |= {"decoder_start_token_id": start_token, "eos_token_id": end_token}
         (folder / "config.json").write_text(json.dumps(config, indent=2) + "\n")
         save_file(self.state_dict(), folder / "model.safetensors")

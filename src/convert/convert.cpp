@@ -130,7 +130,7 @@ class Converter {
       if (&calibration != &exact) calibration.run(index);
       TensorStore& store = quantized_[index] = {};
       for (const LayerMatrix& matrix : layer_matrices) {
-        quantize_matrix(layer.*matrix.member, calibration.inputs(matrix.input), recipe.layers,
+        quantize_matrix(matrix.in(layer), calibration.inputs(matrix.input), recipe.layers,
                         layer_tensor(index, matrix.name), store, compute_);
       }
     }

@@ -9,10 +9,11 @@ std::vector<std::vector<Part>> parts_by_kind(const Weights& exact) {
   for (const LayerMatrix& matrix : layer_matrices) {
     std::vector<Part>& kind = kinds.emplace_back();
     for (size_t layer = 0; layer < layers; ++layer)
-      kind.push_back({layer_tensor(layer, matrix.name), layer, &(exact.layers[layer].*matrix.member)});
+      kind.push_back({layer_tensor(layer, matrix.name), layer, &matrix.in(exact.layers[layer])});
   }
   kinds.push_back({{"head", layers, &exact.head}});
-  if (exact.embedding.panels != exact.head.panels) kinds.push_back({{"embedding", layers, &exact.embedding}});
+  if (exact.ends.embedding.panels != exact.head.panels)
+    kinds.push_back({{"embedding", layers, &exact.ends.embedding}});
   return kinds;
 }
 

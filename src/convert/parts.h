@@ -12,14 +12,17 @@ namespace attn_run {
 
 struct LayerMatrix {
   std::string_view name;
-  Linear Layer::*member;
+  Linear& (*of)(Layer& layer);
   Site input;
+
+  const Linear& in(const Layer& layer) const { return of(const_cast<Layer&>(layer)); }
 };
 
-inline constexpr std::array<LayerMatrix, 4> layer_matrices{{{"qkv", &Layer::qkv, Site::qkv_input},
-                                                            {"output", &Layer::output, Site::z},
-                                                            {"up", &Layer::up, Site::up_input},
-                                                            {"down", &Layer::down, Site::down_input}}};
+inline constexpr std::array<LayerMatrix, 4> layer_matrices{
+    {{"qkv", [](Layer& layer) -> Linear& { return layer.qkv.front(); }, Site::qkv_input},
+     {"output", [](Layer& layer) -> Linear& { return layer.output; }, Site::z},
+     {"up", [](Layer& layer) -> Linear& { return layer.up; }, Site::up_input},
+     {"down", [](Layer& layer) -> Linear& { return layer.down; }, Site::down_input}}};
 
 // A matrix, or a layer's cache of keys and values.
 struct Part {

@@ -19,7 +19,7 @@ size_t texts_per_step(Texts texts) { return std::max<size_t>(rows_per_step / tex
 Replay::Replay(const Weights& weights, const Compute& compute, Texts texts, Inputs inputs)
     : weights_(weights),
       // With no final norm, the head's input is the residual stream that the step's last layer left.
-      final_norm_(std::exchange(weights_.final_norm, {})),
+      final_norm_(std::exchange(weights_.ends.final_norm, {})),
       kernels_(*compute.kernels),
       texts_(texts),
       pages_(texts_per_step(texts), texts.columns),
@@ -28,7 +28,7 @@ Replay::Replay(const Weights& weights, const Compute& compute, Texts texts, Inpu
   weights_.store = {};
   if (inputs == Inputs::dropped) return;
   for (const LayerMatrix& matrix : layer_matrices)
-    inputs_.try_emplace(matrix.input, tokens(), (weights.layers.front().*matrix.member).inputs);
+    inputs_.try_emplace(matrix.input, tokens(), matrix.in(weights.layers.front()).inputs);
 }
 
 const Layer& Replay::run(size_t layer) {
@@ -65,7 +65,7 @@ void Replay::read_matrices() {
   for (const LayerMatrix& matrix : layer_matrices) {
     const auto unread = weights_.unread.find(layer_tensor(layer_, matrix.name));
     if (unread == weights_.unread.end()) continue;
-    Linear& linear = weights_.layers[layer_].*matrix.member;
+    Linear& linear = matrix.of(weights_.layers[layer_]);
     const size_t bytes = linear.outputs / panel_width * panel_bytes(linear.format, linear.inputs);
     Buffer& panels = panels_[matrix.input];
     if (panels.as().size() != bytes) panels = Buffer(bytes, Buffer::Pages::huge);

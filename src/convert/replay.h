@@ -32,7 +32,7 @@ class Replay final : private Hook {
 
   // After the last layer: [tokens, width].
   Rows head_inputs() const { return residual_; }
-  // And for up to Decoder::max_rows tokens: [tokens, vocabulary], until the next call.
+  // And for up to Decoder::usual_rows tokens: [tokens, vocabulary], until the next call.
   ConstRows logits(Range tokens);
 
  private:

@@ -91,7 +91,7 @@ class GroupRounding {
   void start(ConstRows exact, ConstRows wanted, ConstRows feedback) {
     exact_ = exact;
     wanted_ = wanted;
-    for (size_t i = 0; i < q4_group; ++i) {
+    for (size_t i = 0; i < group_inputs; ++i) {
       miss_costs_[i] = feedback[i][i];
       std::ranges::copy(feedback[i].subspan(i + 1), feedback_[i].begin() + static_cast<ptrdiff_t>(i + 1));
     }
@@ -102,14 +102,14 @@ class GroupRounding {
     Grids whole_numbers{};
     whole_numbers.steps.fill(1);
     round_to(whole_numbers, -127, 127);
-    pack_q8({codes_[0].data(), q4_group, panel_width}, whole_numbers.steps, group, sums);
+    pack_q8({codes_[0].data(), group_inputs, panel_width}, whole_numbers.steps, group, sums);
   }
 
   void write_q4(std::byte* group, PanelInts& sums) {
     const Grids grids = cheapest_grids();
     round_to(grids, 0, 15);
     PanelRow code_sums{};
-    for (size_t first = 0; first < q4_group; first += 8) {
+    for (size_t first = 0; first < group_inputs; first += 8) {
       PanelWords words{};
       for (size_t i = 0; i < 8; ++i) {
         const PanelRow& codes = codes_[first + i];
@@ -124,19 +124,19 @@ class GroupRounding {
     }
     for (size_t c = 0; c < panel_width; ++c) {
       group[c] = static_cast<std::byte>(static_cast<int>(grids.steps[c] - 1 + 16 * grids.shifts[c]));
-      sums[c] += static_cast<int32_t>(code_sums[c] * grids.steps[c] + q4_group * grids.lowest[c]);
+      sums[c] += static_cast<int32_t>(code_sums[c] * grids.steps[c] + group_inputs * grids.lowest[c]);
     }
   }
 
   // Of the weights that were written.
-  ConstRows errors() const { return {errors_[0].data(), q4_group, panel_width}; }
+  ConstRows errors() const { return {errors_[0].data(), group_inputs, panel_width}; }
 
  private:
   // Tries the grids around the obvious one. Each column takes that which costs it least.
   Grids cheapest_grids() {
     PanelRow low{};
     PanelRow high{};
-    for (size_t i = 0; i < q4_group; ++i) {
+    for (size_t i = 0; i < group_inputs; ++i) {
       const float* row = wanted_[i].data();
 #pragma omp simd
       for (size_t c = 0; c < panel_width; ++c) {
@@ -170,7 +170,7 @@ class GroupRounding {
   PanelRow target(size_t i) const {
     PanelRow sums;
     const float* from = wanted_[i].data();
-    for (size_t first = i / 8 * 8; first < q4_group; first += 8, from = sums.data()) {
+    for (size_t first = i / 8 * 8; first < group_inputs; first += 8, from = sums.data()) {
       std::array<float, 8> f;
       std::copy_n(&feedback_[i][first], f.size(), f.begin());
       const PanelRow* e = &errors_[first];
@@ -189,7 +189,7 @@ class GroupRounding {
 #pragma omp simd
     for (size_t c = 0; c < panel_width; ++c) reciprocals[c] = 1 / grids.steps[c];
     PanelRow costs{};
-    for (size_t i = q4_group; i-- > 0;) {
+    for (size_t i = group_inputs; i-- > 0;) {
       const PanelRow aim = target(i);
       const float* exact = exact_[i].data();
       const float miss_cost = miss_costs_[i];
@@ -209,17 +209,17 @@ class GroupRounding {
 
   ConstRows exact_;
   ConstRows wanted_;
-  std::array<std::array<float, q4_group>, q4_group> feedback_{};  // above the diagonal
-  std::array<float, q4_group> miss_costs_{};
-  alignas(64) std::array<PanelRow, q4_group> codes_{};
-  alignas(64) std::array<PanelRow, q4_group> errors_{};
+  std::array<std::array<float, group_inputs>, group_inputs> feedback_{};  // above the diagonal
+  std::array<float, group_inputs> miss_costs_{};
+  alignas(64) std::array<PanelRow, group_inputs> codes_{};
+  alignas(64) std::array<PanelRow, group_inputs> errors_{};
 };
 
 // Rounds one segment, in units. Once a weight is rounded, its place holds its error. The errors after a
 // stretch of inputs are fed back to all of it in one product, so that they are read once for many groups.
 void round_segment(const Kernels& kernels, Rows weights, ConstRows feedback, PanelFormat format,
                    std::byte* out, PanelInts& sums) {
-  constexpr size_t stretch = 6 * q4_group;
+  constexpr size_t stretch = 6 * group_inputs;
   const auto feed_back = [&](Range from, Range to, Rows wanted) {
     add_product(kernels, feedback.slice(to).columns_from(from.begin, from.size()), weights.slice(from),
                 wanted);
@@ -231,11 +231,12 @@ void round_segment(const Kernels& kernels, Rows weights, ConstRows feedback, Pan
     const Rows wanted{memory.data(), part.size(), panel_width};
     copy_rows(weights.slice(part), wanted);
     feed_back({end, weights.rows}, part, wanted);
-    for (size_t group_end = end; group_end > part.begin; group_end -= q4_group) {
-      const Range group{group_end - q4_group, group_end};
+    for (size_t group_end = end; group_end > part.begin; group_end -= group_inputs) {
+      const Range group{group_end - group_inputs, group_end};
       const Rows aims = wanted.slice({group.begin - part.begin, group.end - part.begin});
       feed_back({group.end, end}, group, aims);
-      rounding.start(weights.slice(group), aims, feedback.slice(group).columns_from(group.begin, q4_group));
+      rounding.start(weights.slice(group), aims,
+                     feedback.slice(group).columns_from(group.begin, group_inputs));
       std::byte* bytes = out + panel_bytes(format, group.begin);
       format == PanelFormat::q4 ? rounding.write_q4(bytes, sums) : rounding.write_q8(bytes, sums);
       copy_rows(rounding.errors(), weights.slice(group));

@@ -31,7 +31,7 @@ class Rig {
                          .token = static_cast<TokenId>(random_bits(sequence, position) % vocabulary_),
                          .wants_logits = position + 1 == positions.end,
                          .pages = tables_.of(sequence)});
-        if (rows_.size() == Decoder::max_rows) step();
+        if (rows_.size() == Decoder::usual_rows) step();
       }
     }
     if (!rows_.empty()) step();

@@ -51,7 +51,7 @@ Runner::Runner(Weights weights, RunnerOptions options)
       options_(std::move(options)),
       pages_(page_count(weights_.config, options_)),
       speculator_(std::make_unique<Speculator>(weights_, options_, pages_)),
-      scheduler_({pages_, options_.batch_size, Decoder::max_rows, Decoder::max_rows / 2}) {
+      scheduler_({pages_, options_.batch_size, Decoder::usual_rows, Decoder::usual_rows / 2}) {
   if (pages_ == 0)
     fail("the cache needs at least {}. Raise `cache_size`, or free some memory.",
          format_size(weights_.config.attention.page_bytes()));

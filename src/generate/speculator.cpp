@@ -17,8 +17,8 @@ static_assert(2 * DraftPolicy::most_sequences == Runner::max_guesses + 1);
 double layer_bytes(const Weights& weights) {
   size_t bytes = 0;
   for (const Layer& layer : weights.layers) {
-    for (const Linear& linear : {layer.qkv, layer.output, layer.up, layer.down})
-      bytes += linear.outputs / panel_width * panel_bytes(linear.format, linear.inputs);
+    for (const Linear* linear : layer.matrices())
+      bytes += linear->outputs / panel_width * panel_bytes(linear->format, linear->inputs);
   }
   return static_cast<double>(bytes);
 }

@@ -167,7 +167,7 @@ class Sweep {
     const auto baseline = std::make_shared<Baseline>(config_, sums_.site, pair);
     HookChain hooks{hook_, baseline.get()};
     const size_t length = pair.clean.size();
-    const size_t stride = Decoder::max_rows / baseline->runs();
+    const size_t stride = Decoder::usual_rows / baseline->runs();
     Rows logits;
     for (size_t first = 0; first < length; first += stride) {
       std::vector<Row> rows;
@@ -189,7 +189,7 @@ class Sweep {
   void add_trial(const std::shared_ptr<const Baseline>& baseline, size_t cell) {
     const PatchPair& pair = baseline->pair;
     const Range positions{sums_.site.by_head() ? baseline->changed.begin : cell, pair.corrupt.size()};
-    if (rows_.size() + positions.size() > Decoder::max_rows || free_table() == tables_.sequences())
+    if (rows_.size() + positions.size() > Decoder::usual_rows || free_table() == tables_.sequences())
       run_trials();
     const PageId* own = tables_.of(free_table());
     for (size_t page = 0; page < divide_up(positions.end, page_size); ++page)
@@ -229,7 +229,7 @@ class Sweep {
       HookChain hooks{hook_, &patcher};
       auto trial = trials_.begin();
       for (std::span<const Row> rest = rows_; !rest.empty();) {
-        const std::span<const Row> rows = rest.first(std::min(rest.size(), Decoder::max_rows));
+        const std::span<const Row> rows = rest.first(std::min(rest.size(), Decoder::usual_rows));
         const Rows logits = decoder_.run({rows, &hooks, {layer, config_.layers()}, tokens_});
         for (size_t r = 0; r < logits.rows; ++r, ++trial) {
           const Baseline& baseline = *trial->baseline;

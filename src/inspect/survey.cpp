@@ -69,7 +69,7 @@ Survey survey_heads(const Model& model, std::span<const std::vector<TokenId>> te
     size_t rows = 0;
     for (const std::vector<TokenId>& text : texts.subspan(survey.texts)) {
       rows += text.size();
-      if (!recorders.empty() && (rows > Decoder::max_rows || recorders.size() == options.batch_size)) break;
+      if (!recorders.empty() && (rows > Decoder::usual_rows || recorders.size() == options.batch_size)) break;
       recorders.push_back(
           std::make_shared<Recorder>(model, *options.compute.kernels, all, text.size(), text.size()));
       job->add(text, Hooks{.reader = recorders.back()});

@@ -8,6 +8,7 @@
 #include "attn_run/base/machine.h"
 #include "attn_run/base/utf8.h"
 #include "panels.h"
+#include "relative_bias.h"
 
 namespace attn_run {
 namespace {
@@ -22,20 +23,20 @@ struct Stored {
 class Packer {
  public:
   Packer(const Architecture& architecture, Checkpoint checkpoint, const LoadOptions& options)
-      : config_(architecture.config),
+      : architecture_(architecture),
+        config_(architecture.config),
         checkpoint_(std::make_shared<const Checkpoint>(std::move(checkpoint))),
         names_(architecture.names),
         options_(options) {}
 
-  Weights pack(bool tied) {
-    add_vocabulary(tied);
-    if (config_.positions == Positions::learned) add_table("positions", names_.positions, config_.context);
-    if (!names_.final_norm_optional || find(names_.final_norm, "weight") != nullptr) {
-      add_norm("final_norm", names_.final_norm, config_.width);
-    }
-    for (size_t layer = 0; layer < config_.layers(); ++layer) add_layer(layer);
-    if (find(in_layer(config_.layers(), names_.output), "weight") != nullptr) {
-      fail("the weights have more layers than the {} that the config gives", config_.layers());
+  Weights pack() {
+    add_vocabulary();
+    if (config_.transform != Activation::none) add_transform();
+    if (config_.token_types != 0) add_table("types", names_.types, config_.token_types);
+    add_stack(config_.last_stack(), "", architecture_.logit_scale);
+    if (config_.is_encoder_decoder()) {
+      names_ = architecture_.source_names;
+      add_stack(Stack::encoder, std::string(source_prefix), 1);
     }
     check_all_used();
     check_memory();
@@ -66,8 +67,12 @@ class Packer {
   void check_all_used() const {
     for (const auto& [name, source] : *checkpoint_) {
       if (used_.contains(&source) || !name.ends_with("weight")) continue;
+      if (std::ranges::any_of(architecture_.ignored, [&, &name = name](std::string_view part) {
+            return name.find(part) != name.npos;
+          }))
+        continue;
       if (name.starts_with("v_head.") || name.starts_with("multiple_choice_head.")) continue;
-      fail("tensor {} has no place in a {} language model with this config", printable(name.substr(0, 200)),
+      fail("tensor {} has no place in a {} model with this config", printable(name.substr(0, 200)),
            config_.family);
     }
   }
@@ -85,17 +90,77 @@ class Packer {
     }
   }
 
-  void add_vocabulary(bool tied) {
+  // The name that a stack's embedding has in this checkpoint.
+  std::string_view embedding_of(const TensorNames& names) const {
+    for (const std::string_view name :
+         {names.embedding, names.shared_embedding, architecture_.names.embedding,
+          architecture_.source_names.embedding}) {
+      if (find(name, "weight") != nullptr) return name;
+    }
+    return names.embedding;
+  }
+
+  void add_vocabulary() {
     const std::string_view head =
         find(names_.other_head, "weight") != nullptr ? names_.other_head : names_.head;
+    const std::string_view bias_name = find(names_.head_bias, "bias") != nullptr ? names_.head_bias : head;
+    const std::string_view embedding = embedding_of(names_);
     const bool has_head = find(head, "weight") != nullptr;
-    if (tied &&
-        (!has_head || find(names_.embedding, "weight") == nullptr || same_values(head, names_.embedding))) {
-      add_table("head", has_head ? head : names_.embedding, config_.vocabulary, head);
+    const bool may_tie = architecture_.tied && config_.head == Head::tokens;
+    // An encoder that was saved for its states keeps the config that it was trained with.
+    if (config_.head == Head::tokens && !names_.transform.empty() &&
+        find(names_.transform, "weight") == nullptr)
+      config_.head = Head::none;
+    if (config_.head == Head::none) {
+      config_.transform = Activation::none;
+      add_table("embedding", embedding, config_.vocabulary);
+    } else if (may_tie &&
+               (!has_head || find(embedding, "weight") == nullptr || same_values(head, embedding))) {
+      add_table("head", has_head ? head : embedding, config_.vocabulary, bias_name);
     } else {
-      add_table("head", head, config_.vocabulary, head);
-      add_table("embedding", names_.embedding, config_.vocabulary);
+      add_table("head", head, config_.outputs(), bias_name);
+      add_table("embedding", embedding, config_.vocabulary);
     }
+    if (!config_.is_encoder_decoder()) return;
+    const std::string_view source = embedding_of(architecture_.source_names);
+    if (find(source, "weight") != nullptr && source != embedding && !same_values(source, embedding))
+      add_table(std::string(source_prefix) + "embedding", source, config_.vocabulary);
+  }
+
+  void add_transform() {
+    add_table("transform", names_.transform, config_.width, names_.transform);
+    if (!names_.transform_norm.empty()) add_norm("transform_norm", names_.transform_norm, config_.width);
+  }
+
+  void add_stack(Stack stack, const std::string& prefix, float output_scale) {
+    if (config_.positions == Positions::learned) {
+      const Source& table =
+          need(names_.positions, "weight", {names_.first_position + config_.context, config_.width});
+      take({&table, {}}, names_.first_position, config_.context);
+      finish(prefix + "positions", config_.width, false);
+    }
+    if (!names_.embedding_norm.empty())
+      add_norm(prefix + "embedding_norm", names_.embedding_norm, config_.width);
+    if (!names_.final_norm_optional || find(names_.final_norm, "weight") != nullptr)
+      add_norm(prefix + "final_norm", names_.final_norm, config_.width, output_scale);
+    if (config_.bias_reach != 0) {
+      const Source& buckets =
+          need(names_.relative_bias, "weight", {architecture_.bias_buckets, config_.attention.heads});
+      const std::vector<float> table = bias_by_distance(buckets, config_.bias_reach, stack);
+      add_floats(prefix + "relative_bias", table, table.size());
+    }
+    const Range layers = config_.layers_of(stack);
+    first_layer_ = layers.begin;
+    for (const size_t layer : layers.indices()) add_layer(layer);
+    if (find(in_layer(layers.end, names_.output), "weight") != nullptr)
+      fail("the weights have more layers than the {} that the config gives", layers.size());
+  }
+
+  Stored matrix(size_t layer, std::string_view name, size_t inputs, size_t outputs) {
+    const std::string theirs = in_layer(layer, name);
+    return {&need(theirs, "weight",
+                  names_.inputs_first ? std::vector{inputs, outputs} : std::vector{outputs, inputs}),
+            bias(theirs, outputs)};
   }
 
   void add_layer(size_t layer) {
@@ -106,40 +171,54 @@ class Packer {
     norm("q_norm", names_.q_norm, config_.attention.head_size);
     norm("k_norm", names_.k_norm, config_.attention.head_size);
     norm("attention_output_norm", names_.attention_output_norm, config_.width);
+    norm("cross_norm", names_.cross_norm, config_.width);
     norm("ffn_norm", names_.ffn_norm, config_.width);
     norm("ffn_output_norm", names_.ffn_output_norm, config_.width);
 
-    const auto matrix = [&](std::string_view name, size_t inputs, size_t outputs) {
-      const std::string theirs = in_layer(layer, name);
-      return Stored{&need(theirs, "weight",
-                          names_.inputs_first ? std::vector{inputs, outputs} : std::vector{outputs, inputs}),
-                    bias(theirs, outputs)};
-    };
-    const AttentionShape& attention = config_.attention;
-    const size_t size = attention.head_size;
-    const size_t all_heads = attention.heads + 2 * attention.kv_heads;
-    if (names_.qkv.empty()) {
-      for (const auto& [name, heads] : {std::pair{names_.q, attention.heads},
-                                        {names_.k, attention.kv_heads},
-                                        {names_.v, attention.kv_heads}}) {
-        const Stored part = matrix(name, config_.width, heads * size);
-        for (size_t head = 0; head < heads; ++head) take_head(part, head, name != names_.v);
-      }
-    } else {
-      const Stored qkv = matrix(names_.qkv, config_.width, all_heads * size);
-      for (size_t head = 0; head < all_heads; ++head) {
-        take_head(qkv, names_.qkv_by_head ? head % attention.heads * 3 + head / attention.heads : head,
-                  head < attention.heads + attention.kv_heads);
-      }
-    }
+    take_heads(layer, names_.qkv, {names_.q, names_.k, names_.v}, {0, 3});
     finish_in_parts(layer_tensor(layer, "qkv"));
+    add_output(layer, "output", names_.output);
+    if (!names_.cross_output.empty()) add_cross_attention(layer);
+    add_ffn(layer);
+  }
 
-    take(matrix(names_.output, attention.heads * size, config_.width), 0, config_.width);
-    finish(layer_tensor(layer, "output"), size, names_.inputs_first, attention.heads);
+  void add_cross_attention(size_t layer) {
+    const std::array apart{names_.cross_q, names_.cross_k, names_.cross_v};
+    take_heads(layer, names_.cross_qkv, apart, {0, 1});
+    finish(layer_tensor(layer, "cross_q"), config_.width, names_.inputs_first);
+    take_heads(layer, names_.cross_qkv, apart, {1, 3});
+    finish(layer_tensor(layer, "cross_kv"), config_.width, names_.inputs_first);
+    add_output(layer, "cross_output", names_.cross_output);
+  }
 
-    const Stored up = matrix(names_.up, config_.width, config_.ffn_width);
+  // Takes the heads of some of q, k and v: from the matrix `fused` if there is one.
+  void take_heads(size_t layer, std::string_view fused, const std::array<std::string_view, 3>& apart,
+                  Range parts) {
+    const AttentionShape& shape = config_.attention;
+    for (const size_t part : parts.indices()) {
+      const size_t heads = part == 0 ? shape.heads : shape.kv_heads;
+      const size_t before = fused.empty() || part == 0 ? 0 : shape.heads + (part - 1) * shape.kv_heads;
+      const Stored stored =
+          matrix(layer, fused.empty() ? apart[part] : fused, config_.width,
+                 (fused.empty() ? heads : shape.heads + 2 * shape.kv_heads) * shape.head_size);
+      for (size_t head = 0; head < heads; ++head)
+        take_head(stored, names_.qkv_by_head ? 3 * head + part : before + head, part < 2);
+    }
+  }
+
+  // Its inputs are the heads, each with its padding.
+  void add_output(size_t layer, std::string_view ours, std::string_view theirs) {
+    const AttentionShape& shape = config_.attention;
+    const size_t inputs = shape.heads * shape.head_size;
+    const size_t runs = shape.narrow_heads ? 1 : shape.heads;
+    take(matrix(layer, theirs, inputs, config_.width), 0, config_.width);
+    finish(layer_tensor(layer, ours), inputs / runs, names_.inputs_first, runs);
+  }
+
+  void add_ffn(size_t layer) {
+    const Stored up = matrix(layer, names_.up, config_.width, config_.ffn_width);
     if (config_.gated) {
-      const Stored gate = matrix(names_.gate, config_.width, config_.ffn_width);
+      const Stored gate = matrix(layer, names_.gate, config_.width, config_.ffn_width);
       constexpr size_t half = panel_width / 2;
       for (size_t first = 0; first < padded(config_.ffn_width); first += half) {
         const size_t count = std::min(half, config_.ffn_width - std::min(first, config_.ffn_width));
@@ -151,7 +230,7 @@ class Packer {
     }
     finish(layer_tensor(layer, "up"), config_.width, names_.inputs_first);
 
-    take(matrix(names_.down, config_.ffn_width, config_.width), 0, config_.width);
+    take(matrix(layer, names_.down, config_.ffn_width, config_.width), 0, config_.width);
     finish(layer_tensor(layer, "down"), config_.ffn_width, names_.inputs_first);
   }
 
@@ -162,9 +241,9 @@ class Packer {
     finish(ours, config_.width, false);
   }
 
-  void add_norm(const std::string& ours, std::string_view theirs, size_t size) {
+  void add_norm(const std::string& ours, std::string_view theirs, size_t size, float scale = 1) {
     std::vector<float> weight = read_floats(need(theirs, "weight", {size}));
-    for (float& value : weight) value += names_.norms_add_one ? 1 : 0;
+    for (float& value : weight) value = (value + (names_.norms_add_one ? 1.F : 0.F)) * scale;
     add_floats(ours + ".weight", weight, size);
     if (names_.layer_norm) add_floats(ours + ".bias", bias(theirs, size), size);
   }
@@ -184,9 +263,10 @@ class Packer {
   // The decoder pairs channel i of a rotated head with channel i + half.
   void take_head(const Stored& stored, size_t head, bool rotated) {
     const size_t size = config_.attention.head_size;
-    if (!rotated || !names_.pairs_adjacent) return take(stored, head * size, size);
+    if (!rotated || !names_.pairs_adjacent)
+      return take(stored, head * size, size, config_.attention.head_width());
     for (size_t i = 0; i < size; ++i) take(stored, head * size + i % (size / 2) * 2 + i / (size / 2), 1, 1);
-    if (size != padded(size)) take(stored, 0, 0, padded(size) - size);
+    if (size != config_.attention.head_width()) take(stored, 0, 0, padded(size) - size);
   }
 
   void finish(const std::string& name, size_t run_length, bool inputs_first, size_t runs = 1) {
@@ -212,14 +292,17 @@ class Packer {
   }
 
   std::string in_layer(size_t layer, std::string_view name) const {
-    return fmt::format("{}{}.{}", names_.layers, layer, name);
+    return fmt::format("{}{}.{}", names_.layers, layer - first_layer_, name);
   }
 
   const Source* find(std::string_view name, std::string_view part) const {
     if (name.empty()) return nullptr;
     auto found = checkpoint_->find(fmt::format("{}{}{}", names_.prefix, name, part));
     if (found == checkpoint_->end()) found = checkpoint_->find(fmt::format("{}{}", name, part));
-    return found != checkpoint_->end() ? &found->second : nullptr;
+    if (found != checkpoint_->end()) return &found->second;
+    // BERT's first checkpoints came from TensorFlow.
+    const bool has_old_name = name.ends_with("LayerNorm.") && (part == "weight" || part == "bias");
+    return has_old_name ? find(name, part == "weight" ? "gamma" : "beta") : nullptr;
   }
 
   const Source& need(std::string_view name, std::string_view part, const std::vector<size_t>& shape) {
@@ -239,7 +322,10 @@ class Packer {
   }
 
   std::vector<float> bias(std::string_view name, size_t size) {
-    return find(name, "bias") != nullptr ? read_floats(need(name, "bias", {size})) : std::vector<float>();
+    const Source* source = find(name, "bias");
+    if (source == nullptr) return {};
+    const bool is_row = source->shape == std::vector<size_t>{1, size};  // as BART's for its logits
+    return read_floats(need(name, "bias", is_row ? source->shape : std::vector{size}));
   }
 
   bool same_values(std::string_view a, std::string_view b) {
@@ -252,9 +338,11 @@ class Packer {
     return row == config_.vocabulary;
   }
 
-  const Config& config_;
+  const Architecture& architecture_;
+  Config config_;
   std::shared_ptr<const Checkpoint> checkpoint_;
-  const TensorNames& names_;
+  TensorNames names_;  // of the stack in hand
+  size_t first_layer_ = 0;
   const LoadOptions& options_;
   std::set<const Source*> used_;
   TensorStore store_;
@@ -279,7 +367,7 @@ Source stored_source(const Tensor& tensor, size_t row_bytes, const std::shared_p
 Weights pack_weights(const Architecture& architecture, const Checkpoint& checkpoint,
                      const LoadOptions& options) {
   check_config(architecture.config);
-  return Packer(architecture, checkpoint, options).pack(architecture.tied);
+  return Packer(architecture, checkpoint, options).pack();
 }
 
 }  // namespace attn_run

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <map>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -35,11 +36,17 @@ using Checkpoint = std::map<std::string, Source, std::less<>>;
 struct TensorNames {
   std::string_view prefix;  // that the names below, but for the heads, may or may not have
   std::string_view embedding;
+  std::string_view shared_embedding;  // of both stacks, if the checkpoint has none for this one
   std::string_view positions;
+  std::string_view types;
+  std::string_view embedding_norm;
+  std::string_view relative_bias;  // [buckets, heads]
   std::string_view final_norm;
+  std::string_view transform, transform_norm;
   std::string_view head = "lm_head.";
   std::string_view other_head;
-  std::string_view layers;  // then come the layer's number, a dot, and the names below
+  std::string_view head_bias;  // if it is not beside the head
+  std::string_view layers;     // then come the layer's number, a dot, and the names below
 
   std::string_view attention_norm;
   std::string_view qkv;  // all of q, k and v in turn, if they are not apart
@@ -47,6 +54,10 @@ struct TensorNames {
   std::string_view q_norm, k_norm;
   std::string_view output;
   std::string_view attention_output_norm;
+  std::string_view cross_norm;
+  std::string_view cross_qkv;
+  std::string_view cross_q, cross_k, cross_v;
+  std::string_view cross_output;
   std::string_view ffn_norm;
   std::string_view gate, up, down;
   std::string_view ffn_output_norm;
@@ -57,12 +68,18 @@ struct TensorNames {
   bool inputs_first = false;    // a layer's matrices are [inputs, outputs]
   bool qkv_by_head = false;     // qkv holds q, k and v of head 0, then of head 1
   bool pairs_adjacent = false;  // in a head of q or k, rotary pair i is rows 2i and 2i + 1
+  size_t first_position = 0;    // the row of `positions` that position 0 has
 };
 
 struct Architecture {
   Config config;
   TensorNames names;
-  bool tied = false;  // a checkpoint may have just one of the embedding and the head
+  bool tied = false;              // a checkpoint may have just one of the embedding and the head
+  TensorNames source_names = {};  // of an encoder-decoder's encoder
+  float logit_scale = 1;          // which goes into the final norm
+  size_t bias_buckets = 0;
+  // Parts of the names of tensors that serve other tasks.
+  std::span<const std::string_view> ignored = {};
 };
 
 // An Error names any tensor that is missing, does not fit the config, or has no place in it.

@@ -31,14 +31,17 @@ void transfer(Archive& archive, Description& description) {
   archive.list("layers", config.attention.layers, [](auto& entry, AttentionShape::Layer& layer) {
     entry("window", layer.window);
     entry("int8_cache", layer.int8);
+    entry.optional("bidirectional", layer.bidirectional);
+    entry.optional("rotary", layer.rotary, true);
   });
   archive.choice("wiring", config.wiring, {"norm_first", "norm_last", "parallel"});
   archive("norm_epsilon", config.norm_epsilon);
-  archive.choice("activation", config.activation, {"none", "relu", "gelu_tanh", "gelu_erf", "silu"});
+  const Names activations{"none", "relu", "gelu_tanh", "gelu_erf", "silu", "tanh"};
+  archive.choice("activation", config.activation, activations);
   archive("gated", config.gated);
   archive("embedding_scale", config.embedding_scale);
   archive("logit_cap", config.logit_cap);
-  archive.choice("positions", config.positions, {"learned", "sinusoidal", "rotary"});
+  archive.choice("positions", config.positions, {"learned", "sinusoidal", "rotary", "none"});
   archive.list("frequencies", config.frequencies, [](auto& entry, Frequencies& frequencies) {
     entry("values", frequencies.values);
     entry("amplitude", frequencies.amplitude);
@@ -52,6 +55,14 @@ void transfer(Archive& archive, Description& description) {
   archive("repetition_penalty", description.defaults.repetition_penalty);
   archive("chat_template", description.format.chat_template);
   archive("special_tokens", description.format.special_tokens);
+  archive.optional("score_cap", config.attention.score_cap);
+  archive.optional("narrow_heads", config.attention.narrow_heads);
+  archive.optional("branch_scale", config.branch_scale, 1.F);
+  archive.optional("token_types", config.token_types);
+  archive.optional("bias_reach", config.bias_reach);
+  archive.optional_choice("head", config.head, {"tokens", "labels", "none"});
+  archive.optional_choice("transform", config.transform, activations);
+  archive.optional("labels", config.labels);
   archive.optional("formats", description.formats);
   archive.optional("decoding_rules", description.defaults.decoding_rules);
   archive.optional("tool_template", description.format.tool_template);
@@ -72,6 +83,10 @@ struct Writer {
   template <class Enum>
   void choice(const char* key, Enum value, Names names) {
     object[key] = names.begin()[static_cast<size_t>(value)];
+  }
+  template <class Enum>
+  void optional_choice(const char* key, Enum value, Names names) {
+    if (value != Enum{}) choice(key, value, names);
   }
 
   template <class T, class Fields>
@@ -105,6 +120,10 @@ class Reader {
     const auto* found = std::ranges::find(names, name);
     if (found == names.end()) refuse_as_newer(fmt::format("the {} {}", key, excerpt(name)));
     value = static_cast<Enum>(found - names.begin());
+  }
+  template <class Enum>
+  void optional_choice(const char* key, Enum& value, Names names) {
+    if (settings_.mentions(key)) choice(key, value, names);
   }
   template <class T, class Fields>
   void list(const char* key, std::vector<T>& items, Fields fields) {

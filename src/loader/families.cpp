@@ -1,13 +1,14 @@
 #include "families.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <nlohmann/json.hpp>
 #include <span>
 
 #include "attn_run/base/error.h"
 #include "attn_run/base/utf8.h"
+#include "encoder_families.h"
+#include "family_settings.h"
 #include "rope.h"
 
 namespace attn_run {
@@ -28,29 +29,6 @@ struct Family {
   std::span<const BiasRule> biases;
   bool tied_by_default = false;
 };
-
-Activation read_activation(const JsonObject& settings, std::string_view key, const std::string& fallback) {
-  const std::string name = settings.get(key, fallback);
-  if (name == "silu" || name == "swish") return Activation::silu;
-  if (name == "gelu_new" || name == "gelu_pytorch_tanh" || name == "gelu_fast") return Activation::gelu_tanh;
-  if (name == "gelu") return Activation::gelu_erf;
-  if (name == "relu") return Activation::relu;
-  settings.refuse(key, "silu, gelu, gelu_new, gelu_fast, gelu_pytorch_tanh and relu");
-}
-
-float inverse_root(double size) { return static_cast<float>(1 / std::sqrt(size)); }
-
-// A `head_size` of 0 is the width shared among the heads.
-void set_attention(Config& config, size_t layers, size_t heads, size_t kv_heads, size_t head_size = 0) {
-  if (head_size == 0 && (heads == 0 || config.width % heads != 0)) {
-    fail("a width of {} cannot be shared among {} heads", config.width, heads);
-  }
-  if (layers > max_layers)
-    fail("the model has {} layers, but the limit is {}", with_commas(layers), with_commas(max_layers));
-  if (head_size == 0) head_size = config.width / heads;
-  config.attention = {heads, kv_heads, head_size, inverse_root(static_cast<double>(head_size))};
-  config.attention.layers.resize(layers);
-}
 
 // By layer_types if the config has it, and else by the family's rule.
 void set_windows(const JsonObject& settings, Config& config, size_t window,
@@ -197,29 +175,6 @@ void configure_gemma3(const JsonObject& settings, Config& config) {
   add_gemma3_ropes(settings, config);
 }
 
-// The decoder of "Attention Is All You Need", as PyTorch's nn.TransformerEncoder with a causal mask.
-void configure_original(const JsonObject& settings, Config& config) {
-  // People write this config by hand, and the weights would not show that a key was misspelt.
-  constexpr std::string_view keys[] = {
-      "model_type",          "vocab_size",   "max_len",      "d_model",      "nhead",
-      "dim_feedforward",     "num_layers",   "norm_first",   "activation",   "layer_norm_eps",
-      "tie_word_embeddings", "bos_token_id", "eos_token_id", "pad_token_id", "dropout",
-      "batch_first"};
-  settings.allow_keys(keys);
-  config.vocabulary = settings.need<size_t>("vocab_size");
-  config.context = settings.need<size_t>("max_len");
-  config.width = settings.need<size_t>("d_model");
-  config.ffn_width = settings.get<size_t>("dim_feedforward", 2048);
-  config.norm_epsilon = static_cast<float>(settings.get("layer_norm_eps", 1e-5));
-  config.activation = read_activation(settings, "activation", "relu");
-  config.wiring = settings.get("norm_first", false) ? Wiring::norm_first : Wiring::norm_last;
-  config.embedding_scale = std::sqrt(static_cast<float>(config.width));
-  config.positions = Positions::sinusoidal;
-  config.frequencies = {plain_frequencies(1e4, config.width)};
-  const auto heads = settings.need<size_t>("nhead");
-  set_attention(config, settings.need<size_t>("num_layers"), heads, heads);
-}
-
 // clang-format off
 constexpr TensorNames gpt2_names{
     .prefix = "transformer.", .embedding = "wte.", .positions = "wpe.", .final_norm = "ln_f.", .layers = "h.",
@@ -240,12 +195,6 @@ constexpr TensorNames llama_names{
     .q = "self_attn.q_proj.", .k = "self_attn.k_proj.", .v = "self_attn.v_proj.", .output = "self_attn.o_proj.",
     .ffn_norm = "post_attention_layernorm.",
     .gate = "mlp.gate_proj.", .up = "mlp.up_proj.", .down = "mlp.down_proj."};
-
-constexpr TensorNames original_names{
-    .embedding = "embedding.", .final_norm = "encoder.norm.", .head = "head.", .layers = "encoder.layers.",
-    .attention_norm = "norm1.", .qkv = "self_attn.in_proj_", .output = "self_attn.out_proj.",
-    .ffn_norm = "norm2.", .up = "linear1.", .down = "linear2.",
-    .layer_norm = true, .final_norm_optional = true};
 // clang-format on
 
 constexpr TensorNames qwen3_names = [] {
@@ -274,7 +223,7 @@ constexpr BiasRule mistral_biases[] = {{"lm_head."}, {"self_attn."}, {"mlp."}};
 constexpr BiasRule qwen2_biases[] = {{"lm_head."}, {"self_attn.o_proj."}, {"mlp."}};
 constexpr BiasRule qwen3_biases[] = {{"lm_head."}, {"self_attn.", "attention_bias"}, {"mlp."}};
 
-constexpr std::array<Family, 8> families{{
+constexpr Family families[] = {
     {"gpt2", configure_gpt2, gpt2_names, gpt2_biases, true},
     {"gpt_neox", configure_neox, neox_names, neox_biases},
     {"llama", configure_llama, llama_names, llama_biases},
@@ -282,56 +231,61 @@ constexpr std::array<Family, 8> families{{
     {"qwen2", configure_qwen<0>, llama_names, qwen2_biases},
     {"qwen3", configure_qwen<128>, qwen3_names, qwen3_biases},
     {"gemma3_text", configure_gemma3, gemma3_names, qwen3_biases, true},
-    {"torch_transformer", configure_original, original_names, {}, true},
-}};
+};
 
-const Family& find_family(const std::string& type) {
-  std::string known;
-  for (const Family& family : families) {
-    if (family.model_type == type) return family;
-    known += fmt::format("{}{}", known.empty() ? "" : ", ", family.model_type);
-  }
-  refuse_family("model_type", type, known);
+const Family* find_family(const std::string& type) {
+  const Family* found = std::ranges::find(families, type, &Family::model_type);
+  return found != std::end(families) ? found : nullptr;
 }
 
-bool has_encoder(std::string_view family) {
-  return std::ranges::any_of(
-      std::array{"bert", "bart", "t5", "mpnet", "electra", "marian", "pegasus", "whisper"},
-      [&](const char* part) { return family.find(part) != std::string_view::npos; });
+Architecture read_decoder_family(const JsonObject& settings, const Family& family) {
+  settings.allow_only("is_causal", true);
+  settings.allow_only("is_encoder_decoder", false);
+  Architecture architecture{{}, family.names, settings.get("tie_word_embeddings", family.tied_by_default)};
+  family.configure(settings, architecture.config);
+  if (read_labels(settings, architecture.config)) {
+    architecture.names.head = "score.";
+    architecture.names.other_head = "";
+  } else if (const std::string name = class_name(settings);
+             !architecture.tied && name.ends_with("Model") && !name.ends_with("HeadModel")) {
+    architecture.config.head = Head::none;
+  }
+  return architecture;
 }
 
 }  // namespace
 
 void refuse_family(std::string_view key, std::string_view family, std::string_view known) {
-  if (has_encoder(family)) {
-    fail(
-        "{} is {}, a model with an encoder, but attn-run runs decoder-only language models.\nChoose one of "
-        "these: {}.",
-        key, excerpt(family), known);
-  }
   fail("{} is {}, which attn-run does not implement.\nChoose one of these: {}.", key, excerpt(family), known);
 }
 
 Architecture read_architecture(const JsonObject& settings) {
   const auto type = settings.need<std::string>("model_type");
-  const Family& family = find_family(type);
+  const Family* family = find_family(type);
+  const auto* other = std::ranges::find(encoder_families, type, &EncoderFamily::model_type);
+  if (family == nullptr && other == encoder_families.end()) {
+    std::string known;
+    for (const Family& each : families) known += fmt::format(", {}", each.model_type);
+    for (const EncoderFamily& each : encoder_families) known += fmt::format(", {}", each.model_type);
+    refuse_family("model_type", type, known.substr(2));
+  }
   if (settings.raw("quantization_config") != nullptr) {
     settings.refuse("quantization_config",
                     "F32, F16 and BF16 weights: open the original model, and `convert` it");
   }
-  settings.allow_only("is_causal", true);
-  settings.allow_only("is_encoder_decoder", false);
   settings.allow_only("per_layer_config", Json::object());
   settings.allow_only("configuration_files", Json::array());
-  Architecture architecture{
-      {.family = type}, family.names, settings.get("tie_word_embeddings", family.tied_by_default)};
-  family.configure(settings, architecture.config);
+  Architecture architecture =
+      family != nullptr ? read_decoder_family(settings, *family) : other->read(settings);
+  architecture.config.family = type;
   check_config(architecture.config);
   return architecture;
 }
 
 void check_biases(const JsonObject& settings, const Checkpoint& checkpoint) {
-  const Family& family = find_family(settings.need<std::string>("model_type"));
+  const Family* found = find_family(settings.need<std::string>("model_type"));
+  if (found == nullptr) return;
+  const Family& family = *found;
   for (const BiasRule& rule : family.biases) {
     if (!rule.key.empty() && settings.get(rule.key, rule.by_default)) continue;
     for (const auto& [name, source] : checkpoint) {

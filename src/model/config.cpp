@@ -31,7 +31,19 @@ void check_config(const Config& config) {
     fail("the model's attention scale is {}, but must be positive", attention.scale);
   if (!(config.norm_epsilon >= 0))
     fail("the model's norm epsilon is {}, but must not be negative", config.norm_epsilon);
-  if (config.positions == Positions::learned && config.frequencies.empty()) return;
+  check_size("number of token types", config.token_types, 256, 0);
+  check_size("reach of the relative bias", config.bias_reach, 1 << 16, 0);
+  if (config.head == Head::labels) check_size("number of labels", config.labels.size(), max_labels);
+  if (!std::ranges::is_partitioned(attention.layers, &AttentionShape::Layer::bidirectional))
+    fail("the model's encoder layers must come before its decoder layers");
+  // A text enters an encoder in one step, and a relative bias has a table as long as the context.
+  if (config.has(Stack::encoder) || config.bias_reach != 0)
+    check_size("context length", config.context, 1 << 16);
+  if (attention.narrow_heads &&
+      (attention.head_size != narrow_head || attention.heads % 2 != 0 || attention.kv_heads % 2 != 0))
+    fail("the model's heads are marked as narrow, but are not pairs of {} channels", narrow_head);
+  const bool has_angles = config.positions == Positions::sinusoidal || config.positions == Positions::rotary;
+  if (!has_angles && config.frequencies.empty()) return;
   check_size("number of frequency sets", config.frequencies.size(), 2);
   for (const Frequencies& frequencies : config.frequencies) {
     check_size("number of position frequencies", frequencies.values.size(),

@@ -2,7 +2,6 @@
 #include "attn_run/model/decoder.h"
 
 #include <algorithm>
-#include <utility>
 
 #include "attn_run/base/math.h"
 
@@ -25,18 +24,27 @@ class Decoder::Pass {
         kernels_(*decoder.compute_.kernels),
         worker_(worker),
         hook_(step.hook),
-        layers_{step.layers.begin, std::min(step.layers.end, config_.layers())},
-        only_logits_(step.only_logits) {
+        stack_(step.stack.value_or(config_.last_stack())),
+        stack_layers_(config_.layers_of(stack_)),
+        layers_{std::clamp(step.layers.begin, stack_layers_.begin, stack_layers_.end),
+                std::clamp(step.layers.end, stack_layers_.begin, stack_layers_.end)},
+        ends_(weights_.ends_of(stack_)),
+        step_(step),
+        layer_(stack_layers_.end - 1) {
     use_rows(step.rows);
   }
 
   void run() {
     compute_angles();
-    if (layers_.begin == 0) embed();
+    if (layers_.begin == stack_layers_.begin) embed();
     for (const size_t index : layers_.indices()) {
       layer_ = index;
       run_layer(weights_.layers[index]);
     }
+    if (rows_.empty()) return;
+    call_hook(Site::final_resid, x_);
+    if (feeds_decoder()) return store_source();
+    keep_only_logit_rows();
     if (!rows_.empty()) compute_logits();
   }
 
@@ -44,7 +52,6 @@ class Decoder::Pass {
   // x += attention(norm(x)), and then x += ffn(norm(x)). In a parallel layer, both read the same x.
   void run_layer(const Layer& layer) {
     const bool parallel = config_.wiring == Wiring::parallel;
-    const bool norm_last = config_.wiring == Wiring::norm_last;
     call_hook(Site::resid, x_);
 
     compute_qkv(layer);       // q, k, v = norm(x) W_qkv
@@ -53,18 +60,19 @@ class Decoder::Pass {
     if (rows_.empty()) return;
     if (parallel) compute_hidden(layer);
     add_to_x(z_, layer.output, layer.attention_output_norm, Site::attn);  // x += z W_output
-    if (norm_last) normalize(layer.attention_norm, x_, x_);
+    norm_last(layer.attention_norm);
+
+    if (layer.cross) attend_to_source(*layer.cross);  // the same, with the encoder's k and v
 
     if (!parallel) compute_hidden(layer);                             // hidden = activation(norm(x) W_up)
     add_to_x(hidden_, layer.down, layer.ffn_output_norm, Site::mlp);  // x += hidden W_down
-    if (norm_last) normalize(layer.ffn_norm, x_, x_);
+    norm_last(layer.ffn_norm);
   }
 
   void compute_qkv(const Layer& layer) {
     const ConstRows input = branch_input(layer.attention_norm, Site::qkv_input);
     Rows output = q_.columns_from(0, 0);  // k and v follow q in each row
-    for (size_t i = 0; i <= layer.more_qkv.size(); ++i) {
-      const Linear& part = i == 0 ? layer.qkv : layer.more_qkv[i - 1];
+    for (const Linear& part : layer.qkv) {
       output = output.columns_from(output.columns, part.outputs);
       project(input, part, output);
     }
@@ -81,9 +89,35 @@ class Decoder::Pass {
   // The keys and values join those of earlier positions in the KV cache, and each query reads them all.
   void attend() {
     decoder_.attention_->store(worker_, layer_, rows_, k_, v_);
-    if (layer_ + 1 == layers_.end) keep_only_logit_rows();
-    decoder_.attention_->attend(worker_, layer_, rows_, q_, z_);
+    const bool needs_every_row = feeds_decoder() || (hook_ != nullptr && hook_->wants_every_row());
+    if (layer_ + 1 == layers_.end && !needs_every_row) keep_only_logit_rows();
+    decoder_.attention_->attend(worker_, layer_, rows_, q_, z_, KeysOf::own);
     if (!rows_.empty()) call_hook(Site::z, z_);
+  }
+
+  void attend_to_source(const CrossAttention& cross) {
+    project(branch_input(cross.norm, Site::cross_input), cross.q, q_);
+    call_hook(Site::cross_q, q_);
+    decoder_.attention_->attend(worker_, layer_, rows_, q_, z_, KeysOf::source);
+    call_hook(Site::cross_z, z_);
+    add_to_x(z_, cross.output, {}, Site::cross_attn);
+    norm_last(cross.norm);
+  }
+
+  // Whether this step finishes the sources of an encoder-decoder.
+  bool feeds_decoder() const { return stack_ != config_.last_stack() && layers_.end == stack_layers_.end; }
+
+  // Each decoder layer's keys and values of the source are computed once, for all that will read them.
+  void store_source() {
+    const ConstRows states = normed_x(ends_.final_norm, Site::head_input);
+    for (const size_t index : config_.layers_of(Stack::decoder).indices()) {
+      layer_ = index;
+      const std::optional<CrossAttention>& cross = weights_.layers[index].cross;
+      if (cross) project(states, cross->kv, k_.columns_from(0, cross->kv.outputs));
+      call_hook(Site::cross_k, k_);
+      call_hook(Site::cross_v, v_);
+      decoder_.attention_->store(worker_, layer_, rows_, k_, v_);
+    }
   }
 
   void compute_hidden(const Layer& layer) {
@@ -96,6 +130,10 @@ class Decoder::Pass {
     return normed_x(config_.wiring == Wiring::norm_last ? Norm{} : norm, site);
   }
 
+  void norm_last(const Norm& norm) {
+    if (config_.wiring == Wiring::norm_last) normalize(norm, x_, x_);
+  }
+
   ConstRows normed_x(const Norm& norm, Site site) {
     const Rows input = norm ? normed_ : x_;
     normalize(norm, x_, input);
@@ -105,9 +143,10 @@ class Decoder::Pass {
 
   // x += output_norm(input W). Unless someone must see the branch alone, the product does the adding.
   void add_to_x(ConstRows input, const Linear& linear, const Norm& output_norm, Site site) {
-    if (output_norm || is_hooked(site)) {
+    if (output_norm || config_.branch_scale != 1 || is_hooked(site)) {
       project(input, linear, branch_);
       normalize(output_norm, branch_, branch_);
+      for (const size_t r : own_rows()) scale(branch_[r], config_.branch_scale);
       call_hook(site, branch_);
       for (const size_t r : own_rows()) add(branch_[r], x_[r]);
     } else {
@@ -116,9 +155,16 @@ class Decoder::Pass {
   }
 
   void compute_logits() {
-    const ConstRows input = normed_x(weights_.final_norm, Site::head_input);
-    if (only_logits_.empty()) unembed(input, 0, weights_.head.outputs);
-    for (const TokenId token : only_logits_) unembed(input, token / panel_width * panel_width, panel_width);
+    ConstRows input = normed_x(ends_.final_norm, Site::head_input);
+    if (!step_.wants_logits || config_.head == Head::none) return;
+    if (config_.transform != Activation::none) {
+      project(input, weights_.transform, branch_, {.activation = config_.transform});
+      normalize(weights_.transform_norm, branch_, branch_);
+      input = branch_;
+    }
+    if (step_.only_logits.empty()) unembed(input, 0, weights_.head.outputs);
+    for (const TokenId token : step_.only_logits)
+      unembed(input, token / panel_width * panel_width, panel_width);
   }
 
   void unembed(ConstRows input, size_t first_token, size_t tokens) {
@@ -131,17 +177,22 @@ class Decoder::Pass {
   void embed() {
     for (const size_t r : own_rows()) {
       const std::span<float> x = x_[r];
-      kernels_.read_column(weights_.embedding, rows_[r].token, x.data());
-      if (config_.embedding_scale != 1) {
-        for (float& value : x) value *= config_.embedding_scale;
-      }
-      if (config_.positions == Positions::learned) {
-        kernels_.read_column(weights_.positions, rows_[r].position, branch_[r].data());
+      const auto add_column = [&](const Linear& table, size_t column) {
+        kernels_.read_column(table, column, branch_[r].data());
         add(branch_[r], x);
+      };
+      kernels_.read_column(ends_.embedding, rows_[r].token, x.data());
+      scale(x, config_.embedding_scale);
+      // A model with one type has it for both texts of a pair.
+      if (config_.token_types != 0)
+        add_column(weights_.types, std::min<size_t>(rows_[r].type, config_.token_types - 1));
+      if (config_.positions == Positions::learned) {
+        add_column(ends_.positions, rows_[r].position);
       } else if (config_.positions == Positions::sinusoidal) {
         for (size_t i = 0; i < config_.width; ++i) x[i] += (i % 2 == 0 ? sines(r, 0) : cosines(r, 0))[i / 2];
       }
     }
+    normalize(ends_.embedding_norm, x_, x_);
   }
 
   void compute_angles() {
@@ -160,14 +211,16 @@ class Decoder::Pass {
   }
 
   void normalize_and_rotate(const Norm& norm, Rows heads) {
-    const size_t set = config_.attention.layers[layer_].window != 0 ? config_.frequencies.size() - 1 : 0;
+    const AttentionShape::Layer& kind = config_.attention.layers[layer_];
+    const bool rotates = config_.positions == Positions::rotary && kind.rotary;
+    const size_t set = kind.window != 0 ? config_.frequencies.size() - 1 : 0;
+    const size_t head_width = config_.attention.head_width();
     for (const size_t r : own_rows()) {
-      for (size_t column = 0; column < heads.columns; column += config_.attention.head_width()) {
-        float* head = &heads[r][column];
-        if (norm) kernels_.normalize(norm, head, head);
-        if (config_.positions != Positions::rotary) continue;
-        kernels_.rotate(head, cosines(r, set), sines(r, set), config_.frequencies[set].values.size());
-      }
+      for (size_t column = 0; norm && column < heads.columns; column += padded(norm.size))
+        kernels_.normalize(norm, &heads[r][column], &heads[r][column]);
+      for (size_t column = 0; rotates && column < heads.columns; column += head_width)
+        kernels_.rotate(&heads[r][column], cosines(r, set), sines(r, set),
+                        config_.frequencies[set].values.size());
     }
   }
 
@@ -190,15 +243,11 @@ class Decoder::Pass {
 
   // The matrix to fetch next. A wrong guess costs only time.
   const Linear* following(const Linear& linear) const {
-    const Layer& layer = weights_.layers[layer_];
-    const Linear* before = &layer.qkv;
-    for (const Linear& part : layer.more_qkv) {
-      if (&linear == std::exchange(before, &part)) return &part;
-    }
-    if (&linear == before) return &layer.output;
-    if (&linear == &layer.output) return &layer.up;
-    if (&linear == &layer.up) return &layer.down;
-    return layer_ + 1 < layers_.end ? &weights_.layers[layer_ + 1].qkv : &weights_.head;
+    const std::vector<const Linear*>& matrices = decoder_.matrices_[layer_];
+    const auto before = std::find(matrices.begin(), matrices.end() - 1, &linear);
+    if (before + 1 != matrices.end()) return before[1];
+    if (layer_ + 1 < layers_.end) return decoder_.matrices_[layer_ + 1].front();
+    return config_.head != Head::none ? &weights_.head : nullptr;
   }
 
   void normalize(const Norm& norm, ConstRows input, Rows output) {
@@ -209,6 +258,11 @@ class Decoder::Pass {
   static void add(std::span<const float> from, std::span<float> to) {
 #pragma omp simd
     for (size_t i = 0; i < to.size(); ++i) to[i] += from[i];
+  }
+
+  static void scale(std::span<float> values, float factor) {
+    if (factor == 1) return;
+    for (float& value : values) value *= factor;
   }
 
   bool is_hooked(Site site) const { return hook_ != nullptr && hook_->wants(site, layer_); }
@@ -242,9 +296,12 @@ class Decoder::Pass {
   const Kernels& kernels_;
   Worker& worker_;
   Hook* hook_;
+  Stack stack_;
+  Range stack_layers_;
   Range layers_;
-  std::span<const TokenId> only_logits_;
-  size_t layer_ = 0;
+  const StackEnds& ends_;
+  const Step& step_;
+  size_t layer_;
   std::span<const Row> rows_;
   Rows x_;       // [rows, width], the residual stream
   Rows normed_;  // [rows, width]
@@ -259,27 +316,47 @@ class Decoder::Pass {
 Decoder::Decoder(const Weights& weights, const Compute& compute, size_t pages)
     : weights_(weights),
       compute_(compute),
+      max_rows_(max_rows(weights.config)),
       attention_(make_attention(compute.backend, weights.config.attention,
                                 {compute.threads, pages, std::min(weights.config.context, pages * page_size)},
                                 *compute.kernels)),
       matmul_(
-          *compute.kernels, compute.threads, max_rows,
+          *compute.kernels, compute.threads, max_rows_,
           padded(std::max({weights.config.width, weights.config.ffn_width, weights.config.query_width()}))),
-      residual_(weights.config.width),
-      normed_(weights.config.width),
-      branch_(weights.config.width),
-      angles_(2 * weights.config.frequencies.size() * angle_count(weights.config)),
-      qkv_(weights.config.query_width() + 2 * weights.config.kv_width()),
-      z_(weights.config.query_width()),
-      hidden_(weights.config.ffn_width),
-      logits_(weights.config.vocabulary) {}
+      residual_(max_rows_, weights.config.width),
+      normed_(max_rows_, weights.config.width),
+      branch_(max_rows_, weights.config.width),
+      angles_(max_rows_, 2 * weights.config.frequencies.size() * angle_count(weights.config)),
+      qkv_(max_rows_, weights.config.query_width() + 2 * weights.config.kv_width()),
+      z_(max_rows_, weights.config.query_width()),
+      hidden_(max_rows_, weights.config.ffn_width),
+      logits_(max_rows_, weights.config.outputs()) {
+  for (const Layer& layer : weights.layers) matrices_.push_back(layer.matrices());
+}
 
 Rows Decoder::run(const Step& step) {
+  const Config& config = weights_.config;
   logit_rows_.clear();
-  std::ranges::copy_if(step.rows, std::back_inserter(logit_rows_), &Row::wants_logits);
+  if (step.stack.value_or(config.last_stack()) == config.last_stack())
+    std::ranges::copy_if(step.rows, std::back_inserter(logit_rows_), &Row::wants_logits);
   run_team(compute_.threads, [&](Worker& worker) { Pass(*this, worker, step).run(); });
   weights_.store.check_unchanged();
-  return logits_.first(logit_rows_.size()).columns_from(0, weights_.config.vocabulary);
+  return logits_.first(logit_rows_.size()).columns_from(0, config.outputs());
+}
+
+Rows Decoder::states() const {
+  return (weights_.ends.final_norm ? normed_ : residual_)
+      .first(logit_rows_.size())
+      .columns_from(0, weights_.config.width);
+}
+
+Rows Decoder::unembed(ConstRows residual, std::span<const TokenId> only_logits) {
+  const Rows x = residual_.first(residual.rows);
+  for (size_t r = 0; r < x.rows; ++r)
+    std::ranges::copy(residual[r].first(weights_.config.width), x[r].begin());
+  const std::vector<Row> rows(x.rows, {.wants_logits = true});
+  const size_t end = weights_.config.layers();
+  return run({rows, nullptr, {end, end}, only_logits});
 }
 
 }  // namespace attn_run

@@ -35,7 +35,7 @@ PanelFormat format_of(const std::string& name, const Tensor& tensor) {
 std::vector<size_t> panel_shape(PanelFormat format, size_t inputs, size_t outputs) {
   const size_t panels = outputs / panel_width;
   if (format == PanelFormat::q8) return {panels, inputs / 4, panel_width, 4};
-  if (format == PanelFormat::q4) return {panels, inputs / q4_group, panel_bytes(format, q4_group)};
+  if (format == PanelFormat::q4) return {panels, inputs / group_inputs, panel_bytes(format, group_inputs)};
   if (is_coded(format)) {
     const CodedPanel coded = coded_panel(format);
     if (inputs % coded.layout.block != 0)

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "attn_run/base/error.h"
+
 namespace attn_run {
 namespace {
 
@@ -19,46 +21,104 @@ std::vector<Linear> linear_in_parts(const TensorStore& store, const std::string&
   return parts;
 }
 
+Norm optional_norm(const Weights& weights, const std::string& name, size_t size) {
+  const TensorStore& store = weights.store;
+  if (!store.has(name + ".weight")) return {};
+  return {size, weights.config.norm_epsilon, store.floats(name + ".weight", padded(size)),
+          store.has(name + ".bias") ? store.floats(name + ".bias", padded(size)) : nullptr};
+}
+
+// Over one head or, if its tensor is longer than that, over all `heads`.
+Norm head_norm(const Weights& weights, const std::string& name, size_t heads) {
+  const size_t size = weights.config.attention.head_size;
+  const auto found = weights.store.tensors().find(name + ".weight");
+  const bool is_long =
+      found != weights.store.tensors().end() && found->second.bytes.size() > padded(size) * sizeof(float);
+  return optional_norm(weights, name, is_long ? heads * size : size);
+}
+
+Layer layer_of(const Weights& weights, size_t index) {
+  const Config& config = weights.config;
+  const TensorStore& store = weights.store;
+  const size_t width = config.width;
+  const auto name = [&](std::string_view part) { return layer_tensor(index, part); };
+  const auto norm = [&](std::string_view part) { return optional_norm(weights, name(part), width); };
+  Layer layer{
+      .attention_norm = norm("attention_norm"),
+      .qkv = linear_in_parts(store, name("qkv"), width, config.query_width() + 2 * config.kv_width()),
+      .q_norm = head_norm(weights, name("q_norm"), config.attention.heads),
+      .k_norm = head_norm(weights, name("k_norm"), config.attention.kv_heads),
+      .output = store.linear(name("output"), config.query_width(), width),
+      .attention_output_norm = norm("attention_output_norm"),
+      .cross = std::nullopt,
+      .ffn_norm = norm("ffn_norm"),
+      .up = store.linear(name("up"), width, padded(config.ffn_width) * (config.gated ? 2 : 1)),
+      .down = store.linear(name("down"), config.ffn_width, width),
+      .ffn_output_norm = norm("ffn_output_norm"),
+  };
+  if (!layer.attention_norm && !layer.attention_output_norm)
+    fail("there is no tensor {}.weight", name("attention_norm"));
+  if (!layer.ffn_norm && !layer.ffn_output_norm) fail("there is no tensor {}.weight", name("ffn_norm"));
+  if (config.is_encoder_decoder() && index >= config.encoder_layers()) {
+    layer.cross = {norm("cross_norm"), store.linear(name("cross_q"), width, config.query_width()),
+                   store.linear(name("cross_kv"), width, 2 * config.kv_width()),
+                   store.linear(name("cross_output"), config.query_width(), width)};
+  }
+  return layer;
+}
+
+// `shared` is its embedding if it has none of its own.
+StackEnds stack_ends(const Weights& weights, const std::string& prefix, const Linear& shared) {
+  const Config& config = weights.config;
+  const bool has_embedding = weights.store.has(prefix + "embedding.panels") || config.head != Head::tokens;
+  return {
+      has_embedding ? weights.store.linear(prefix + "embedding", config.width, config.vocabulary) : shared,
+      config.positions == Positions::learned
+          ? weights.store.linear(prefix + "positions", config.width, config.context)
+          : Linear{},
+      optional_norm(weights, prefix + "embedding_norm", config.width),
+      optional_norm(weights, prefix + "final_norm", config.width)};
+}
+
+void set_relative_bias(Config& config, const TensorStore& store, const std::string& prefix, Stack stack) {
+  if (config.bias_reach == 0) return;
+  const size_t heads = config.attention.heads;
+  const size_t distances = 2 * config.bias_reach + 1;
+  const auto bias = std::make_shared<const RelativeBias>(
+      ConstRows{store.floats(prefix + "relative_bias", padded(heads * distances)), heads, distances},
+      config.context);
+  for (const size_t layer : config.layers_of(stack).indices()) config.attention.layers[layer].bias = bias;
+}
+
 }  // namespace
 
 std::string layer_tensor(size_t layer, std::string_view name) {
   return "layers." + std::to_string(layer) + "." + std::string(name);
 }
 
+std::vector<const Linear*> Layer::matrices() const {
+  std::vector<const Linear*> all;
+  for (const Linear& part : qkv) all.push_back(&part);
+  all.push_back(&output);
+  if (cross) all.insert(all.end(), {&cross->q, &cross->output});
+  all.insert(all.end(), {&up, &down});
+  return all;
+}
+
 Weights::Weights(Config model_config, TensorStore packed)
     : config(std::move(model_config)), store(std::move(packed)) {
   check_config(config);
-  const size_t width = config.width;
-  const auto norm = [&](const std::string& name, size_t size) {
-    return Norm{size, config.norm_epsilon, store.floats(name + ".weight", padded(size)),
-                store.has(name + ".bias") ? store.floats(name + ".bias", padded(size)) : nullptr};
-  };
-  const auto optional_norm = [&](const std::string& name, size_t size) {
-    return store.has(name + ".weight") ? norm(name, size) : Norm{};
-  };
-
-  head = store.linear("head", width, config.vocabulary);
-  embedding = store.has("embedding.panels") ? store.linear("embedding", width, config.vocabulary) : head;
-  if (config.positions == Positions::learned) positions = store.linear("positions", width, config.context);
-  final_norm = optional_norm("final_norm", width);
-  for (size_t index = 0; index < config.layers(); ++index) {
-    const auto name = [&](std::string_view part) { return layer_tensor(index, part); };
-    const std::vector<Linear> qkv =
-        linear_in_parts(store, name("qkv"), width, config.query_width() + 2 * config.kv_width());
-    layers.push_back({
-        .attention_norm = norm(name("attention_norm"), width),
-        .qkv = qkv.front(),
-        .more_qkv = {qkv.begin() + 1, qkv.end()},
-        .q_norm = optional_norm(name("q_norm"), config.attention.head_size),
-        .k_norm = optional_norm(name("k_norm"), config.attention.head_size),
-        .output = store.linear(name("output"), config.query_width(), width),
-        .attention_output_norm = optional_norm(name("attention_output_norm"), width),
-        .ffn_norm = norm(name("ffn_norm"), width),
-        .up = store.linear(name("up"), width, padded(config.ffn_width) * (config.gated ? 2 : 1)),
-        .down = store.linear(name("down"), config.ffn_width, width),
-        .ffn_output_norm = optional_norm(name("ffn_output_norm"), width),
-    });
+  if (config.head != Head::none) head = store.linear("head", config.width, config.outputs());
+  if (config.transform != Activation::none) transform = store.linear("transform", config.width, config.width);
+  transform_norm = optional_norm(*this, "transform_norm", config.width);
+  if (config.token_types != 0) types = store.linear("types", config.width, config.token_types);
+  ends = stack_ends(*this, "", head);
+  set_relative_bias(config, store, "", config.last_stack());
+  if (config.is_encoder_decoder()) {
+    source_ends = stack_ends(*this, std::string(source_prefix), ends.embedding);
+    set_relative_bias(config, store, std::string(source_prefix), Stack::encoder);
   }
+  for (size_t index = 0; index < config.layers(); ++index) layers.push_back(layer_of(*this, index));
 }
 
 }  // namespace attn_run

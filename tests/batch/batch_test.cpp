@@ -22,7 +22,7 @@ class SlowFirstRow final : public Workload {
     Work work{.result = [this] { return Json{{"text", std::string(result_bytes_, 'a')}}; }};
     if (++started > 1) return work;
     work.parts.push_back({std::make_shared<Job>()});
-    work.parts[0].job->add(std::vector<TokenId>(Decoder::max_rows + 1, 1));
+    work.parts[0].job->add(std::vector<TokenId>(Decoder::usual_rows + 1, 1));
     return work;
   }
 

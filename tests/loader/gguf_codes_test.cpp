@@ -67,8 +67,8 @@ Values weights_of(const std::vector<Linear>& matrices) {
 
 Values weights_of(const Model& model) {
   const Layer& layer = model.weights.layers[0];
-  std::vector matrices{model.weights.head, layer.output, layer.up, layer.down, layer.qkv};
-  matrices.insert(matrices.end(), layer.more_qkv.begin(), layer.more_qkv.end());
+  std::vector matrices{model.weights.head, layer.output, layer.up, layer.down};
+  matrices.insert(matrices.end(), layer.qkv.begin(), layer.qkv.end());
   return weights_of(matrices);
 }
 
@@ -96,7 +96,7 @@ TEST_CASE("q, k and v may each have their own encoding, and run as their decoded
   });
   const Model coded = llama.file.load();
   const Model decoded = load_model(llama.file.path(), {.decode_gguf = true});
-  REQUIRE(coded.weights.layers[0].more_qkv.size() == 2);
+  REQUIRE(coded.weights.layers[0].qkv.size() == 3);
   CHECK(weights_of(coded) == weights_of(decoded));
   struct : Hook {
     bool wants(Site site, size_t /*layer*/) const override { return site >= Site::q && site <= Site::v; }

@@ -65,7 +65,7 @@ TEST_CASE("what a newer version added to m.bin is refused, not passed over") {
   const auto path = mixed_model_file(folder, false);
   CHECK(parse_json(open_safetensors(path).metadata["model"])["formats"]["layers.1.up.panels"] == "q8");
   const std::string place =
-      GENERATE("/score_cap", "/layers/1/mixer", "/activation", "/formats/layers.1.up.panels");
+      GENERATE("/score_floor", "/layers/1/mixer", "/activation", "/formats/layers.1.up.panels");
   redescribe(path, [&](Json& description) { description[Json::json_pointer(place)] = "novel"; });
   CHECK_THROWS_WITH(load_model(path), mentions("made by a newer attn-run"));
 }

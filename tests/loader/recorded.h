@@ -8,19 +8,21 @@
 
 namespace attn_run::test {
 
+template <class T>
+void read_recorded(const Safetensors& file, const char* tensor, std::vector<T>& values) {
+  const Bytes bytes = file.tensors.at(tensor).bytes;
+  values.resize(bytes.size() / sizeof(T));
+  std::memcpy(values.data(), bytes.data(), bytes.size());
+}
+
 // What PyTorch computed for a fixture; see tools/make_fixtures.py.
 struct Recorded {
   explicit Recorded(const std::string& name) {
     const Safetensors file = open_safetensors(fixture(name) / "expected.safetensors");
-    const auto read = [&](const char* tensor, auto& values) {
-      const Bytes bytes = file.tensors.at(tensor).bytes;
-      values.resize(bytes.size() / 4);
-      std::memcpy(values.data(), bytes.data(), bytes.size());
-    };
-    read("token_ids", tokens);
-    read("logits", logits);
-    read("queries", queries);
-    read("attention", attention);
+    read_recorded(file, "token_ids", tokens);
+    read_recorded(file, "logits", logits);
+    read_recorded(file, "queries", queries);
+    read_recorded(file, "attention", attention);
   }
 
   Tokens tokens;

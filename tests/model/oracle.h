@@ -22,12 +22,13 @@ class Oracle {
       : visit_(std::move(visit)),
         weights_(weights),
         config_(weights.config),
-        embedding_(weights.embedding),
-        positions_(weights.positions),
+        embedding_(weights.ends.embedding),
+        positions_(weights.ends.positions),
         head_(weights.head) {
     for (const Layer& layer : weights.layers) {
-      blocks_.push_back({layer, config_.attention.layers[blocks_.size()].window, slow::Dense(layer.qkv),
-                         slow::Dense(layer.output), slow::Dense(layer.up), slow::Dense(layer.down)});
+      blocks_.push_back({layer, config_.attention.layers[blocks_.size()].window,
+                         slow::Dense(layer.qkv.front()), slow::Dense(layer.output), slow::Dense(layer.up),
+                         slow::Dense(layer.down)});
     }
   }
 
@@ -49,7 +50,7 @@ class Oracle {
       }
     }
     ++position_;
-    Vector logits = head_(at(Site::head_input, slow::normalized(weights_.final_norm, x)));
+    Vector logits = head_(at(Site::head_input, slow::normalized(weights_.ends.final_norm, x)));
     logits.resize(config_.vocabulary);
     const double cap = config_.logit_cap;
     for (double& logit : logits) logit = cap != 0 ? cap * std::tanh(logit / cap) : logit;

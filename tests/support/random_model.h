@@ -94,13 +94,13 @@ class RandomTensors {
 
   int32_t fill_q4(uint8_t* panel, size_t lane, size_t inputs) {
     int32_t sum = 0;
-    for (size_t first = 0; first < inputs; first += q4_group) {
+    for (size_t first = 0; first < inputs; first += group_inputs) {
       uint8_t* group = panel + panel_bytes(PanelFormat::q4, first);
       uint8_t& grid = group[lane];
       do {
         grid = bits_();
       } while (q4_value(0, grid) < -127 || q4_value(15, grid) > 127);
-      for (size_t i = 0; i < q4_group / 2; ++i) {
+      for (size_t i = 0; i < group_inputs / 2; ++i) {
         const uint8_t codes = group[panel_width + (i / 4 * panel_width + lane) * 4 + i % 4] = bits_();
         sum += q4_value(codes & 15, grid) + q4_value(codes >> 4, grid);
       }

@@ -60,9 +60,9 @@ inline double stored_weight(const Linear& linear, size_t input, size_t column) {
   if (linear.format == PanelFormat::q8)
     return static_cast<int8_t>(panel[(input / 4 * panel_width + lane) * 4 + input % 4]);
   if (linear.format == PanelFormat::q4) {
-    const auto* group =
-        reinterpret_cast<const uint8_t*>(panel) + input / q4_group * panel_bytes(linear.format, q4_group);
-    const int codes = group[panel_width + (input % q4_group / 8 * panel_width + lane) * 4 + input % 4];
+    const auto* group = reinterpret_cast<const uint8_t*>(panel) +
+                        input / group_inputs * panel_bytes(linear.format, group_inputs);
+    const int codes = group[panel_width + (input % group_inputs / 8 * panel_width + lane) * 4 + input % 4];
     return q4_value(input % 8 < 4 ? codes % 16 : codes / 16, group[lane]);
   }
   const DType type = linear.format == PanelFormat::f32   ? DType::f32

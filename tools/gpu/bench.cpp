@@ -93,7 +93,7 @@ class Workload {
           return ConstRows{qkv_.data(), rows.size(), 3 * columns_}.columns_from(index * columns_, columns_);
         };
         attention_->store(worker, 0, rows, part(1), part(2));
-        attention_->attend(worker, 0, rows, part(0), {z_.data(), rows.size(), columns_});
+        attention_->attend(worker, 0, rows, part(0), {z_.data(), rows.size(), columns_}, KeysOf::own);
       }
     });
   }

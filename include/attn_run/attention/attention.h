@@ -17,6 +17,11 @@ struct Row {
   TokenId token = 0;
   bool wants_logits = false;
   const PageId* pages = nullptr;  // the sequence's pages, up to this position's
+  // The source is what an encoder reads: the row's own sequence there, and after it what a decoder looks at.
+  uint32_t source_length = 0;
+  const PageId* source_pages = nullptr;  // for a decoder's row
+  uint8_t type = 0;                      // which text of a pair the token is from, if the model asks
+  Range hidden_keys = {};                // earlier positions that the row must not see
 };
 
 // The rows from `first` on that belong to its sequence.
@@ -26,10 +31,30 @@ inline Range sequence_run(std::span<const Row> rows, size_t first) {
   return {first, end};
 }
 
+// What T5 and MPNet add to a score, by head and by the key's distance from the query.
+class RelativeBias {
+ public:
+  // `near` is [heads][2 * reach + 1], from distance -reach on. Keys further away get what the last do.
+  RelativeBias(ConstRows near, size_t context);
+
+  // As Query::bias.
+  const float* of(size_t head, size_t position) const { return &table_[(2 * head + 1) * side_ - position]; }
+
+ private:
+  size_t side_;
+  std::vector<float> table_;  // [heads][2 * side_]
+};
+
+// Whose keys and values a query reads: its own sequence's, or in cross-attention the source's.
+enum class KeysOf { own, source };
+
 struct AttentionShape {
   struct Layer {
-    size_t window = 0;  // see visible_keys
-    bool int8 = false;  // how keys and values are cached
+    size_t window = 0;                                   // see visible_keys
+    bool int8 = false;                                   // how keys and values are cached
+    bool bidirectional = false;                          // an encoder's; those come first
+    bool rotary = true;                                  // if the model is
+    std::shared_ptr<const RelativeBias> bias = nullptr;  // set by Weights
   };
 
   size_t heads = 0;
@@ -37,18 +62,34 @@ struct AttentionShape {
   size_t head_size = 0;
   float scale = 0;  // of the scores
   std::vector<Layer> layers;
+  float score_cap = 0;        // see Query
+  bool narrow_heads = false;  // they have 32 channels, and two share a panel
 
   // In rows of q, k, v and z, each head is padded with zeros to this many columns.
-  size_t head_width() const { return padded(head_size); }
+  size_t head_width() const { return narrow_heads ? narrow_head : padded(head_size); }
   size_t kv_head_of(size_t head) const { return head / (heads / kv_heads); }
   CacheFormat cache_format(size_t layer) const { return {layers[layer].int8, head_width()}; }
 
-  // What a page takes, over all layers.
-  size_t page_bytes() const;
+  // What a row's head sees, and what is done to its scores. The caller adds `q` and `out`.
+  Query query(size_t layer, size_t head, const Row& row, KeysOf keys = KeysOf::own) const {
+    const Layer& kind = layers[layer];
+    if (keys == KeysOf::source) return {.keys = {0, row.source_length}};
+    return {
+        .keys = kind.bidirectional ? Range{0, row.source_length} : visible_keys(row.position, kind.window),
+        .hidden = row.hidden_keys,
+        .bias = kind.bias ? kind.bias->of(head, row.position) : nullptr,
+        .cap = score_cap};
+  }
+
+  // Where each layer starts in a page, and then the page's size. An encoder's keys are done with when their
+  // layer is, so its layers use one place in turn.
+  std::vector<size_t> page_layout() const;
+  size_t page_bytes() const { return page_layout().back(); }
 };
 
 // A back end: q, k and v in, z out. It owns the cached keys and values, in numbered pages.
-// Every worker of a team makes the same calls: for each layer, store and then attend.
+// Every worker of a team makes the same calls: for each layer, store and then attend. In a source's pages,
+// the places of the decoder's layers hold the keys and values of their cross-attention.
 class Attention {
  public:
   virtual ~Attention() = default;
@@ -58,10 +99,11 @@ class Attention {
 
   // z = softmax(scale * q k^T) v, both [rows, heads * head_width], for any of the stored rows, or none.
   // A worker calls it once its own share of q is ready, and on return all of z is.
-  virtual void attend(Worker& worker, size_t layer, std::span<const Row> rows, ConstRows q, Rows z) = 0;
+  virtual void attend(Worker& worker, size_t layer, std::span<const Row> rows, ConstRows q, Rows z,
+                      KeysOf keys) = 0;
 
-  // Between steps.
-  virtual void copy_page(PageId from, PageId to) = 0;
+  // Between steps. Only the page's first `positions` need arrive.
+  virtual void copy_page(PageId from, PageId to, size_t positions) = 0;
 };
 
 struct AttentionLimits {

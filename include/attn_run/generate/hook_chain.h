@@ -29,6 +29,10 @@ struct HookChain final : Hook {
     return std::ranges::any_of(links, [&](const Link& link) { return link.hook->wants(site, layer); });
   }
 
+  bool wants_every_row() const override {
+    return std::ranges::any_of(links, [](const Link& link) { return link.hook->wants_every_row(); });
+  }
+
   void visit(Site site, size_t layer, std::span<const Row> rows, Rows values) override {
     for (const auto& [hook, sequence, failure] : links) {
       const std::span<const Row> own =

@@ -15,6 +15,7 @@ inline constexpr size_t page_size = panel_width;
 // One head's part of a page: keys, then values.
 //   f32   keys [width][64]; values [width / 64][64 positions][64]
 //   int8  keys as a q8 panel, their scales [64] and sums [64]; values as width / 64 q8 panels, scales [64]
+// The values of a narrow head are one panel of its 32 columns.
 struct CacheFormat {
   bool int8 = false;
   size_t width = 0;  // the padded head size
@@ -24,6 +25,7 @@ struct CacheFormat {
   size_t bytes() const { return key_bytes() + panel_bytes() + (int8 ? page_size * 4 : 0); }
 };
 
+inline constexpr size_t narrow_head = panel_width / 2;
 inline constexpr size_t max_head_size = 512;
 
 // One head's keys and values for one sequence.
@@ -47,6 +49,9 @@ struct Query {
   const float* q = nullptr;  // [width]
   Range keys;
   float* out = nullptr;
+  Range hidden = {};            // keys among those that it must not see
+  const float* bias = nullptr;  // by key, over whole pages: added to the scaled score, in units of ln 2
+  float cap = 0;                // the scaled score becomes cap * tanh(score / cap), unless it is 0
 };
 
 // The floats of scratch that a tile of queries needs for a sequence of `length` positions.

@@ -66,6 +66,8 @@ struct Kernels {
 
   // Puts a position's key and, unless it is null, its value in their page.
   void (*store)(const HeadCache& cache, size_t position, const float* key, const float* value);
+  // Copies at least the first `positions` of one cache's first page to the other's.
+  void (*copy_positions)(const HeadCache& from, const HeadCache& to, size_t positions);
   // For up to tile_rows queries: out = softmax(scale * q k^T) v, [width].
   void (*attend)(const HeadCache& cache, std::span<const Query> queries, float scale, float* scratch);
   // The same softmax alone: out[key] for each visible key. `out` need not be aligned.

@@ -21,8 +21,6 @@ constexpr size_t padded(size_t size) { return round_up(size, panel_width); }
 //   coded + i       the codes of code_layouts[i]; see CodedPanel
 enum class PanelFormat : uint8_t { f32, f16, bf16, q8, q4, coded };
 
-inline constexpr size_t q4_group = group_inputs;
-
 // The q8 weight that a code from 0 to 15 stands for. The low half of `grid` is its step less one, and the
 // high half says where 0 lies, in quarter steps from code 5.5. A grid's values must stay within +-127.
 constexpr int q4_value(int code, int grid) {
@@ -50,7 +48,7 @@ constexpr size_t panel_bytes(PanelFormat format, size_t inputs) {
   switch (format) {
     case PanelFormat::f32: return weights * 4;
     case PanelFormat::q8: return weights;
-    case PanelFormat::q4: return weights / 2 + weights / q4_group;
+    case PanelFormat::q4: return weights / 2 + weights / group_inputs;
     default: return weights * 2;
   }
 }
@@ -72,7 +70,7 @@ struct Linear {
   const std::byte* panel(size_t index) const { return panels + index * panel_bytes(format, inputs); }
 };
 
-enum class Activation { none, relu, gelu_tanh, gelu_erf, silu };
+enum class Activation { none, relu, gelu_tanh, gelu_erf, silu, tanh };
 
 // What becomes of y on its way to the output.
 struct Epilogue {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -8,6 +9,7 @@
 namespace attn_run {
 
 inline constexpr size_t max_layers = 1024;
+inline constexpr size_t max_labels = 1 << 16;
 
 // Where a layer's norms stand, for its two branches f (attention) and g (the FFN).
 enum class Wiring {
@@ -16,7 +18,17 @@ enum class Wiring {
   parallel,    // x += f(norm(x)) + g(norm(x))
 };
 
-enum class Positions { learned, sinusoidal, rotary };
+enum class Positions { learned, sinusoidal, rotary, none };
+
+// A model is one of these or both. Its layers are numbered through, the encoder's first.
+enum class Stack { encoder, decoder };
+
+// What a model's logits stand for.
+enum class Head {
+  tokens,  // the next token or, in an encoder, the masked one
+  labels,  // a class of the text, at an encoder's first row or a decoder's last
+  none,    // it gives only states, to be pooled
+};
 
 // Pair i of channels turns by position * frequencies[i].
 struct Frequencies {
@@ -38,13 +50,34 @@ struct Config {
   Activation activation = Activation::none;
   bool gated = false;
   float embedding_scale = 1;
-  float logit_cap = 0;  // logits become cap * tanh(logit / cap), unless it is 0
+  float branch_scale = 1;  // multiplies what attention and the FFN add to the residual stream
+  float logit_cap = 0;     // logits become cap * tanh(logit / cap), unless it is 0
 
   Positions positions = Positions::learned;
   // For rotary and sinusoidal positions. Layers with a window take the last entry, and the rest the first.
   std::vector<Frequencies> frequencies;
 
+  size_t token_types = 0;
+  size_t bias_reach = 0;  // if scores have a relative bias: the distance past which it stays the same
+
+  Head head = Head::tokens;
+  Activation transform = Activation::none;  // of a dense layer before the head, if there is one
+  std::vector<std::string> labels;
+
   size_t layers() const { return attention.layers.size(); }
+  size_t encoder_layers() const {
+    return std::ranges::partition_point(attention.layers, &AttentionShape::Layer::bidirectional) -
+           attention.layers.begin();
+  }
+  Range layers_of(Stack stack) const {
+    return stack == Stack::encoder ? Range{0, encoder_layers()} : Range{encoder_layers(), layers()};
+  }
+  bool has(Stack stack) const { return layers_of(stack).size() > 0; }
+  bool is_encoder_decoder() const { return has(Stack::encoder) && has(Stack::decoder); }
+  Stack last_stack() const { return has(Stack::decoder) ? Stack::decoder : Stack::encoder; }
+
+  // The columns of the logits.
+  size_t outputs() const { return head == Head::tokens ? vocabulary : labels.size(); }
   size_t query_width() const { return attention.heads * attention.head_width(); }
   size_t kv_width() const { return attention.kv_heads * attention.head_width(); }
 };

@@ -2,6 +2,7 @@
 
 #include <limits>
 #include <memory>
+#include <optional>
 
 #include "attn_run/kernels/matmul.h"
 #include "attn_run/model/hook.h"
@@ -25,27 +26,45 @@ struct Step {
   Range layers{0, std::numeric_limits<size_t>::max()};
   // If there are any, only these tokens' logits are computed.
   std::span<const TokenId> only_logits = {};
+  // The one that the rows pass, by default the model's last. `layers` is cut to it. An encoder's sequences
+  // must be whole. An encoder-decoder's give no logits, but fill their pages for cross-attention.
+  std::optional<Stack> stack = std::nullopt;
+  // If not, the rows that want logits stop at Decoder::states.
+  bool wants_logits = true;
 };
 
 // The transformer. A row's result depends on its own sequence alone, not on what runs beside it.
 class Decoder {
  public:
-  static constexpr size_t max_rows = 384;
+  // A step of this many rows keeps its activations in the cache. Only an encoder's long text needs more.
+  static constexpr size_t usual_rows = 384;
+  static size_t max_rows(const Config& config) {
+    return config.has(Stack::encoder) ? std::max(usual_rows, config.context) : usual_rows;
+  }
 
   // The cache has `pages` pages, which cost memory only once they are used.
   Decoder(const Weights& weights, const Compute& compute, size_t pages);
 
-  // Returns [rows that want logits, vocabulary], in order. It is the caller's until the next step.
+  // Returns [rows that want logits, outputs], in order. It is the caller's until the next step.
   Rows run(const Step& step);
 
-  void copy_page(PageId from, PageId to) { attention_->copy_page(from, to); }
+  // The same rows after the final norm, [rows, width]: transformers' last_hidden_state.
+  Rows states() const;
+
+  // The logits of up to usual_rows rows of the residual stream, as if the last layer had left them.
+  Rows unembed(ConstRows residual, std::span<const TokenId> only_logits = {});
+
+  // Copies that touch no page in common may run on several threads.
+  void copy_page(PageId from, PageId to, size_t positions = page_size) {
+    attention_->copy_page(from, to, positions);
+  }
 
  private:
   class Pass;
 
   // [max_rows, columns]
   struct Activations {
-    explicit Activations(size_t width) : columns(padded(width)), memory(max_rows * columns * sizeof(float)) {}
+    Activations(size_t rows, size_t width) : columns(padded(width)), memory(rows * columns * sizeof(float)) {}
     Rows first(size_t rows) const { return {memory.as<float>().data(), rows, columns}; }
 
     size_t columns;
@@ -54,9 +73,11 @@ class Decoder {
 
   const Weights& weights_;
   Compute compute_;
+  size_t max_rows_;
   std::unique_ptr<Attention> attention_;
   Matmul matmul_;
 
+  std::vector<std::vector<const Linear*>> matrices_;  // by layer
   std::vector<Row> logit_rows_;
   Activations residual_;
   Activations normed_;

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -12,22 +13,45 @@
 
 namespace attn_run {
 
+// A decoder's look at the encoder's output, between its own attention and its FFN.
+struct CrossAttention {
+  Norm norm;
+  Linear q;
+  Linear kv;  // of the encoder's output
+  Linear output;
+};
+
 // Members are named as in the store, after "layers.N.". A norm that the model lacks is empty.
 struct Layer {
   Norm attention_norm;
-  Linear qkv;  // width -> q, k and v, head by head
-  // The rest of those columns, where a GGUF file has q, k and v in different formats: qkv_1, qkv_2.
-  std::vector<Linear> more_qkv;
-  Norm q_norm;
+  // width -> q, k and v, head by head. In parts (qkv, qkv_1...) if a GGUF file has them in different formats.
+  std::vector<Linear> qkv;
+  Norm q_norm;  // of each head, or of all at once
   Norm k_norm;
   Linear output;  // z -> width
   Norm attention_output_norm;
+
+  std::optional<CrossAttention> cross;  // cross_norm, cross_q...
 
   Norm ffn_norm;
   Linear up;  // width -> ffn_width, with the gate's columns if there is one
   Linear down;
   Norm ffn_output_norm;
+
+  // Those that its own rows pass, in order.
+  std::vector<const Linear*> matrices() const;
 };
+
+// What stands before a stack's layers, and after them.
+struct StackEnds {
+  Linear embedding;  // a column per token; the head itself if they are tied
+  Linear positions;  // a column per position, if they are learned
+  Norm embedding_norm;
+  Norm final_norm;
+};
+
+// In the store, an encoder-decoder has this before the names of its encoder's ends and relative bias.
+inline constexpr std::string_view source_prefix = "source.";
 
 std::string layer_tensor(size_t layer, std::string_view name);
 
@@ -38,11 +62,15 @@ struct Weights {
   Config config;
   TensorStore store;
 
-  Linear embedding;  // a column per token; the head itself if they are tied
-  Linear positions;  // a column per position, if they are learned
+  StackEnds ends;
+  StackEnds source_ends;  // of an encoder-decoder's encoder
+  Linear types;           // a column per token type
   std::vector<Layer> layers;
-  Norm final_norm;
+  Linear transform;  // see Config::transform
+  Norm transform_norm;
   Linear head;
+
+  const StackEnds& ends_of(Stack stack) const { return stack == config.last_stack() ? ends : source_ends; }
 
   // Matrices, by name, whose panels were left in the model's file; see LoadOptions::by_layer. The function
   // writes them to memory that is zeroed, or that held those of a matrix of the same shape.

@@ -1,5 +1,6 @@
 #include "backend.h"
 
+#include <algorithm>
 #include <numbers>
 
 #include "arguments.h"
@@ -52,15 +53,18 @@ class CudaAttention final : public Attention {
     });
   }
 
-  void attend(Worker& worker, size_t layer, std::span<const Row> rows, ConstRows q, Rows z) override {
+  void attend(Worker& worker, size_t layer, std::span<const Row> rows, ConstRows q, Rows z,
+              KeysOf /*keys*/) override {
     worker.alone([&] {
+      if (std::ranges::any_of(rows, [](const Row& row) { return row.hidden_keys.size() > 0; }))
+        fail("CUDA attention cannot hide keys. Use `attention_backend` cpu.");
       const ConstRows result = rows.empty() ? ConstRows{} : start_attend(layer, rows, q);
       device_->wait();
       for (size_t r = 0; r < rows.size(); ++r) std::ranges::copy(result[r], z[r].begin());
     });
   }
 
-  void copy_page(PageId from, PageId to) override {
+  void copy_page(PageId from, PageId to, size_t /*positions*/) override {
     device_->copy(pages_.address(to), pages_.address(from), layer_offsets_.back());
   }
 
@@ -159,6 +163,10 @@ std::unique_ptr<Attention> make_backend(std::shared_ptr<Device> device, const At
     fail("this model's heads have size {}, and CUDA attention handles up to {}. Use `attention_backend` cpu.",
          shape.head_size, widest_head);
   }
+  if (std::ranges::any_of(shape.layers, &AttentionShape::Layer::bidirectional))
+    fail("CUDA attention does not run encoders or encoder-decoders. Use `attention_backend` cpu.");
+  if (shape.score_cap != 0)
+    fail("CUDA attention does not cap scores, as this model does. Use `attention_backend` cpu.");
   return std::make_unique<CudaAttention>(std::move(device), shape, limits);
 }
 

@@ -18,6 +18,12 @@ HWY_INLINE Floats gelu_erf(Floats x) {
   return x * hn::IfThenElse(x < all(0), tail, all(1) - tail);
 }
 
+// cap * tanh(x / cap)
+HWY_INLINE Floats capped(Floats x, float cap) {
+  const Floats decay = exp2(hn::Abs(x) * all(-2 * log2_e / cap));
+  return hn::CopySign(all(cap) * (all(1) - decay) / (all(1) + decay), x);
+}
+
 HWY_INLINE Floats activate(Activation activation, Floats x) {
   // (1 + tanh(u)) / 2 is the logistic function of 2 u, and GELU's u is sqrt(2 / pi) (x + 0.044715 x^3).
   constexpr float gelu_slope = -2 * 0.7978845608F * log2_e;
@@ -27,16 +33,13 @@ HWY_INLINE Floats activate(Activation activation, Floats x) {
       return logistic_times(x, x * polynomial(x * x, 0.044715F * gelu_slope, gelu_slope));
     case Activation::gelu_erf: return gelu_erf(x);
     case Activation::silu: return logistic_times(x, x * all(-log2_e));
+    case Activation::tanh: return capped(x, 1);
     default: return x;
   }
 }
 
 inline void soft_cap(float* values, size_t count, float cap) {
-  for (size_t i = 0; i < count; i += lanes) {
-    const Floats x = load(values + i);
-    const Floats decay = exp2(hn::Abs(x) * all(-2 * log2_e / cap));
-    store(hn::CopySign(all(cap) * (all(1) - decay) / (all(1) + decay), x), values + i);
-  }
+  for (size_t i = 0; i < count; i += lanes) store(capped(load(values + i), cap), values + i);
 }
 
 }  // namespace attn_run::ATTN_RUN_TARGET

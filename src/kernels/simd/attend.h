@@ -1,6 +1,9 @@
 // softmax(q k^T) v over a paged cache, for a tile of queries that share a key-value head.
 #pragma once
 
+#include <utility>
+
+#include "activation.h"
 #include "rows.h"
 #include "tile.h"
 
@@ -23,27 +26,32 @@ struct Page {
         value_scales(reinterpret_cast<float*>(values + cache.format.panel_bytes())) {}
 };
 
-// A head's vector as rotated bytes. Rotating both queries and keys multiplies their products by 64.
+// Below, a head is taken in blocks of 64 channels, or is one narrow block.
+
+// A head's vector as rotated bytes. Rotating both queries and keys multiplies their products by `block`.
+template <size_t block>
 HWY_INLINE float head_to_bytes(const float* head, size_t width, int offset, std::byte* out) {
   alignas(64) float scratch[max_head_size];
-  return rotate_to_bytes(
-      width, [=](size_t i) ATTN_RUN_LAMBDA { return load(head + i); }, offset, scratch, out);
+  return rotate_to_bytes<block>(
+      block == narrow_head ? block : width, [=](size_t i) ATTN_RUN_LAMBDA { return load(head + i); }, offset,
+      scratch, out);
 }
 
-inline void store_as_floats(const Page& page, size_t width, size_t slot, const float* key,
-                            const float* value) {
+template <size_t block>
+void store_as_floats(const Page& page, size_t width, size_t slot, const float* key, const float* value) {
   for (size_t i = 0; i < width; ++i) reinterpret_cast<float*>(page.keys)[i * page_size + slot] = key[i];
-  for (size_t i = 0; value != nullptr && i < width; i += panel_width) {
-    Line::from(value + i).save(reinterpret_cast<float*>(page.values) + i * page_size + slot * panel_width);
+  for (size_t i = 0; value != nullptr && i < width; i += block) {
+    LineOf<block>::from(value + i).save(reinterpret_cast<float*>(page.values) + i * page_size + slot * block);
   }
 }
 
-inline void store_as_bytes(const Page& page, size_t width, size_t slot, const float* key,
-                           const float* value) {
+template <size_t block>
+void store_as_bytes(const Page& page, size_t width, size_t slot, const float* key, const float* value) {
   alignas(64) std::byte bytes[max_head_size];
-  page.key_scales[slot] = head_to_bytes(key, width, 0, bytes) / panel_width;
+  page.key_scales[slot] = head_to_bytes<block>(key, width, 0, bytes) / block;
   for (size_t i = 0; i < width; i += 4) std::memcpy(page.keys + i * page_size + slot * 4, bytes + i, 4);
   if constexpr (input_offset != 0) {
+    if constexpr (block < 4 * lanes) std::memset(bytes + block, 0, block);
     Ints sums = hn::Zero(ints);
     for (size_t i = 0; i < width; i += 4 * lanes) {
       sums = dot<false>(hn::Set(ints, 0x01010101), BytePanel<false>::weights(bytes + i), sums);
@@ -53,19 +61,38 @@ inline void store_as_bytes(const Page& page, size_t width, size_t slot, const fl
   if (value == nullptr) return;
 
   // A value's scale stays finite, since the page's next owner multiplies it by 0. NaN goes to the key.
-  const float scale = head_to_bytes(value, width, 0, bytes) / panel_width;
+  const float scale = head_to_bytes<block>(value, width, 0, bytes) / block;
   page.value_scales[slot] = scale < infinity ? scale : 0;
   if (!(scale < infinity)) page.key_scales[slot] = not_a_number;
-  for (size_t first = 0; first < width; first += panel_width) {
-    std::byte* row = page.values + first * page_size + slot / 4 * 4 * panel_width + slot % 4;
-    ATTN_RUN_UNROLL for (size_t i = 0; i < panel_width; ++i) row[4 * i] = bytes[first + i];
+  for (size_t first = 0; first < width; first += block) {
+    std::byte* row = page.values + first * page_size + slot / 4 * 4 * block + slot % 4;
+    ATTN_RUN_UNROLL for (size_t i = 0; i < block; ++i) row[4 * i] = bytes[first + i];
   }
 }
 
 inline void store_position(const HeadCache& cache, size_t position, const float* key, const float* value) {
-  const Page page(cache, position / page_size);
-  (cache.format.int8 ? store_as_bytes : store_as_floats)(page, cache.format.width, position % page_size, key,
-                                                         value);
+  const auto [int8, width] = cache.format;
+  const auto store_as = width == narrow_head
+                            ? (int8 ? store_as_bytes<narrow_head> : store_as_floats<narrow_head>)
+                            : (int8 ? store_as_bytes<panel_width> : store_as_floats<panel_width>);
+  store_as(Page(cache, position / page_size), width, position % page_size, key, value);
+}
+
+inline void copy_positions(const HeadCache& from, const HeadCache& to, size_t positions) {
+  const auto copy_starts = [source = from.page(0), target = to.page(0)](Range bytes, size_t stride,
+                                                                        size_t count) {
+    for (size_t start = bytes.begin; start < bytes.end; start += stride) {
+      for (size_t at = start; at < start + count; at += 64) std::memcpy(target + at, source + at, 64);
+    }
+  };
+  // Keys and all scales are rows of four bytes a position. Values lie position by position, in panels.
+  const CacheFormat format = from.format;
+  const size_t values_end = format.key_bytes() + format.panel_bytes();
+  const size_t position_bytes = std::min(format.width, panel_width) * (format.int8 ? 1 : 4);
+  copy_starts({0, format.key_bytes()}, 4 * page_size, 4 * positions);
+  copy_starts({format.key_bytes(), values_end}, position_bytes * page_size,
+              position_bytes * round_up(positions, 4));
+  copy_starts({values_end, format.bytes()}, 4 * page_size, 4 * positions);
 }
 
 // A tile's scores, over the pages that any of its queries sees.
@@ -88,7 +115,10 @@ class Scores {
     for (size_t r = 0; r < queries.size(); ++r) {
       slopes_[r] = scale * log2_e;
       if constexpr (int8) {
-        slopes_[r] *= head_to_bytes(queries[r].q, width, input_offset, inputs + r * query_bytes);
+        std::byte* bytes = inputs + r * query_bytes;
+        slopes_[r] *= width == narrow_head
+                          ? head_to_bytes<narrow_head>(queries[r].q, width, input_offset, bytes)
+                          : head_to_bytes<panel_width>(queries[r].q, width, input_offset, bytes);
       } else {
         std::memcpy(inputs + r * query_bytes, queries[r].q, query_bytes);
       }
@@ -105,7 +135,12 @@ class Scores {
                  &rows_[0][(index - pages.begin) * page_size]);
     }
     for (size_t r = 0; r < queries.size(); ++r) {
-      mask(rows_[r], {queries[r].keys.begin - first_key(), queries[r].keys.end - first_key()});
+      const Query& query = queries[r];
+      if (query.bias != nullptr || query.cap != 0) adjust(r, query);
+      mask(rows_[r], {query.keys.begin - first_key(), query.keys.end - first_key()});
+      for (size_t key = std::max(query.hidden.begin, keys.begin); key < std::min(query.hidden.end, keys.end);
+           ++key)
+        rows_[r][key - first_key()] = -infinity;
       tops_[r] = maximum(rows_[r]);
     }
   }
@@ -147,6 +182,17 @@ class Scores {
           rows_.rows, work, [](size_t /*row*/, size_t /*key*/) ATTN_RUN_LAMBDA { return all(0); },
           [&](size_t row, size_t key, Floats sums)
               ATTN_RUN_LAMBDA { store(sums, out + row * stride + key); });
+    }
+  }
+
+  // The cap and the bias apply to scaled scores, so the row's slope is used up here.
+  HWY_NOINLINE void adjust(size_t r, const Query& query) {
+    const Floats slope = all(std::exchange(slopes_[r], 1));
+    for (size_t i = 0; i < rows_.columns; i += lanes) {
+      Floats score = load(&rows_[r][i]) * slope;
+      if (query.cap != 0) score = capped(score, query.cap * log2_e);
+      if (query.bias != nullptr) score += load(query.bias + first_key() + i);
+      store(score, &rows_[r][i]);
     }
   }
 
@@ -195,7 +241,7 @@ struct WeightBytes {
   }
 };
 
-template <bool int8>
+template <bool int8, size_t block>
 void attend_as(const HeadCache& cache, std::span<const Query> queries, float scale, float* scratch) {
   const Scores<int8> scores(cache, queries, scale, scratch);
   const Rows weights = scores.rows();
@@ -208,9 +254,9 @@ void attend_as(const HeadCache& cache, std::span<const Query> queries, float sca
   if constexpr (int8) bytes.fill(cache, scores);
 
   // Values are added in position order. A masked cell adds exactly 0, so a row's neighbours change nothing.
-  for (size_t channel = 0; channel < cache.format.width; channel += panel_width) {
-    alignas(64) float z[tile_rows][panel_width];
-    for (size_t i = 0; i < rows * panel_width; i += lanes) store(all(0), &z[0][0] + i);
+  for (size_t channel = 0; channel < cache.format.width; channel += block) {
+    alignas(64) float z[tile_rows][block];
+    for (size_t i = 0; i < rows * block; i += lanes) store(all(0), &z[0][0] + i);
     const size_t panel = channel * page_size * (int8 ? 1 : 4);
     for (const size_t index : scores.pages.indices()) {
       const size_t page = index - scores.pages.begin;
@@ -218,7 +264,7 @@ void attend_as(const HeadCache& cache, std::span<const Query> queries, float sca
       const std::byte* values = Page(cache, index).values + panel;
       const std::byte* ahead = Page(cache, std::min(index + 1, scores.pages.end - 1)).values + panel;
       if constexpr (int8) {
-        tile_of<BytePanel<false>>(
+        tile_of<BytePanel<false, block>>(
             rows,
             {&bytes.codes[0][page * page_size], bytes.codes.stride, values, divide_up(filled, 4), ahead},
             [](size_t /*row*/, size_t /*column*/) ATTN_RUN_LAMBDA { return hn::Zero(ints); },
@@ -227,7 +273,7 @@ void attend_as(const HeadCache& cache, std::span<const Query> queries, float sca
                     &z[row][column]);
             });
       } else {
-        tile_of<FloatPanel<float>>(
+        tile_of<FloatPanel<float, block>>(
             rows,
             {reinterpret_cast<std::byte*>(&weights[0][page * page_size]), weights.stride * 4, values, filled,
              ahead},
@@ -236,7 +282,7 @@ void attend_as(const HeadCache& cache, std::span<const Query> queries, float sca
       }
     }
     for (size_t r = 0; r < rows; ++r) {
-      Line line = Line::from(z[r]);
+      auto line = LineOf<block>::from(z[r]);
       if constexpr (int8) line.hadamard();
       ATTN_RUN_UNROLL for (Floats& x : line.vectors) x *= all(1 / totals[r]);
       line.save(queries[r].out + channel);
@@ -259,7 +305,11 @@ void attention_weights_as(const HeadCache& cache, std::span<const Query> queries
 }
 
 inline void attend(const HeadCache& cache, std::span<const Query> queries, float scale, float* scratch) {
-  (cache.format.int8 ? attend_as<true> : attend_as<false>)(cache, queries, scale, scratch);
+  const auto [int8, width] = cache.format;
+  const auto run = width == narrow_head
+                       ? (int8 ? attend_as<true, narrow_head> : attend_as<false, narrow_head>)
+                       : (int8 ? attend_as<true, panel_width> : attend_as<false, panel_width>);
+  run(cache, queries, scale, scratch);
 }
 
 inline void attention_weights(const HeadCache& cache, std::span<const Query> queries, float scale,

@@ -71,8 +71,8 @@ inline void read_rotated_column(const Linear& linear, size_t column, float* out)
   for (size_t i = 0; linear.format == PanelFormat::q8 && i < linear.inputs; i += 4)
     std::memcpy(bytes + i, panel + i * panel_width + 4 * lane, 4);
   for (size_t i = 0; linear.format == PanelFormat::q4 && i < linear.inputs; ++i) {
-    const uint8_t* group = panel + panel_bytes(PanelFormat::q4, i / q4_group * q4_group);
-    const int codes = group[panel_width + (i % q4_group / 8 * panel_width + lane) * 4 + i % 4];
+    const uint8_t* group = panel + panel_bytes(PanelFormat::q4, i / group_inputs * group_inputs);
+    const int codes = group[panel_width + (i % group_inputs / 8 * panel_width + lane) * 4 + i % 4];
     bytes[i] = static_cast<int8_t>(q4_value(codes >> (i & 4) & 15, group[lane]));
   }
   for (size_t i = 0; i < linear.inputs; i += lanes) {

@@ -7,10 +7,11 @@ HWY_BEFORE_NAMESPACE();
 namespace attn_run::ATTN_RUN_TARGET {
 
 // A kind of panel says how to take one step along the inputs, which uses four bytes of each row.
-template <class Stored>
+template <class Stored, size_t width = panel_width>
 struct FloatPanel {
   using Scalar = float;
   using Vector = Floats;
+  static constexpr size_t columns = width;
   static constexpr size_t column_bytes = sizeof(Stored);
   static constexpr size_t most_sums = sum_registers;
 
@@ -26,10 +27,11 @@ struct FloatPanel {
   static HWY_INLINE Floats multiply_add(Floats x, Floats w, Floats sums) { return fused(x, w, sums); }
 };
 
-template <bool signed_inputs>
+template <bool signed_inputs, size_t width = panel_width>
 struct BytePanel {
   using Scalar = int32_t;
   using Vector = Ints;
+  static constexpr size_t columns = width;
   static constexpr size_t column_bytes = 4;
   static constexpr size_t most_sums = signed_inputs ? dot_sum_registers : sum_registers;
 
@@ -50,7 +52,7 @@ inline constexpr size_t fetch_distance = 8192;
 template <class Panel>
 constexpr size_t tile_vectors(size_t rows) {
   const size_t widest = rows < 3 ? 8 : 4;  // The weights need registers too.
-  return std::min({Line::size, std::bit_floor(Panel::most_sums / rows), widest});
+  return std::min({Panel::columns / lanes, std::bit_floor(Panel::most_sums / rows), widest});
 }
 
 struct TileWork {
@@ -75,7 +77,7 @@ HWY_INLINE void tile(const TileWork& work, Start start, Finish finish) {
   const std::byte* ahead = work.ahead;
   const size_t ahead_step = vectors * vector_bytes * work.pace / 256;
 
-  for (size_t column = 0; column < panel_width; column += vectors * lanes) {
+  for (size_t column = 0; column < Panel::columns; column += vectors * lanes) {
     Vector sums[rows][vectors];
     ATTN_RUN_UNROLL for (size_t r = 0; r < rows; ++r) {
       ATTN_RUN_UNROLL for (size_t v = 0; v < vectors; ++v) sums[r][v] = start(r, column + v * lanes);
@@ -94,7 +96,7 @@ HWY_INLINE void tile(const TileWork& work, Start start, Finish finish) {
         ATTN_RUN_UNROLL for (size_t v = 0; v < vectors; ++v) sums[r][v] =
             Panel::multiply_add(x, weights[v], sums[r][v]);
       }
-      panel += panel_width * Panel::column_bytes;
+      panel += Panel::columns * Panel::column_bytes;
       ahead += ahead_step;
     }
     ATTN_RUN_UNROLL for (size_t r = 0; r < rows; ++r) {

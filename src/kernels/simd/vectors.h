@@ -96,16 +96,17 @@ HWY_INLINE Floats exp2(Floats x) {
          polynomial(rest, 0.00132647273F, 0.00967151299F, 0.0555073358F, 0.240222424F, 0.693147004F, 1.F);
 }
 
-// 64 floats in registers.
-struct Line {
-  static constexpr size_t size = panel_width / lanes;
+// Some floats in registers.
+template <size_t width>
+struct LineOf {
+  static constexpr size_t size = width / lanes;
   Floats vectors[size];
 
   // NOLINTNEXTLINE(modernize-use-equals-default): an implicit one is not compiled for the target.
-  HWY_INLINE Line() {}
+  HWY_INLINE LineOf() {}
 
-  static HWY_INLINE Line from(const float* values) {
-    Line line;
+  static HWY_INLINE LineOf from(const float* values) {
+    LineOf line;
     ATTN_RUN_UNROLL for (size_t v = 0; v < size; ++v) line.vectors[v] = load(values + v * lanes);
     return line;
   }
@@ -114,7 +115,7 @@ struct Line {
     ATTN_RUN_UNROLL for (size_t v = 0; v < size; ++v) store(vectors[v], values + v * lanes);
   }
 
-  // The Walsh-Hadamard transform: (a, b) becomes (a + b, a - b) at each distance from 1 to 32.
+  // The Walsh-Hadamard transform: (a, b) becomes (a + b, a - b) at each distance from 1 to width / 2.
   template <size_t distance = 1>
   HWY_INLINE void hadamard() {
     if constexpr (distance < lanes) {
@@ -130,9 +131,10 @@ struct Line {
         vectors[v + distance / lanes] = a - b;
       }
     }
-    if constexpr (distance < panel_width / 2) hadamard<2 * distance>();
+    if constexpr (distance < width / 2) hadamard<2 * distance>();
   }
 };
+using Line = LineOf<panel_width>;
 
 // Keeps the scale of a row of zeros, and its inverse, finite.
 inline constexpr float least_peak = 1e-15F;
@@ -147,14 +149,14 @@ HWY_INLINE Ints flip_top_bits(Ints bytes) {
   return hn::Xor(bytes, hn::Set(ints, static_cast<int32_t>(0x80808080)));
 }
 
-// Rounds hadamard(x) to bytes within +-127, plus `offset`, and returns what one unit is worth.
+// Rounds hadamard(x), by blocks, to bytes within +-127, plus `offset`, and returns what one unit is worth.
 // source(i) gives the vector of x at index i. `scratch` is [count].
-template <class Source>
+template <size_t block = panel_width, class Source>
 HWY_INLINE float rotate_to_bytes(size_t count, Source source, int offset, float* scratch, std::byte* out) {
   Floats peaks = all(least_peak);
-  for (size_t i = 0; i < count; i += panel_width) {
-    Line line;
-    ATTN_RUN_UNROLL for (size_t v = 0; v < Line::size; ++v) line.vectors[v] = source(i + v * lanes);
+  for (size_t i = 0; i < count; i += block) {
+    LineOf<block> line;
+    ATTN_RUN_UNROLL for (size_t v = 0; v < line.size; ++v) line.vectors[v] = source(i + v * lanes);
     line.hadamard();
     line.save(scratch + i);
     ATTN_RUN_UNROLL for (const Floats x : line.vectors) peaks = greater_size(peaks, hn::Abs(x));
@@ -162,8 +164,8 @@ HWY_INLINE float rotate_to_bytes(size_t count, Source source, int offset, float*
   const float peak = fold_lanes(peaks, greater_size);
   const Floats gain = all(127 / peak);
   const Floats shift = all(rounder + static_cast<float>(offset));
-  for (size_t first = 0; first < count; first += panel_width) {
-    store_bytes<panel_width>(
+  for (size_t first = 0; first < count; first += block) {
+    store_bytes<block>(
         [&](size_t i) ATTN_RUN_LAMBDA { return fused(load(scratch + first + i), gain, shift); }, out + first);
   }
   return peak * (1.F / 127);

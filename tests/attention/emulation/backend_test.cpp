@@ -45,7 +45,7 @@ float attend_to_self(const AttentionShape& shape, float value, PageId page = 0, 
   const Row row{.pages = &page};
   run_team(2, [&](Worker& worker) {
     attention->store(worker, 0, {&row, 1}, input, input);
-    attention->attend(worker, 0, {&row, 1}, input, {z.data(), 1, z.size()});
+    attention->attend(worker, 0, {&row, 1}, input, {z.data(), 1, z.size()}, KeysOf::own);
   });
   return z[0];
 }

@@ -51,7 +51,7 @@ size_t Trial::fork(size_t parent, size_t length, Text text) {
   child.pages.resize(divide_up(length, page_size));
   if (length % page_size != 0) {
     const PageId copy = take_page();
-    attention_->copy_page(child.pages.back(), copy);
+    attention_->copy_page(child.pages.back(), copy, child.tokens.size() % page_size);
     child.pages.back() = copy;
   }
   sequences_.push_back(std::move(child));
@@ -94,7 +94,8 @@ void Trial::step(const std::vector<Advance>& advances) {
     run_team(threads, [&](Worker& worker) {
       attention_->store(worker, layer, stored, kv_rows.columns_from(q_columns, kv_columns),
                         kv_rows.columns_from(q_columns + kv_columns, kv_columns));
-      attention_->attend(worker, layer, attended, {q.data(), attended.size(), q_columns, columns}, z_rows);
+      attention_->attend(worker, layer, attended, {q.data(), attended.size(), q_columns, columns}, z_rows,
+                         KeysOf::own);
     });
     for (size_t r = 0; r < attended.size(); ++r) check(attended[r], layer, z_rows[r]);
   }
