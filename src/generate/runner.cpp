@@ -12,17 +12,28 @@ namespace {
 // Also settles the size of the cache.
 size_t page_count(const Config& config, RunnerOptions& options) {
   if (!options.cache_bytes) options.cache_bytes = available_memory() / 2;
-  // The pool keeps about as many idle pages as it has had in use.
-  const size_t useful = 2 * options.batch_size * divide_up(config.context, page_size) + 32;
+  // The pool keeps about as many idle pages as it has had in use. An encoder's step may have a text in
+  // every row.
+  const size_t useful = 2 * options.batch_size * divide_up(config.context, page_size) + 32 +
+                        (config.has(Stack::encoder) ? Decoder::usual_rows : 0);
   const size_t page_bytes =
       config.attention.page_bytes() + (options.draft ? options.draft->config.attention.page_bytes() : 0);
   return std::min({*options.cache_bytes / page_bytes, useful, size_t{std::numeric_limits<PageId>::max()}});
 }
 
+SchedulerLimits scheduler_limits(const Config& config, size_t batch_size, size_t pages) {
+  return {.pages = pages,
+          .sequences = batch_size,
+          .rows = Decoder::usual_rows,
+          .logit_rows = Decoder::usual_rows / 2,
+          .encoder_rows = config.has(Stack::encoder) ? Decoder::max_rows(config) : 0};
+}
+
 // A sequence that runs only for its reader needs no layer past the last that it reads. A step that stops
 // early stops after a layer's k and v.
 size_t layers_needed(const Sequence& sequence, size_t layers) {
-  if (sequence.logit_rows.size() > 0 || !sequence.hooks.reader) return Step().layers.end;
+  if (sequence.logit_rows.size() > 0 || sequence.keeps_pages || !sequence.hooks.reader)
+    return Step().layers.end;
   size_t needed = 0;
   for (size_t layer = 0; layer < layers; ++layer) {
     for (auto site = Site::resid; site <= Site::head_input;
@@ -33,11 +44,23 @@ size_t layers_needed(const Sequence& sequence, size_t layers) {
   return needed;
 }
 
-void deliver(const Batch::Part& part, Rows logits, const Compute& compute) {
+// They run side by side, unless one overwrites a page that another touches.
+void copy_pages(Decoder& decoder, std::span<const Batch::Copy> copies, size_t threads) {
+  if (copies.empty()) return;
+  const bool in_order = copies.size() == 1 || std::ranges::any_of(copies, [&](const Batch::Copy& copy) {
+                          return std::ranges::count(copies, copy.to, &Batch::Copy::from) > 0;
+                        });
+  parallel_for(in_order ? 1 : threads, copies.size(),
+               [&](size_t i) { decoder.copy_page(copies[i].from, copies[i].to, copies[i].positions); });
+}
+
+void deliver(const Batch::Part& part, Rows values, const Compute& compute) {
   Sequence& sequence = *part.sequence;
   if (part.logit_rows.size() == 0 || sequence.error) return;
   try {
-    sequence.read(std::max(part.positions.begin, sequence.logit_rows.begin), logits.slice(part.logit_rows),
+    if (values.rows == 0) fail("an encoder-decoder gives results only for a source and a target");
+    if (values.columns == 0) fail("the model has no head, so it gives no logits");
+    sequence.read(std::max(part.positions.begin, sequence.logit_rows.begin), values.slice(part.logit_rows),
                   compute);
   } catch (const Error& error) {
     sequence.error = error;
@@ -51,7 +74,7 @@ Runner::Runner(Weights weights, RunnerOptions options)
       options_(std::move(options)),
       pages_(page_count(weights_.config, options_)),
       speculator_(std::make_unique<Speculator>(weights_, options_, pages_)),
-      scheduler_({pages_, options_.batch_size, Decoder::usual_rows, Decoder::usual_rows / 2}) {
+      scheduler_(scheduler_limits(weights_.config, options_.batch_size, pages_)) {
   if (pages_ == 0)
     fail("the cache needs at least {}. Raise `cache_size`, or free some memory.",
          format_size(weights_.config.attention.page_bytes()));
@@ -67,7 +90,7 @@ void Runner::submit(std::shared_ptr<Job> job) {
 
 bool Runner::wants_jobs() const {
   const std::scoped_lock lock(mutex_);
-  return scheduler_.waiting() < options_.batch_size;
+  return !scheduler_.is_well_stocked();
 }
 
 bool Runner::step() {
@@ -122,12 +145,12 @@ void Runner::wait_for_jobs(std::chrono::milliseconds most) {
 }
 
 void Runner::schedule_new(Job& job) {
-  while (job.scheduled_ < job.sequences_.size()) scheduler_.add(*job.sequences_[job.scheduled_++]);
+  for (const auto& sequence : job.sequences_) scheduler_.add(*sequence);
 }
 
 void Runner::stop_if_failed(Job& job) {
   for (const auto& sequence : job.sequences_) {
-    if (!job.error_) job.error_ = sequence->error;
+    if (!job.error_) job.error_ = Scheduler::error_of(*sequence);
   }
   if (!job.error_ && job.cancelled_) job.error_ = Error("it was cancelled", Error::Kind::cancelled);
   if (!job.error_) return;
@@ -139,37 +162,50 @@ bool Runner::settle(Job& job) {
   const auto is_idle = [&] { return std::ranges::all_of(job.sequences_, &Sequence::finished); };
   try {
     stop_if_failed(job);
-    if (!job.error_ && is_idle()) job.conclude();
-    schedule_new(job);
+    if (!job.error_ && is_idle()) {
+      job.conclude();
+      schedule_new(job);
+      stop_if_failed(job);
+    }
   } catch (const Error& error) {
     job.error_ = error;
   } catch (const std::exception& error) {
     job.error_ = Error(error.what());
   }
   if (!job.error_ && !is_idle()) return false;
-  for (const auto& sequence : job.sequences_) sequence->hooks = {};
+  for (const auto& sequence : job.sequences_) {
+    scheduler_.drop(*sequence);
+    sequence->hooks = {};
+  }
   return job.done_ = true;
 }
 
 void Runner::run(const Batch& batch) {
   if (!decoder_) decoder_.emplace(weights_, options_.compute, pages_);
-  for (const Batch::Copy& copy : batch.copies) decoder_->copy_page(copy.from, copy.to);
+  copy_pages(*decoder_, batch.copies, options_.compute.threads);
 
+  const Config& config = weights_.config;
   HookChain hooks{options_.hook.get()};
-  size_t layers = 1;
+  size_t layers = config.layers_of(batch.stack).begin + 1;
   for (uint32_t part = 0; part < batch.parts.size(); ++part) {
     Sequence& sequence = *batch.parts[part].sequence;
     hooks.add({sequence.hooks.editor.get(), part, &sequence.error});
     hooks.add({sequence.hooks.reader.get(), part, &sequence.error});
-    layers = std::max(layers, layers_needed(sequence, weights_.config.layers()));
+    layers = std::max(layers, layers_needed(sequence, config.layers()));
   }
-  const Rows logits = decoder_->run({batch.rows, hooks.links.empty() ? nullptr : &hooks, {0, layers}});
+  const Rows logits = decoder_->run({.rows = batch.rows,
+                                     .hook = hooks.links.empty() ? nullptr : &hooks,
+                                     .layers = {0, layers},
+                                     .stack = batch.stack,
+                                     .wants_logits = batch.wants_logits});
 
   // Threads go to the sequences if there are several, and else to the one sequence's rows.
   Compute each = options_.compute;
   if (batch.parts.size() > 1) each.threads = 1;
-  parallel_for(options_.compute.threads, batch.parts.size(),
-               [&](size_t i) { deliver(batch.parts[i], logits, each); });
+  parallel_for(options_.compute.threads, batch.parts.size(), [&](size_t i) {
+    const Batch::Part& part = batch.parts[i];
+    deliver(part, part.sequence->reads_states ? decoder_->states() : logits, each);
+  });
 }
 
 }  // namespace attn_run

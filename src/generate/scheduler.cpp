@@ -6,6 +6,12 @@
 // it, and a new sequence starts from the pages that match its own start (prefix caching). Full pages are
 // shared, and a partly matching one is copied. When pages run out, the newest sequence is preempted: it gives
 // its pages back and waits, and often finds them still published when its turn comes.
+//
+// A step runs one stack. An encoder's step packs whole sequences, which share nothing. The sequences of an
+// encoder-decoder wait until their source has had such a step.
+//
+// An encoded source, and a beam whose siblings are yet to run, rest: they are finished but keep their pages.
+// That only saves work. If the pages are taken away, whoever needed them computes them again.
 #include "attn_run/generate/scheduler.h"
 
 #include <algorithm>
@@ -29,78 +35,163 @@ std::span<const TokenId> on_page(std::span<const TokenId> tokens, size_t page) {
   return rest.first(std::min(rest.size(), page_size));
 }
 
-void refuse(Sequence& sequence, size_t pages) try {
-  fail<Error::Kind::too_long>(
-      "a sequence of {} tokens does not fit in the cache, which holds {}. Raise `cache_size`, or free some "
-      "memory.",
-      with_commas(sequence.tokens.size()), with_commas(pages * page_size));
-} catch (const Error& error) {
-  sequence.error = error;
+}  // namespace
+
+void Scheduler::add(Sequence& sequence) {
+  if (sequence.state_ != State::fresh) return;
+  sequence.state_ = State::queued;
+  if (limits_.encoder_rows > 0) sequence.shares_pages = false;
+  if (!sequence.source.empty() && sequence.encoded_ == nullptr) join_source(sequence);
+  const Sequence* parent = std::exchange(sequence.parent_, nullptr);
+  if (parent != nullptr && inherit(sequence, *parent)) return running_.push_back(&sequence);
+  if (check_size(sequence)) waiting_.insert(parent != nullptr ? waiting_.begin() : waiting_.end(), &sequence);
 }
 
-}  // namespace
+void Scheduler::drop(Sequence& sequence) {
+  if (sequence.state_ == State::gone) return;
+  publish(sequence, true);
+  if (sequence.state_ == State::queued) std::erase(waiting_, &sequence);
+  std::erase(running_, &sequence);
+  std::erase(resting_, &sequence);
+  retire(sequence);
+}
 
 const Batch& Scheduler::schedule() {
   batch_.copies.clear();
   batch_.parts.clear();
   batch_.rows.clear();
   batch_.logit_count = 0;
-  const size_t were_running = running_.size();
-  for (size_t i = 0; i < running_.size() && has_room() && grow(*running_[i]); ++i) add_rows(*running_[i]);
-  if (running_.size() == were_running) admit_waiting();
+  batch_.wants_logits = false;
+  if (!waiting_.empty() && left_to_encode(*waiting_.front()) != nullptr && has_place()) schedule_encoder();
+  if (batch_.rows.empty()) schedule_decoder();
   return batch_;
-}
-
-void Scheduler::drop(Sequence& sequence) {
-  if (std::exchange(sequence.finished_, true)) return;
-  publish(sequence, true);
-  release(sequence);
-  std::erase(waiting_, &sequence);
-  std::erase(running_, &sequence);
 }
 
 void Scheduler::record() {
   for (const Batch::Part& part : batch_.parts) {
     Sequence& sequence = *part.sequence;
+    const bool is_computed = sequence.computed_ == sequence.tokens.size();
+    const bool ends = is_computed && !sequence.keeps_pages;
     // The last page is worth publishing after a prompt, and at the end, but not after every token.
-    sequence.finished_ = sequence.computed_ == sequence.tokens.size();
-    publish(sequence, sequence.finished_ || part.positions.size() > 1);
-    if (sequence.finished_) release(sequence);
-  }
-  std::erase_if(running_, [](const Sequence* sequence) { return sequence->finished_; });
-}
-
-bool Scheduler::has_room() const {
-  return batch_.rows.size() < limits_.rows && batch_.logit_count < limits_.logit_rows;
-}
-
-// When pages run out, the newest sequences go back to wait. Returns false if this one had to.
-bool Scheduler::grow(Sequence& sequence) {
-  while (sequence.pages_.size() < pages_needed(sequence)) {
-    if (pool_.available() > 0) {
-      sequence.pages_.push_back(pool_.take());
-      continue;
+    publish(sequence, ends || part.positions.size() > 1);
+    if (ends) {
+      retire(sequence);
+    } else if (is_computed) {
+      sequence.state_ = State::resting;
+      resting_.push_back(&sequence);
     }
-    Sequence* newest = running_.back();
-    running_.pop_back();
-    publish(*newest, true);
-    release(*newest);
-    waiting_.push_front(newest);
-    if (newest == &sequence) return false;
   }
+  std::erase_if(running_, [](const Sequence* sequence) { return sequence->finished(); });
+}
+
+std::optional<Error> Scheduler::error_of(const Sequence& sequence) {
+  return sequence.error || sequence.encoded_ == nullptr ? sequence.error : sequence.encoded_->error;
+}
+
+bool Scheduler::is_well_stocked() const {
+  if (waiting_.size() < limits_.sequences) return false;
+  if (limits_.encoder_rows == 0) return true;
+  size_t rows = 0;
+  return std::ranges::any_of(waiting_, [&](const Sequence* sequence) {
+    return (rows += sequence->tokens.size() + sequence->source.size()) >= limits_.rows;
+  });
+}
+
+Scheduler::SourceKey Scheduler::source_key(const Sequence& sequence) {
+  return {sequence.source, sequence.hooks.editor.get(), sequence.hooks.reader.get()};
+}
+
+void Scheduler::join_source(Sequence& sequence) {
+  EncodedSource& encoded =
+      sources_.try_emplace(source_key(sequence), sequence.source, sequence.hooks).first->second;
+  encoded.shares_pages = false;
+  encoded.keeps_pages = true;
+  ++encoded.users;
+  sequence.encoded_ = &encoded;
+}
+
+// A fork shares all of its parent's pages, until grow() sees that it would write on one (copy on write).
+// Returns false if it has to start over.
+bool Scheduler::inherit(Sequence& sequence, const Sequence& parent) {
+  std::erase(resting_, &sequence);
+  const bool can_go_on = parent.computed_ > 0 && left_to_encode(sequence) == nullptr;
+  if (!can_go_on || &parent != &sequence) release(sequence);
+  if (!can_go_on || &parent == &sequence) return can_go_on;
+  sequence.pages_ = parent.pages_;
+  for (const PageId page : sequence.pages_) pool_.hold(page);
+  sequence.computed_ = parent.computed_;
+  sequence.full_pages_ = parent.full_pages_;
+  sequence.prefix_ = parent.prefix_;
   return true;
 }
 
-void Scheduler::admit_waiting() {
-  for (auto next = waiting_.begin();
-       next != waiting_.end() && running_.size() < limits_.sequences && has_room();) {
+// Finishes it with an error if it could not run even alone.
+bool Scheduler::check_size(Sequence& sequence) try {
+  const Sequence* text = left_to_encode(sequence);
+  if (text != nullptr && text->tokens.size() > limits_.encoder_rows) {
+    fail<Error::Kind::too_long>("a text has {} tokens, but the encoder reads at most {}. Shorten it.",
+                                with_commas(text->tokens.size()), with_commas(limits_.encoder_rows));
+  }
+  const size_t source_pages = divide_up(sequence.source.size(), page_size);
+  if (source_pages + pages_needed(sequence) <= pool_.capacity()) return true;
+  fail<Error::Kind::too_long>(
+      "a sequence of {} tokens does not fit in the cache, which holds {}{}. Raise `cache_size`, or free some "
+      "memory.",
+      with_commas(sequence.tokens.size()),
+      with_commas((pool_.capacity() - std::min(pool_.capacity(), source_pages)) * page_size),
+      source_pages > 0 ? " beside its source" : "");
+} catch (const Error& error) {
+  sequence.error = error;
+  retire(sequence);
+  return false;
+}
+
+// What the encoder has yet to read for a waiting sequence: its source, the sequence itself, or nothing.
+Sequence* Scheduler::left_to_encode(Sequence& sequence) const {
+  if (limits_.encoder_rows == 0) return nullptr;
+  Sequence* text = sequence.encoded_ != nullptr ? sequence.encoded_ : &sequence;
+  return text->computed_ == 0 ? text : nullptr;
+}
+
+// Sources are encoded before their sequences have a place, so that the step is full.
+void Scheduler::schedule_encoder() {
+  batch_.stack = Stack::encoder;
+  size_t promised = running_.size();  // pages that the decoder may soon need
+  for (auto next = waiting_.begin(); next != waiting_.end();) {
     Sequence& sequence = **next;
-    if (pages_needed(sequence) > pool_.capacity()) {
-      refuse(sequence, pool_.capacity());
-      sequence.finished_ = true;
-      next = waiting_.erase(next);
-      continue;
+    Sequence* text = left_to_encode(sequence);
+    if (text != nullptr) {
+      const size_t most_rows = 2 * batch_.rows.size() < limits_.rows ? limits_.encoder_rows : limits_.rows;
+      if (text != &sequence) promised += pages_needed(sequence);
+      if (batch_.rows.size() + text->tokens.size() > most_rows) return;
+      if (!find_pages(pages_needed(*text) + promised, sequence)) return;
+      grow(*text);
+      add_rows(*text);
     }
+    next = text == &sequence ? waiting_.erase(next) : next + 1;
+  }
+}
+
+void Scheduler::schedule_decoder() {
+  batch_.stack = Stack::decoder;
+  const size_t were_running = running_.size();
+  for (size_t i = 0; i < running_.size() && has_room() && grow(*running_[i]); ++i) add_rows(*running_[i]);
+  if (running_.size() == were_running) admit_waiting();
+}
+
+bool Scheduler::has_place() const {
+  return static_cast<size_t>(std::ranges::count(running_, false, &Sequence::is_extra)) < limits_.sequences;
+}
+
+bool Scheduler::has_room() const {
+  return batch_.rows.size() < limits_.rows &&
+         (batch_.logit_count < limits_.logit_rows || !batch_.wants_logits);
+}
+
+void Scheduler::admit_waiting() {
+  for (auto next = waiting_.begin(); next != waiting_.end() && has_place() && has_room();) {
+    Sequence& sequence = **next;
+    if (left_to_encode(sequence) != nullptr) return;
     const std::vector<PagePool::Match> matches = cached_start(sequence);
     const size_t cached = matches.empty() ? 0 : (matches.size() - 1) * page_size + matches.back().tokens;
     if (start_is_on_its_way(sequence, cached)) {
@@ -146,14 +237,14 @@ bool Scheduler::admit(Sequence& sequence, const std::vector<PagePool::Match>& ma
   }
   sequence.full_pages_ = sequence.pages_.size();
   sequence.computed_ = sequence.full_pages_ * page_size;
-  if (pool_.available() < pages_needed(sequence) - sequence.full_pages_) {
+  if (!find_pages(pages_needed(sequence) - sequence.full_pages_, sequence)) {
     release(sequence);
     return false;
   }
   grow(sequence);
   if (matches.size() > sequence.full_pages_) {
-    // The source may just have been taken for another use, but nothing is written before the copies.
-    const Batch::Copy copy{matches.back().page, sequence.pages_[sequence.full_pages_]};
+    // The original may just have been taken for another use, but nothing is written before the copies.
+    const Batch::Copy copy{matches.back().page, sequence.pages_[sequence.full_pages_], matches.back().tokens};
     if (copy.from != copy.to) batch_.copies.push_back(copy);
     sequence.computed_ += matches.back().tokens;
   }
@@ -161,17 +252,76 @@ bool Scheduler::admit(Sequence& sequence, const std::vector<PagePool::Match>& ma
 }
 
 void Scheduler::add_rows(Sequence& sequence) {
+  const bool goes_whole = batch_.stack == Stack::encoder;
+  const Sequence* source = goes_whole ? &sequence : sequence.encoded_;
+  Row row{.sequence = static_cast<uint32_t>(batch_.parts.size()), .pages = sequence.pages_.data()};
+  if (source != nullptr) {
+    row.source_length = static_cast<uint32_t>(source->tokens.size());
+    row.source_pages = source->pages_.data();
+  }
   const size_t first_position = sequence.computed_;
   const size_t first_logit = batch_.logit_count;
-  for (; sequence.computed_ < sequence.tokens.size() && has_room(); ++sequence.computed_) {
-    const bool wants_logits = sequence.logit_rows.contains(sequence.computed_);
-    batch_.rows.push_back({static_cast<uint32_t>(batch_.parts.size()),
-                           static_cast<uint32_t>(sequence.computed_), sequence.tokens[sequence.computed_],
-                           wants_logits, sequence.pages_.data()});
-    batch_.logit_count += wants_logits ? 1 : 0;
+  for (size_t& at = sequence.computed_; at < sequence.tokens.size() && (goes_whole || has_room()); ++at) {
+    row.position = static_cast<uint32_t>(at);
+    row.token = sequence.tokens[at];
+    row.type = at < sequence.types.size() ? sequence.types[at] : 0;
+    row.wants_logits = sequence.logit_rows.contains(at) && !sequence.skips(at);
+    batch_.rows.push_back(row);
+    batch_.logit_count += row.wants_logits ? 1 : 0;
+    batch_.wants_logits = batch_.wants_logits || (row.wants_logits && !sequence.reads_states);
   }
   batch_.parts.push_back(
       {&sequence, {first_position, sequence.computed_}, {first_logit, batch_.logit_count}});
+}
+
+// Gives it pages of its own for all the tokens that it has yet to compute. When pages run out, others give
+// theirs up. Returns false if this one had to.
+bool Scheduler::grow(Sequence& sequence) {
+  std::vector<PageId>& pages = sequence.pages_;
+  const size_t open_page = sequence.computed_ / page_size;
+  const auto must_copy = [&] { return open_page < pages.size() && pool_.is_shared(pages[open_page]); };
+  while (must_copy() || pages.size() < pages_needed(sequence)) {
+    if (pool_.available() == 0) {
+      if (evict_resting(sequence)) continue;
+      const bool is_newest = running_.back() == &sequence;
+      preempt_newest();
+      if (is_newest) return false;
+    } else if (must_copy()) {
+      batch_.copies.push_back({pages[open_page], pool_.take(), sequence.computed_ % page_size});
+      pool_.release(std::exchange(pages[open_page], batch_.copies.back().to));
+    } else {
+      pages.push_back(pool_.take());
+    }
+  }
+  return true;
+}
+
+// A newcomer waits for its pages, unless nothing else would run.
+bool Scheduler::find_pages(size_t count, const Sequence& newcomer) {
+  while (pool_.available() < count) {
+    if (!running_.empty() || !batch_.rows.empty() || !evict_resting(newcomer)) return false;
+  }
+  return true;
+}
+
+// Takes the pages of the latest that rests, unless it is a source in use. Returns whether there was one.
+bool Scheduler::evict_resting(const Sequence& needy) {
+  const auto latest = std::find_if(resting_.rbegin(), resting_.rend(), [&](const Sequence* resting) {
+    const auto reads_it = [&](const Sequence* sequence) { return sequence->encoded_ == resting; };
+    return !reads_it(&needy) && std::ranges::none_of(running_, reads_it);
+  });
+  if (latest == resting_.rend()) return false;
+  release(**latest);
+  resting_.erase(std::prev(latest.base()));
+  return true;
+}
+
+void Scheduler::preempt_newest() {
+  Sequence& newest = *running_.back();
+  running_.pop_back();
+  publish(newest, true);
+  release(newest);
+  if (check_size(newest)) waiting_.push_front(&newest);
 }
 
 void Scheduler::publish(Sequence& sequence, bool partial_page) {
@@ -192,6 +342,17 @@ void Scheduler::release(Sequence& sequence) {
   sequence.computed_ = 0;
   sequence.full_pages_ = 0;
   sequence.prefix_ = 0;
+}
+
+// A source goes with the last of its sequences.
+void Scheduler::retire(Sequence& sequence) {
+  release(sequence);
+  sequence.state_ = State::gone;
+  EncodedSource* encoded = std::exchange(sequence.encoded_, nullptr);
+  if (encoded == nullptr || --encoded->users > 0) return;
+  release(*encoded);
+  std::erase(resting_, encoded);
+  sources_.erase(source_key(sequence));
 }
 
 }  // namespace attn_run

@@ -17,24 +17,30 @@
 namespace attn_run {
 
 struct Drafting;
+struct EncodedSource;
 
-// A job's own hooks. A sequence that has one shares no prefix with others, so the hook sees all of its rows.
+// A job's own hooks. A sequence that has one shares nothing with other jobs, so the hook sees all of its
+// rows, and those of its source.
 struct Hooks {
   std::shared_ptr<Hook> editor;  // may change the rows, as ablation does
   std::shared_ptr<Hook> reader;  // then sees those of the result's text, as a recorder of attention does
 };
 
 // It has at least one token, and is finished once all of them are computed. This base only has them read;
-// generation and scoring extend it.
+// generation and scoring extend it. If the model has an encoder, a sequence without a source runs through
+// that alone, in one step.
 class Sequence {
  public:
   explicit Sequence(std::vector<TokenId> start, Hooks own = {})
       : tokens(std::move(start)), hooks(std::move(own)), shares_pages(!hooks.editor && !hooks.reader) {}
   virtual ~Sequence() = default;
 
-  // Takes the logits of the positions from `position` on, and may overwrite them. It may then add tokens, or
-  // cut off rows of this step. Sequences do so in parallel. An Error ends this one's job alone.
+  // Takes the logits of the wanted positions from `position` on, and may overwrite them. It may then add
+  // tokens, or cut off rows of this step. Sequences do so in parallel. An Error ends this one's job alone.
   virtual void read(size_t /*position*/, Rows /*logits*/, const Compute& /*compute*/) {}
+
+  // Whether it has no use for a position within `logit_rows`.
+  virtual bool skips(size_t /*position*/) const { return false; }
 
   // Not null if guesses at its next tokens may be added to them, for the next step to check.
   virtual Drafting* drafting() { return nullptr; }
@@ -44,20 +50,41 @@ class Sequence {
     computed_ = std::min(computed_, length);
   }
 
+  // From Job::conclude: it runs again, as `parent` and one more token, on the parent's keys and values. The
+  // parent is of the same job, keeps its pages, and is no other's fork in this round. It may be this
+  // sequence.
+  void fork(const Sequence& parent, TokenId token) {
+    const size_t length = parent.tokens.size();
+    if (&parent != this) tokens = parent.tokens;
+    tokens.push_back(token);
+    logit_rows = {length, length + 1};
+    parent_ = &parent;
+    state_ = State::fresh;
+  }
+
   // How many of the tokens have their keys and values in the cache.
   size_t computed() const { return computed_; }
-  bool finished() const { return finished_; }
+  bool finished() const { return state_ >= State::resting; }
 
   std::vector<TokenId> tokens;
-  Range logit_rows;  // the positions whose logits are wanted
+  std::vector<uint8_t> types;   // each token's type, for an encoder; empty if all are 0
+  std::vector<TokenId> source;  // what an encoder-decoder's encoder reads. Equal sources are encoded once
+  Range logit_rows;             // the positions whose logits are wanted
+  bool reads_states = false;    // `read` takes those rows' final states, [rows, width], in place of logits
   Hooks hooks;
-  bool shares_pages;  // it may start from pages that others computed, and leave its own to them
+  bool shares_pages;         // it may start from pages that others computed, and leave its own to them
+  bool keeps_pages = false;  // once it is finished, for forks, until its job is done or the cache is short
+  bool is_extra = false;     // it does not count toward the batch size, as a job's further beams do not
   std::optional<Error> error;
 
  private:
   friend class Scheduler;
 
-  bool finished_ = false;
+  enum class State { fresh, queued, resting, gone };
+
+  State state_ = State::fresh;
+  const Sequence* parent_ = nullptr;
+  EncodedSource* encoded_ = nullptr;
   size_t computed_ = 0;
   std::vector<PageId> pages_;
   size_t full_pages_ = 0;  // published as such
@@ -94,11 +121,11 @@ class Job {
  private:
   friend class Runner;
 
-  // Called when all of its sequences have finished. It is done unless this adds more. An Error fails it.
+  // Called when all of its sequences have finished. It is done unless this adds or forks some. An Error
+  // fails it.
   virtual void conclude() {}
 
   std::vector<std::unique_ptr<Sequence>> sequences_;
-  size_t scheduled_ = 0;  // the first so many
   std::optional<Error> error_;
   std::atomic<bool> cancelled_ = false;
   std::atomic<bool> done_ = false;

@@ -32,6 +32,7 @@ class PagePool {
   PageId take();
   void hold(PageId page);
   void release(PageId page);
+  bool is_shared(PageId page) const { return pages_[page].users > 1; }
 
   // Records that `page` holds `tokens` after `before`. Returns the prefix that ends with them.
   Prefix publish(PageId page, Prefix before, std::span<const TokenId> tokens);
