@@ -98,11 +98,11 @@ class Model:
         self, model: Source | None = None, *, progress: bool | None = None, **options: Unpack[ModelOptions]
     ) -> None:
         self._options = checked(options, _core.model_keywords())
-        self._options["model"] = locate(
-            Path(_core.__file__).with_name("tiny.bin") if model is None else model
-        )
-        if (draft := options.get("draft_model")) is not None:
-            self._options["draft_model"] = locate(draft)
+        for name in ("adapter", "tokenizer", "draft_model"):
+            if self._options.get(name) is not None:
+                self._options[name] = locate(self._options[name])
+        usual = self._options.get("adapter") or Path(_core.__file__).with_name("tiny.bin")
+        self._options["model"] = locate(usual if model is None else model)
         self._progress = progress
         self._opened: _core.Session = finish_chore(_core.Session.open(to_json(self._options)), progress)
 

@@ -11,6 +11,8 @@ Messages = Sequence[Mapping[str, Any]]
 
 class ModelOptions(TypedDict, total=False):
     precision: Literal["exact", "q8", "q4"] | None
+    adapter: Source | None
+    tokenizer: Source | None
     refresh: bool
     draft_model: Source | None
     threads: int | None

@@ -20,6 +20,10 @@ void ModelOptions::declare_source(Options& options) {
   options.group("Model");
   options.text("-m,--model", "MODEL",
                "An m.bin, a .gguf, a folder, or a Hub id: org/name[@revision][:file.gguf]", name_);
+  options.text("--adapter", "ADAPTER", "The folder or Hub id of a LoRA adapter, to merge into the model",
+               options_.adapter);
+  options.text("--tokenizer", "MODEL", "A folder or Hub id to take the tokenizer and chat template from",
+               options_.tokenizer);
   options.flag("--refresh", "Ask the Hub for a newer revision than the cached one", options_.refresh);
   options.count("-t,--threads", "How many threads to use (one per core)", 1, 1024, options_.threads);
 }
@@ -52,10 +56,11 @@ void ModelOptions::declare_batching(Options& options) {
 }
 
 EngineOptions ModelOptions::engine_options() const {
-  if (!name_)
+  const std::optional<std::string> name = name_ ? name_ : options_.adapter;  // which names its base
+  if (!name)
     spdlog::info("this is the bundled toy model. For a real one, add -m HuggingFaceTB/SmolLM2-135M-Instruct");
   EngineOptions options = options_;
-  options.model = name_ ? *name_ : bundled_model().string();
+  options.model = name ? *name : bundled_model().string();
   if (!options.threads) options.threads = default_thread_count();
   options.progress = show_progress();
   return options;

@@ -37,13 +37,21 @@ uint64_t state_of(const ModelFiles& model) {
   return hash_text(state);
 }
 
-// All of a file's name but the state. It depends on where the model is, and not on how that was spelled.
-std::string stem_of(const std::string& name, Precision precision) {
-  constexpr size_t longest_name = 80;
+std::string canonical_name(const std::string& name) {
   std::error_code on_the_hub;
   const fs::path path = fs::canonical(name, on_the_hub);
-  const std::string place = on_the_hub ? name : path.string();
-  std::string readable = fs::path(place).filename().string().substr(0, longest_name);
+  return on_the_hub ? name : path.string();
+}
+
+// All of a file's name but the state. It depends on where the model's parts are, and not on how that was
+// spelled.
+std::string stem_of(const std::string& name, Precision precision, const LoadOptions& options) {
+  constexpr size_t longest_name = 80;
+  std::string place = canonical_name(name);
+  if (options.tokenizer) place += "\ntokenizer " + canonical_name(*options.tokenizer);
+  if (options.adapter) place += "\nadapter " + canonical_name(*options.adapter);
+  std::string readable =
+      fs::path(canonical_name(options.adapter.value_or(name))).filename().string().substr(0, longest_name);
   std::ranges::replace_if(
       readable, [](unsigned char letter) { return letter < '-' || letter == ':' || letter > 'z'; }, '_');
   return fmt::format("{}-{:016x}-{}-", readable, hash_text(place), name_of(precision));
@@ -81,7 +89,7 @@ class CacheEntry {
         precision_(precision),
         options_(options),
         original_(find_model(name, options)),
-        stem_(stem_of(name, precision)),
+        stem_(stem_of(name, precision, options)),
         state_(state_of(original_)),
         path_(cache / fmt::format("{}{:016x}.bin", stem_, state_)) {
     options_.refresh = false;  // finding the model did that
@@ -114,7 +122,7 @@ class CacheEntry {
   }
 
   Model open() const {
-    Model model = load_model(path_, options_);
+    Model model = load_model(path_, options_.for_another_model());
     model.name = original_.name;
     model.files.insert(model.files.end(), original_.files.begin(), original_.files.end());
     return model;

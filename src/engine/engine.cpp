@@ -28,9 +28,9 @@ void check_comparable(const Model& model, const Model& reference) {
   check_same_tokens(model, reference, "reference");
 }
 
-Model load_in_precision(const std::string& name, const EngineOptions& options) {
-  return options.precision ? load_model_as(name, *options.precision, options.loading())
-                           : load_model(name, options.loading());
+Model load_in_precision(const std::string& name, std::optional<Precision> precision,
+                        const LoadOptions& options) {
+  return precision ? load_model_as(name, *precision, options) : load_model(name, options);
 }
 
 RunnerOptions runner_options(const Model& model, const EngineOptions& options) {
@@ -40,8 +40,10 @@ RunnerOptions runner_options(const Model& model, const EngineOptions& options) {
     runner.hook = std::make_shared<Ablation>(std::move(heads), model.config());
   }
   if (options.draft_model) {
-    const Model draft =
-        in_setting("draft_model", [&] { return load_in_precision(*options.draft_model, options); });
+    const Model draft = in_setting("draft_model", [&] {
+      return load_in_precision(*options.draft_model, options.precision,
+                               options.loading().for_another_model());
+    });
     check_same_tokens(model, draft, "draft model");
     runner.draft = std::make_shared<Weights>(draft.weights);
   }
@@ -49,7 +51,7 @@ RunnerOptions runner_options(const Model& model, const EngineOptions& options) {
 }
 
 Model open_model(const EngineOptions& options) {
-  Model model = load_in_precision(options.model, options);
+  Model model = load_in_precision(options.model, options.precision, options.loading());
   if (options.precision && model.precision != name_of(*options.precision)) check_is_exact(model);
   return model;
 }
@@ -67,9 +69,11 @@ Windows windows_for(const TextOptions& how, size_t context) {
 }  // namespace
 
 LoadOptions EngineOptions::loading() const {
-  return {{.threads = threads ? *threads : default_thread_count(), .backend = attention_backend},
-          refresh,
-          progress};
+  return {.compute = {.threads = threads ? *threads : default_thread_count(), .backend = attention_backend},
+          .refresh = refresh,
+          .progress = progress,
+          .adapter = adapter,
+          .tokenizer = tokenizer};
 }
 
 Engine::Engine(const EngineOptions& options) : Engine(open_model(options), options) {}

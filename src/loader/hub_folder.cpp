@@ -24,7 +24,9 @@ bool is_dispensable(std::string_view file) {
 class HubFiles {
  public:
   HubFiles(std::string name, HubRepo repo)
-      : name_(std::move(name)), repo_(std::move(repo)), cached_config_(repo_.cached("config.json")) {}
+      : name_(std::move(name)), repo_(std::move(repo)), cached_config_(repo_.cached("config.json")) {
+    if (!cached_config_) cached_config_ = repo_.cached("adapter_config.json");
+  }
 
   bool has(const std::string& file) {
     // The index and its shards are the same weights.

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "attn_run/hub/hub.h"
-#include "folder.h"
+#include "folder_files.h"
 
 namespace attn_run {
 

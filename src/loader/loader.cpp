@@ -4,10 +4,9 @@
 
 #include "attn_run/base/error.h"
 #include "attn_run/base/utf8.h"
-#include "attn_run/hub/hub.h"
 #include "folder.h"
 #include "gguf_model.h"
-#include "hub_folder.h"
+#include "locate.h"
 #include "model_file.h"
 #include "public_name.h"
 
@@ -16,47 +15,25 @@ namespace {
 
 namespace fs = std::filesystem;
 
-Folder local_folder(const fs::path& path) {
-  return {path.string(),
-          [path](const std::string& file) {
-            std::error_code unreadable;
-            return fs::exists(path / file, unreadable);
-          },
-          [path](const std::string& file) { return path / file; }};
-}
-
-[[noreturn]] void refuse_name(const std::string& name) {
-  const auto has = [&](std::string_view part) { return name.find(part) != std::string::npos; };
-  if (has("huggingface.co/") || has("hf.co/")) {
-    fail("'{}' is a web address. Give just the Hub id in it: org/name, or org/name:file.gguf.",
-         printable(name));
-  }
-  if (has(":") && !has("://")) {
-    fail(
-        "'{}' looks like an Ollama name.\nGive a Hub id such as HuggingFaceTB/SmolLM2-135M-Instruct, or a "
-        "GGUF file's whole name: org/name:file.gguf.",
-        printable(name));
-  }
-  fail(
-      "there is no model at '{}'.\nGive an m.bin, a GGUF file, a folder, or a Hub id with its owner, such as "
-      "openai-community/gpt2.",
-      printable(name));
-}
-
-// A model's folder, or its one file.
-std::variant<Folder, fs::path> locate(const std::string& name, const LoadOptions& options) {
-  std::error_code error;
-  if (fs::is_directory(name, error)) return local_folder(name);
-  if (fs::exists(name, error)) return fs::path(name);
-  const auto id = parse_hub_id(name);
-  const bool has_tag = id && !id->file.empty() && !fs::path(id->file).has_extension();
-  if (!id || has_tag || looks_like_a_path(name)) refuse_name(name);
-  Folder folder = hub_folder(id->repo, HubRepo(*id, options.refresh, options.progress));
-  if (id->file.empty()) return folder;
-  return folder.fetch(id->file);
-}
-
 bool holds_gguf(const fs::path& path) { return is_gguf(MappedFile(path).bytes()); }
+
+// A file is a finished model: its tensors have other names and orders than an adapter knows.
+void check_nothing_added(const std::string& name, const LoadOptions& options) {
+  if (options.adapter) {
+    fail_usage(
+        "`adapter` needs the folder or Hub id of its base, but {} is a file.\n"
+        "Give just `model` {}, with `precision` q8 for speed, or make one file of it with 'attn-run "
+        "convert'.",
+        name, printable(*options.adapter));
+  }
+  if (options.tokenizer) fail_usage("`tokenizer` goes with a folder or a Hub id, but {} has its own", name);
+}
+
+std::variant<ModelFolders, fs::path> place_of(const std::string& name, const LoadOptions& options) {
+  auto place = locate_model(name, options);
+  if (std::holds_alternative<fs::path>(place)) check_nothing_added(name, options);
+  return place;
+}
 
 Model read_file(const std::string& name, const fs::path& path, const LoadOptions& options) {
   if (holds_gguf(path)) {
@@ -78,26 +55,26 @@ std::string name_to_show(const std::string& name) {
 }  // namespace
 
 Model load_model(const std::string& name, const LoadOptions& options) {
-  const auto place = locate(name, options);
+  const auto place = place_of(name, options);
   const auto* path = std::get_if<fs::path>(&place);
-  Model model =
-      path != nullptr ? read_file(name, *path, options) : read_folder(std::get<Folder>(place), options);
-  model.name = name_to_show(name);
+  Model model = path != nullptr ? read_file(name, *path, options)
+                                : read_folders(std::get<ModelFolders>(place), options);
+  model.name = name_to_show(options.adapter.value_or(name));
   model.source = public_name(model.source);  // 0.1 stored it as it was typed
   if (path != nullptr) model.files = {*path};
   return model;
 }
 
 ModelFiles find_model(const std::string& name, const LoadOptions& options) {
-  const auto place = locate(name, options);
-  const auto* folder = std::get_if<Folder>(&place);
-  return {name_to_show(name),
+  const auto place = place_of(name, options);
+  const auto* folder = std::get_if<ModelFolders>(&place);
+  return {name_to_show(options.adapter.value_or(name)),
           folder != nullptr ? files_to_read(*folder) : std::vector{std::get<fs::path>(place)}};
 }
 
 ModelText load_model_text(const std::string& name, const LoadOptions& options) {
-  const auto place = locate(name, options);
-  if (const auto* folder = std::get_if<Folder>(&place)) return read_folder_text(*folder);
+  const auto place = place_of(name, options);
+  if (const auto* folder = std::get_if<ModelFolders>(&place)) return read_folder_text(*folder);
   const auto& path = std::get<fs::path>(place);
   if (holds_gguf(path)) {
     const Gguf file = open_gguf(path);

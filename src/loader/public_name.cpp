@@ -10,6 +10,14 @@
 namespace attn_run {
 namespace {
 
+// Such a folder is named after its user.
+bool is_home(const std::filesystem::path& path) {
+  const char* home = std::getenv("HOME");
+  return path.parent_path() == "/home" || (home != nullptr && path / "" == std::filesystem::path(home) / "");
+}
+
+}  // namespace
+
 // The cache keeps org/name:FILE at models--org--name/snapshots/COMMIT/FILE, a link into
 // models--org--name/blobs.
 std::optional<std::string> id_in_hub_cache(const std::filesystem::path& path) {
@@ -26,14 +34,6 @@ std::optional<std::string> id_in_hub_cache(const std::filesystem::path& path) {
   }
   return std::nullopt;
 }
-
-// Such a folder is named after its user.
-bool is_home(const std::filesystem::path& path) {
-  const char* home = std::getenv("HOME");
-  return path.parent_path() == "/home" || (home != nullptr && path / "" == std::filesystem::path(home) / "");
-}
-
-}  // namespace
 
 bool looks_like_a_path(const std::filesystem::path& name) {
   const bool names_hub_file = name.string().find(':') != std::string::npos;

@@ -1,9 +1,13 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 
 namespace attn_run {
+
+// The Hub id of a path in a Hugging Face cache, which need not exist.
+std::optional<std::string> id_in_hub_cache(const std::filesystem::path& path);
 
 // Whether a name that may have the form of a Hub id, such as models/m.bin, is that of a local file.
 bool looks_like_a_path(const std::filesystem::path& name);

@@ -4,6 +4,7 @@
 #include "attn_run/base/input_file.h"
 #include "attn_run/formats/gguf.h"
 #include "attn_run/formats/safetensors.h"
+#include "loader/adapter_folder.h"
 #include "loader/gguf_copy.h"
 #include "loader/model_copy.h"
 #include "parsers.h"
@@ -11,8 +12,8 @@
 namespace attn_run::test {
 namespace {
 
-void load_and_run(const std::string& name) {
-  const Model model = load_model(name, {.verify = false});
+void load_and_run(const std::string& name, const std::optional<std::string>& adapter = std::nullopt) {
+  const Model model = load_model(name, {.verify = false, .adapter = adapter});
   Tokens tokens = model.prompts.build({.content = "Hi, the 42 é"}).ids;
   model.tokenizer.transcribe(tokens);
   tokens.resize(std::min<size_t>(2, model.config().context));
@@ -107,6 +108,29 @@ Parser config_parser() {
     load_and_run(folder.path());
   };
   return parser;
+}
+
+// An input is adapter_config.json, a zero byte, and the header of the adapter's tensors.
+Parser adapter_parser() {
+  const auto adapter = std::make_shared<AdapterFolder>("gpt2");
+  adapter->patch(R"({"base_model_name_or_path": null, "use_dora": true, "rank_pattern": {"h.0.*": 4},
+                     "modules_to_save": ["ln_f"], "trainable_token_indices": [1, 307]})");
+  adapter->add_lora("transformer.h.0.mlp.c_fc", 48, 67);
+  adapter->add("transformer.h.0.mlp.c_fc.lora_magnitude_vector", {67});
+  adapter->add("transformer.ln_f.weight", {48});
+  adapter->add("transformer.wte.token_adapter.trainable_tokens_delta", {2, 48});
+  const std::string file = read_bytes(*adapter / "adapter_model.safetensors");
+  uint64_t size = 0;
+  std::memcpy(&size, file.data(), 8);
+  const auto feed = [adapter, data = file.substr(8 + size)](std::string_view input) {
+    const std::string_view config = input.substr(0, input.find('\0'));
+    const std::string header(input.substr(std::min(input.size(), config.size() + 1)));
+    adapter->write("adapter_config.json", config);
+    adapter->write("adapter_model.safetensors", safetensors_file(header, data));
+    load_and_run(fixture("gpt2"), adapter->path());
+  };
+  return {feed,
+          {read_bytes(*adapter / "adapter_config.json") + '\0' + parse_json(file.substr(8, size)).dump()}};
 }
 
 }  // namespace attn_run::test

@@ -20,17 +20,21 @@ inline void rewrite(const std::filesystem::path& path, const std::function<void(
   out.commit();
 }
 
+// Applies a JSON merge patch, in which null removes a key.
+inline void patch_json(const std::filesystem::path& path, std::string_view changes) {
+  Json json = read_json(path);
+  json.merge_patch(parse_json(changes));
+  OutputFile out(path);
+  out.write(json.dump());
+  out.commit();
+}
+
 // A fixture's folder, to be changed.
 class ModelCopy : public TempFolder {
  public:
   explicit ModelCopy(std::string_view name) { std::filesystem::copy(fixture(name), path()); }
 
-  // Applies a JSON merge patch, in which null removes a key.
-  void patch(std::string_view file, std::string_view changes) const {
-    Json json = read_json(path() / file);
-    json.merge_patch(parse_json(changes));
-    write(file, json.dump());
-  }
+  void patch(std::string_view file, std::string_view changes) const { patch_json(path() / file, changes); }
 
   // Gives the first weight of a tensor a new value.
   void plant(const std::string& name, float value) const {

@@ -35,14 +35,6 @@ std::string rendered(const ModelCopy& folder, std::string_view chat_template) {
 
 }  // namespace
 
-TEST_CASE("an adapter is refused, beside full weights or alone") {
-  const ModelCopy folder("llama");
-  folder.write("adapter_config.json", R"({"peft_type": "LORA", "r": 8})");
-  CHECK_THROWS_WITH(folder.load(), mentions("adapter_config.json") && mentions("merge_and_unload"));
-  std::filesystem::remove(folder / "config.json");
-  CHECK_THROWS_WITH(folder.load(), mentions("adapter_config.json"));
-}
-
 TEST_CASE("the wrappers of training leave the same model") {
   const ModelCopy folder("gpt_neox");
   const uint64_t expected = content_hash(folder.load());

@@ -27,6 +27,8 @@ struct EngineOptions {
   size_t batch_size = RunnerOptions().batch_size;
   std::optional<uint64_t> cache_size;      // in bytes; half of the available memory by default
   std::optional<std::string> draft_model;  // a smaller one with the same vocabulary, that guesses ahead
+  std::optional<std::string> adapter;      // the folder or Hub id of a PEFT LoRA adapter for the model
+  std::optional<std::string> tokenizer;    // that of a tokenizer to use in place of the model's own
   Progress progress = no_progress;
 
   LoadOptions loading() const;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -19,9 +20,21 @@ struct LoadOptions {
   bool decode_gguf = false;  // to f32, rather than run a quantized file on its own codes
   // Leaves the layers' matrices of a folder or a GGUF file in Weights::unread. Such a model cannot run whole.
   bool by_layer = false;
+
+  // Folders or Hub ids, for a model that is one too.
+  std::optional<std::string> adapter = std::nullopt;    // a PEFT LoRA adapter, to merge into the weights
+  std::optional<std::string> tokenizer = std::nullopt;  // to use in place of the model's own
+
+  // The same without those two.
+  LoadOptions for_another_model() const {
+    LoadOptions options = *this;
+    options.adapter = options.tokenizer = std::nullopt;
+    return options;
+  }
 };
 
-// `name` is an m.bin, a GGUF file, a Hugging Face folder or a Hub id.
+// `name` is an m.bin, a GGUF file, a Hugging Face folder or a Hub id. One that holds an adapter gives its
+// base with the adapter merged.
 Model load_model(const std::string& name, const LoadOptions& options = {});
 
 // Model::name and Model::files, found without reading the weights or the tokenizer.

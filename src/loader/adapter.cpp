@@ -1,0 +1,297 @@
+// Turns a base's checkpoint into the model that PEFT runs with an adapter on it.
+//
+// That is the model which was trained, and not always the one that merge_and_unload gives. Where the head is
+// tied to the embedding, LoRA on one of them, or a copy of one in modules_to_save, leaves the other as it
+// was, so they part. A resized embedding and trained tokens change both.
+#include "adapter.h"
+
+#include <algorithm>
+#include <set>
+
+#include "attn_run/base/error.h"
+#include "attn_run/base/team.h"
+#include "attn_run/base/utf8.h"
+#include "lora.h"
+#include "panels.h"
+
+namespace attn_run {
+namespace {
+
+bool erase_part(std::string& name, std::string_view part) {
+  const size_t at = name.find(part);
+  if (at != std::string::npos) name.erase(at, part.size() - 1);
+  return at != std::string::npos;
+}
+
+void add_tensor(std::string name, const Source& source, const AdapterSettings& settings,
+                Adapter::Changes& changes) {
+  using Module = Adapter::Module;
+  constexpr std::pair<std::string_view, std::optional<Source> Module::*> parts[] = {
+      {".lora_A.weight", &Module::a},
+      {".lora_B.weight", &Module::b},
+      {".lora_B.bias", &Module::b_bias},
+      {".lora_embedding_A", &Module::a},
+      {".lora_embedding_B", &Module::b},
+      {".lora_magnitude_vector", &Module::magnitude},
+      {".lora_magnitude_vector.weight", &Module::magnitude},
+      {".token_adapter.trainable_tokens_delta", &Module::tokens}};
+  for (const auto& [end, part] : parts) {
+    if (!name.ends_with(end)) continue;
+    Module& module = changes.modules[name.substr(0, name.size() - end.size())];
+    module.*part = source;
+    module.is_embedding |= end.starts_with(".lora_embedding");
+    return;
+  }
+  // PEFT's wrappers keep the module that they wrap under one of these names.
+  erase_part(name, ".token_adapter.");
+  if (erase_part(name, ".base_layer.") || erase_part(name, ".original_module.")) {
+    changes.shared[name] = source;
+  } else if (erase_part(name, ".modules_to_save.") ||
+             settings.has_own_copy(name.substr(0, name.rfind('.')))) {
+    changes.copies[name] = source;
+  } else {
+    changes.shared[name] = source;
+  }
+}
+
+// Finds a tensor in a checkpoint by the name that the trained model had for it.
+class Places {
+ public:
+  Places(const Architecture& architecture, const Checkpoint& checkpoint)
+      : names_(architecture.names), checkpoint_(checkpoint) {}
+
+  bool is_embedding(std::string_view name) const { return is(name, names_.embedding); }
+  bool is_head(std::string_view name) const { return is(name, names_.head) || is(name, names_.other_head); }
+  bool is_table(std::string_view name) const { return is_embedding(name) || is_head(name); }
+  bool is_inputs_first(std::string_view name) const {
+    return names_.inputs_first && bare(name).starts_with(names_.layers);
+  }
+
+  std::string embedding() const { return of(fmt::format("{}weight", names_.embedding)); }
+  std::string head() const { return of(fmt::format("{}weight", names_.head)); }
+
+  // Where it is, or else where it belongs.
+  std::string of(std::string_view name) const {
+    std::vector<std::string> spellings{std::string(bare(name))};
+    if (is_head(name))
+      spellings = {fmt::format("{}weight", names_.head), fmt::format("{}weight", names_.other_head)};
+    for (const std::string& spelling : spellings) {
+      for (const std::string& place : {std::string(names_.prefix) + spelling, spelling}) {
+        if (checkpoint_.contains(place)) return place;
+      }
+    }
+    return spellings.front();
+  }
+
+ private:
+  std::string_view bare(std::string_view name) const {
+    return name.substr(name.starts_with(names_.prefix) ? names_.prefix.size() : 0);
+  }
+  bool is(std::string_view name, std::string_view module) const {
+    return !module.empty() && bare(name) == fmt::format("{}weight", module);
+  }
+
+  const TensorNames& names_;
+  const Checkpoint& checkpoint_;
+};
+
+class Merger {
+ public:
+  Merger(const AdapterSettings& settings, const Architecture& architecture, Checkpoint& checkpoint)
+      : settings_(settings),
+        architecture_(architecture),
+        checkpoint_(checkpoint),
+        places_(architecture, checkpoint) {}
+
+  void apply(const Adapter::Changes& changes, const Compute& compute) {
+    replace_tensors(changes);
+    replace_tokens(changes);
+    std::vector<std::pair<Source*, LowRankUpdate>> updates;
+    std::set<const Source*> updated;
+    for (const auto& [name, module] : changes.modules) {
+      if (!module.a && !module.b && !module.b_bias && !module.magnitude) continue;
+      Source& matrix = matrix_of(name);
+      if (!updated.insert(&matrix).second) fail("the adapter has two updates for {}", printable(name));
+      updates.emplace_back(&matrix, update_of(name, module, matrix));
+      if (module.b_bias) add_bias(name, *module.b_bias, *module.b);
+    }
+    parallel_for(compute.threads, updates.size(), [&](size_t i) {
+      *updates[i].first = merged_source(*updates[i].first, updates[i].second, *compute.kernels);
+    });
+  }
+
+ private:
+  // The other one of a tied embedding and head.
+  std::optional<std::string> twin_of(const std::string& name) const {
+    if (!architecture_.tied || !places_.is_table(name)) return std::nullopt;
+    return places_.is_head(name) ? places_.embedding() : places_.head();
+  }
+
+  // A checkpoint may store two tied tensors as one. If one is about to change, both must be there.
+  void untie(const std::string& name) {
+    const auto twin = twin_of(name);
+    if (!twin) return;
+    const std::string place = places_.of(name);
+    if (checkpoint_.contains(place)) checkpoint_.try_emplace(*twin, checkpoint_.at(place));
+    if (checkpoint_.contains(*twin)) checkpoint_.try_emplace(place, checkpoint_.at(*twin));
+  }
+
+  void replace_tensors(const Adapter::Changes& changes) {
+    for (const auto& [name, source] : changes.shared) {
+      if (const auto twin = twin_of(name)) checkpoint_[*twin] = source;
+    }
+    for (const Checkpoint* tensors : {&changes.shared, &changes.copies}) {
+      for (const auto& [name, source] : *tensors) {
+        // A new weight with no place is refused when the checkpoint is packed, but nothing else is.
+        const std::string weight = name.substr(0, name.rfind('.')) + ".weight";
+        const bool has_place = checkpoint_.contains(places_.of(name)) || name == weight ||
+                               (name.ends_with(".bias") && tensors->contains(weight));
+        if (!has_place) fail("the adapter's tensor {} has no place in the base", printable(name));
+        untie(name);
+        checkpoint_[places_.of(name)] = source;
+      }
+    }
+  }
+
+  void replace_tokens(const Adapter::Changes& changes) {
+    std::map<std::string, std::string> trained_as;  // by place: the module whose tokens go there
+    for (const auto& [name, module] : changes.modules) {
+      if (!module.tokens) continue;
+      matrix_of(name);
+      const std::string weight = name + ".weight";
+      trained_as[places_.of(weight)] = name;
+      if (architecture_.tied && places_.is_embedding(weight)) trained_as.try_emplace(places_.head(), name);
+    }
+    for (const auto& [place, name] : trained_as) {
+      Source& table = checkpoint_.at(place);
+      const std::vector<size_t>& ids = settings_.trained_tokens(name);
+      const Source& tokens = *changes.modules.at(name).tokens;
+      check_matrix(place, table);
+      check_shape(name, "trainable_tokens_delta", tokens, {ids.size(), table.shape[1]});
+      std::set<size_t> added(ids.begin(), ids.end());
+      std::erase_if(added, [&](size_t id) { return id < table.shape[0]; });
+      const size_t rows = table.shape[0] + added.size();
+      if (!added.empty() && *added.rbegin() >= rows) {
+        fail(
+            "the adapter trains token {}, but the base has {} tokens, and the adapter lacks some of those "
+            "between.\nSave it from PEFT with save_embedding_layers=True.",
+            *added.rbegin(), table.shape[0]);
+      }
+      table = with_rows_replaced(table, rows, ids, tokens);
+    }
+  }
+
+  static void check_matrix(const std::string& name, const Source& matrix) {
+    if (matrix.shape.size() != 2 || !is_float(matrix.type) || std::ranges::count(matrix.shape, 0) > 0) {
+      fail("the adapter changes {}, which is {} {} and not a matrix of floats", printable(name),
+           name_of(matrix.type), format_shape(matrix.shape));
+    }
+  }
+
+  static void check_shape(const std::string& module, std::string_view part, const Source& source,
+                          const std::vector<size_t>& shape) {
+    if (source.shape == shape) return;
+    fail(
+        "{} of {} is {}, but the base and adapter_config.json need {}.\nWas the adapter trained on this "
+        "base?",
+        part, printable(module), format_shape(source.shape), format_shape(shape));
+  }
+
+  Source& matrix_of(const std::string& module) {
+    const std::string name = module + ".weight";
+    untie(name);
+    const auto found = checkpoint_.find(places_.of(name));
+    if (found == checkpoint_.end())
+      fail("the adapter changes {}, which the base lacks.\nWas it trained on this base?", printable(module));
+    check_matrix(name, found->second);
+    return found->second;
+  }
+
+  LowRankUpdate update_of(const std::string& name, const Adapter::Module& module,
+                          const Source& matrix) const {
+    if (!module.a || !module.b) fail("{} has no lora_{}", printable(name), module.a ? "B" : "A");
+    if (module.magnitude.has_value() != settings_.is_dora()) {
+      fail("use_dora is {}, but {} has {} lora_magnitude_vector", settings_.is_dora(), printable(name),
+           module.magnitude ? "a" : "no");
+    }
+    // As in PEFT, the kind of module decides this, whatever fan_in_fan_out says.
+    const bool inputs_first = module.is_embedding || places_.is_inputs_first(name);
+    const size_t inputs = matrix.shape[inputs_first ? 0 : 1];
+    const size_t outputs = matrix.shape[inputs_first ? 1 : 0];
+    const size_t rank = settings_.rank(name);
+    check_shape(name, "lora_A", *module.a, {rank, inputs});
+    check_shape(name, "lora_B", *module.b, {outputs, rank});
+    if (module.magnitude) check_shape(name, "lora_magnitude_vector", *module.magnitude, {outputs});
+    return {&*module.a, &*module.b, module.magnitude ? &*module.magnitude : nullptr, settings_.scale(name),
+            inputs_first};
+  }
+
+  void add_bias(const std::string& module, const Source& added, const Source& b) {
+    check_shape(module, "lora_B.bias", added, {b.shape[0]});
+    const std::string weight = places_.of(module + ".weight");
+    const std::string place = weight.substr(0, weight.rfind('.')) + ".bias";
+    std::vector<float> bias(b.shape[0]);
+    if (const auto found = checkpoint_.find(place); found != checkpoint_.end()) {
+      check_shape(module, "the bias", found->second, added.shape);
+      if (!is_float(found->second.type)) return;  // packing refuses it
+      bias = read_floats(found->second);
+    }
+    const float scale = settings_.scale(module);
+    const std::vector<float> values = read_floats(added);
+    for (size_t i = 0; i < bias.size(); ++i) bias[i] += scale * values[i];
+    checkpoint_[place] = floats_source(std::move(bias));
+  }
+
+  const AdapterSettings& settings_;
+  const Architecture& architecture_;
+  Checkpoint& checkpoint_;
+  Places places_;
+};
+
+}  // namespace
+
+Adapter::Adapter(const FolderFiles& folder)
+    : settings_(folder.settings_file("adapter_config.json").read([](const JsonObject& settings) {
+        return AdapterSettings(settings);
+      })) {
+  const std::string file = "adapter_model.safetensors";
+  if (!folder.has(file) && folder.has("adapter_model.bin")) {
+    fail(
+        "{} has its weights only as adapter_model.bin, a pickle, which attn-run does not open.\nSave them as "
+        "safetensors with PEFT: AutoPeftModelForCausalLM.from_pretrained(M).save_pretrained(M).",
+        folder.name());
+  }
+  folder.require(file, "If the adapter is merged into weights beside it, remove adapter_config.json.");
+  const Checkpoint tensors = folder.tensors({file});
+  if (tensors.empty()) fail("{}/{} holds no tensors. Save the adapter again.", folder.name(), file);
+  for (const auto& [name, source] : tensors) {
+    if (!is_float(source.type)) {
+      fail("{}: tensor {} is {}, but must be F32, F16 or BF16", folder.name(), printable(name),
+           name_of(source.type));
+    }
+    constexpr std::string_view wrapper = "base_model.model.";
+    add_tensor(name.substr(name.starts_with(wrapper) ? wrapper.size() : 0), source, settings_, changes_);
+  }
+}
+
+void Adapter::resize_vocabulary(Architecture& architecture) const {
+  const Checkpoint none;
+  const Places places(architecture, none);
+  size_t& vocabulary = architecture.config.vocabulary;
+  for (const Checkpoint* tensors : {&changes_.shared, &changes_.copies}) {
+    for (const auto& [name, source] : *tensors) {
+      if (places.is_table(name) && source.shape.size() == 2) vocabulary = source.shape[0];
+    }
+  }
+  for (const auto& [name, module] : changes_.modules) {
+    if (!module.tokens || !places.is_table(name + ".weight")) continue;
+    for (const size_t id : settings_.trained_tokens(name)) vocabulary = std::max(vocabulary, id + 1);
+  }
+  check_config(architecture.config);
+}
+
+void Adapter::apply(const Architecture& architecture, Checkpoint& checkpoint, const Compute& compute) const {
+  Merger(settings_, architecture, checkpoint).apply(changes_, compute);
+}
+
+}  // namespace attn_run
