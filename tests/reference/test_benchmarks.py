@@ -16,8 +16,10 @@ from benchmarks.models import MODELS
 from benchmarks.report import format_report
 from benchmarks.results import Results, Row
 from benchmarks.rounds import Rounds
+from benchmarks.texts import Texts
 from benchmarks.tuning import Tuning
 from benchmarks.workers.reference import mean_kl, write_reference
+from benchmarks.workers.run_texts import sorted_batches
 from benchmarks.workloads import WORKLOADS, Timing
 
 MODEL = MODELS["smollm2-135m"]
@@ -129,3 +131,21 @@ def test_kl_counts_the_second_half_of_each_window(tmp_path):
     write_reference(tmp_path / "reference", np.zeros((2, 8), np.int32), 3, logits(truth, truth))
     found = mean_kl(tmp_path / "reference", logits([0.01, 0.01, 0.98], [0.25, 0.25, 0.5]))
     assert found == pytest.approx(0.25 * math.log(2), abs=1e-4)
+
+
+def test_texts_are_picked_evenly_and_read_as_typed():
+    lines = [
+        f" Well @-@ known ( no . {n} ) , it 's said . It has one two three four five six {n} ."
+        for n in range(4)
+    ]
+    wikitext = " = Title = \n \n" + "\n".join(lines)
+    assert Texts("paragraphs", 1).pick(wikitext) == [
+        "Well-known (no. 0), it's said. It has one two three four five six 0."
+    ]
+    assert Texts("sentences", 2, "say: ").pick(wikitext) == [
+        f"say: It has one two three four five six {n}." for n in (0, 2)
+    ]
+
+
+def test_a_peers_batches_hold_texts_of_like_length_within_their_size():
+    assert sorted_batches([3, 9, 4, 30, 10, 2], 20) == [[3], [4, 1], [2, 0, 5]]

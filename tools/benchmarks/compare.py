@@ -14,6 +14,13 @@ from benchmarks.engines.attn_run import AttnRun
 from benchmarks.engines.engine import Engine
 from benchmarks.engines.llama_cpp import IkLlamaCpp, LlamaCpp
 from benchmarks.engines.python_peers import OpenVino, Transformers
+from benchmarks.engines.text_engines import (
+    AttnRunEmbedder,
+    AttnRunTranslator,
+    CTranslate2,
+    OnnxRuntime,
+    OpenVinoEmbedder,
+)
 from benchmarks.files import write_text
 from benchmarks.models import MODELS, Model
 from benchmarks.process import Failure, run, say
@@ -24,13 +31,18 @@ from benchmarks.tuning import Tuning
 from benchmarks.workloads import MAIN_WORKLOADS, WORKLOADS, Workload
 from benchmarks.workspace import Workspace
 
-# KL is measured with the settings that are fastest on these, one for each quantized precision.
-KL_WORKLOADS = ("prefill", "q4-decode", "q4k-decode", "gguf-decode")
+# Errors are measured with the settings that are fastest on these, one for each task and quantized precision.
+KL_WORKLOADS = ("prefill", "q4-decode", "q4k-decode", "gguf-decode", "paragraphs", "greedy")
 
 
 def make_engines(options: argparse.Namespace) -> list[Engine]:
     workspace = Workspace(
-        options.work, options.threads, options.python, options.llama_cpp, options.llama_converter
+        options.work,
+        options.threads,
+        options.python,
+        options.llama_cpp,
+        options.llama_converter,
+        options.text,
     )
     engines = (
         AttnRun(workspace, options.attn_run, options.cpu),
@@ -38,6 +50,11 @@ def make_engines(options: argparse.Namespace) -> list[Engine]:
         LlamaCpp(workspace, options.llama_cpp),
         OpenVino(workspace, options.openvino_python),
         Transformers(workspace, options.python),
+        AttnRunEmbedder(workspace, options.attn_run, options.cpu),
+        OpenVinoEmbedder(workspace, options.openvino_python),
+        OnnxRuntime(workspace, options.openvino_python),
+        AttnRunTranslator(workspace, options.attn_run, options.cpu),
+        CTranslate2(workspace, options.openvino_python),
     )
     return [engine for engine in engines if engine.name in options.engines]
 
@@ -60,6 +77,9 @@ class Comparison:
         self.tuning = Tuning(options.tuning)
         self.results = Results.load(options.json)
         self.failures: list[str] = []
+
+    def engines_for(self, model: Model) -> list[Engine]:
+        return [engine for engine in self.engines if engine.task == model.task]
 
     def workloads(self, model: Model) -> list[Workload]:
         options = self.options
@@ -85,13 +105,14 @@ class Comparison:
 
     def prepare(self) -> None:
         for model in self.models:
-            for engine in self.engines:
+            for engine in self.engines_for(model):
                 engine.prepare(model, self.workloads(model))
 
     def tune(self) -> None:
-        model = self.models[0]
-        for engine in self.engines:
-            self.tuning.tune(engine, model, self.workloads(model))
+        first_of_task = {model.task: model for model in reversed(self.models)}
+        for model in first_of_task.values():
+            for engine in self.engines_for(model):
+                self.tuning.tune(engine, model, self.workloads(model))
 
     def kl(self) -> None:
         for model in self.models:
@@ -99,11 +120,12 @@ class Comparison:
                 say(f"{model.name}: no KL, which needs a trained checkpoint to compare with")
                 continue
             precisions = {workload.precision for workload in self.workloads(model)}
-            workloads = [WORKLOADS[name] for name in KL_WORKLOADS if WORKLOADS[name].precision in precisions]
-            for engine in self.engines:
+            workloads = [WORKLOADS[name] for name in KL_WORKLOADS if WORKLOADS[name].suits(model)]
+            workloads = [workload for workload in workloads if workload.precision in precisions]
+            for engine in self.engines_for(model):
                 for trial in self.tuning.best_trials(engine, model, workloads):
                     precision = trial.workload.precision
-                    with self.attempt(f"{model.name}: KL of {engine.name} {precision}"):
+                    with self.attempt(f"{model.name}: error of {engine.name} {precision}"):
                         kl = engine.kl(model, trial.setup, self.options.text)
                         self.results.kl.setdefault(model.name, {}).setdefault(precision, {})[engine.name] = kl
                         self.results.save(self.options.json)
@@ -111,10 +133,13 @@ class Comparison:
     def time(self) -> None:
         self.results.claim(describe_machine(self.options.threads, self.options.cpu), self.options.json)
         plans = [
-            {engine: self.tuning.best_trials(engine, model, self.workloads(model)) for engine in self.engines}
+            {
+                engine: self.tuning.best_trials(engine, model, self.workloads(model))
+                for engine in self.engines_for(model)
+            }
             for model in self.models
         ]
-        timed = [engine for engine in self.engines if any(plan[engine] for plan in plans)]
+        timed = [engine for engine in self.engines if any(plan.get(engine) for plan in plans)]
         self.results.versions |= {engine.name: engine.version() for engine in timed}
         for model, plan in zip(self.models, plans, strict=True):
             self.time_model(model, plan)

@@ -11,8 +11,10 @@ from benchmarks.workloads import DECODE, PREFILL, WORKLOADS
 
 STEPS = ("prepare", "tune", "kl", "time", "report")
 DEFAULT_MODELS = [name for name in MODELS if name != "smollm2-1.7b"]  # which takes longer than all the others
+SECOND_PYTHON = ("openvino", "onnxruntime", "ctranslate2")
 
-DESCRIPTION = """Compares attn-run with ik_llama.cpp, llama.cpp, OpenVINO GenAI and transformers.
+DESCRIPTION = """Compares attn-run with ik_llama.cpp, llama.cpp, OpenVINO, transformers,
+ONNX Runtime and CTranslate2.
 
 steps (all of them, if none is named):
   prepare  download and convert the models that the work folder lacks
@@ -60,7 +62,7 @@ def _make_parser() -> argparse.ArgumentParser:
     add("--repeats", type=count, default=1, metavar="N", help="multiplies the runs within a turn (1)")
     add("--every-round", action="store_true", help="go on timing a slow peer that is far behind another")
     add("--cpu", choices=["avx2"], help="hold attn-run to this; the peers must be built to match")
-    add("--text", type=path, metavar="FILE", help="the text for KL, such as WikiText-2's wiki.test.raw")
+    add("--text", type=path, metavar="FILE", help="wiki.test.raw, for KL, embedding and translation")
     add("--json", type=path, metavar="FILE", help="where the figures are kept (results.json in --work)")
     add("--chart", type=path, metavar="FILE.svg", help="draw the first of --models")
     add_shared(parser, "build/compare")
@@ -74,7 +76,12 @@ def _make_parser() -> argparse.ArgumentParser:
         metavar="PROGRAM",
         help="has transformers (this one)",
     )
-    add("--openvino-python", type=program, metavar="PROGRAM", help="has openvino-genai and optimum-intel")
+    add(
+        "--openvino-python",
+        type=program,
+        metavar="PROGRAM",
+        help="has OpenVINO, ONNX Runtime and CTranslate2",
+    )
     parser.set_defaults(workloads=list(WORKLOADS))
     return parser
 
@@ -86,9 +93,9 @@ def _choose_engines(parser: argparse.ArgumentParser, options: argparse.Namespace
     if not options.llama_cpp:
         obstacles["llama.cpp"] = "needs --llama-cpp"
     if not options.openvino_python:
-        obstacles["openvino"] = "needs --openvino-python"
+        obstacles |= dict.fromkeys(SECOND_PYTHON, "needs --openvino-python")
     if options.cpu:
-        obstacles |= dict.fromkeys(["openvino", "transformers"], f"cannot be held to {options.cpu}")
+        obstacles |= dict.fromkeys([*SECOND_PYTHON, "transformers"], f"cannot be held to {options.cpu}")
     for name, obstacle in obstacles.items():
         if options.engines and name in options.engines:
             parser.error(f"{name} {obstacle}")
@@ -109,7 +116,11 @@ def parse_options() -> argparse.Namespace:
             parser.error(f"there is no file {file}")
     if len({file.name for file in options.gguf}) < len(options.gguf):
         parser.error("figures are kept by a file's name, so each --gguf needs its own")
-    options.models = options.models or ([] if options.gguf else DEFAULT_MODELS)
+    usual = [name for name in DEFAULT_MODELS if options.text or MODELS[name].task == "generation"]
+    usual = [
+        name for name in usual if any(WORKLOADS[one].task == MODELS[name].task for one in options.workloads)
+    ]
+    options.models = options.models or ([] if options.gguf else usual)
     options.steps = options.steps or [step for step in STEPS if step != "kl" or options.text]
     options.engines = _choose_engines(parser, options)
     suffix = f"-{options.cpu}" if options.cpu else ""

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
+
+Task = Literal["generation", "embedding", "translation"]
 
 
 @dataclass(frozen=True)
@@ -16,6 +18,7 @@ class Model:
     random_config: dict[str, Any] | None = None
     draft: "Model | None" = None  # a smaller one that can guess for it
     file: Path | None = None  # a user's own, which engines run as it is
+    task: Task = "generation"
 
 
 SMOLLM2_135M = Model("smollm2-135m", "SmolLM2-135M", "HuggingFaceTB/SmolLM2-135M-Instruct", context=8192)
@@ -46,5 +49,7 @@ MODELS = {
         ),
         Model("gpt2", "GPT-2", "openai-community/gpt2", context=1024, stored_as="f32"),
         Model("qwen3-shape", "Qwen3-0.6B's shape", SMOLLM2_135M.hub_id, 40960, random_config=QWEN3_CONFIG),
+        Model("minilm", "all-MiniLM-L6-v2", "sentence-transformers/all-MiniLM-L6-v2", 512, task="embedding"),
+        Model("t5-small", "t5-small", "google-t5/t5-small", 512, task="translation"),
     )
 }

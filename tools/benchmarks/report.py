@@ -5,8 +5,9 @@ from benchmarks.results import OURS, PEERS, Results, Row
 from benchmarks.table import format_figure, format_megabytes, format_table
 from benchmarks.workloads import WORKLOADS
 
-MEMORY_WORKLOADS = ("decode", "long-prefill", "batch", "gguf-decode")
+MEMORY_WORKLOADS = ("decode", "long-prefill", "batch", "gguf-decode", "paragraphs", "beams")
 KL_TITLES = {"q8": "8-bit", "q4": "4-bit", "q4k": "q4 against Q4_K_M", "gguf": "a Q4_K_M file"}
+ERROR_TITLES = {"embedding": "1 - mean cosine to f32", "translation": "share of translations unlike f32's"}
 
 
 def _times(ratio: float | None) -> str:
@@ -29,14 +30,14 @@ def _speed_table(rows: dict[str, Row], engines: list[str]) -> str:
     return format_table(["tokens/s", *engines, *against, "median round"], lines)
 
 
-def _cost_table(rows: dict[str, Row], kl: dict[str, dict[str, float]], engines: list[str]) -> str:
+def _cost_table(rows: dict[str, Row], kl: dict[str, dict[str, float]], engines: list[str], task: str) -> str:
     lines = []
     for row in filter(None, map(rows.get, MEMORY_WORKLOADS)):
         sizes = [format_megabytes(row.peak_bytes[name]) if name in row.peak_bytes else "" for name in engines]
         lines.append([f"peak MB, {row.title}", *sizes])
     for precision, found in sorted(kl.items(), reverse=True):
         figures = [f"{found[name]:#.2g}" if name in found else "" for name in engines]
-        lines.append([f"KL, {KL_TITLES[precision]}", *figures])
+        lines.append([ERROR_TITLES.get(task, f"KL, {KL_TITLES[precision]}"), *figures])
     return format_table(["lower is better", *engines], lines) if lines else ""
 
 
@@ -48,6 +49,6 @@ def format_report(results: Results) -> str:
         engines = [engine for engine in (OURS, *PEERS) if engine in measured]
         if engines:
             speeds = _speed_table(rows, engines) if rows else ""
-            costs = _cost_table(rows, kl, engines)
+            costs = _cost_table(rows, kl, engines, MODELS[name].task if name in MODELS else "generation")
             parts += [f"### {MODELS[name].title if name in MODELS else name}", speeds, costs]
     return "\n\n".join(filter(None, parts))

@@ -10,7 +10,7 @@ from benchmarks.files import read_json, write_json
 from benchmarks.process import Failure
 
 OURS = "attn-run"
-PEERS = ("ik_llama.cpp", "llama.cpp", "openvino", "transformers")
+PEERS = ("ik_llama.cpp", "llama.cpp", "openvino", "transformers", "onnxruntime", "ctranslate2")
 
 
 @dataclass

@@ -1,12 +1,14 @@
 """The work folder, and the files in it that engines share."""
 
 import hashlib
+import json
 from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.files import making
 from benchmarks.models import Model
 from benchmarks.process import Failure, Finished, run, say
+from benchmarks.texts import Texts
 from benchmarks.workloads import Precision
 
 # OpenVINO's tools report their use to Intel unless told not to.
@@ -20,6 +22,7 @@ class Workspace:
     python: Path  # has torch and transformers
     llama_cpp: Path | None = None  # the folder of its programs
     llama_converter: Path | None = None
+    text: Path | None = None  # WikiText
 
     def path(self, model: Model, *names: str) -> Path:
         return self.folder.joinpath(model.name, *names)
@@ -64,6 +67,18 @@ class Workspace:
                         self.threads,
                     ]
                 )
+        return file
+
+    def rows(self, texts: Texts) -> Path:
+        """The texts as JSON Lines, written on first use."""
+        if not self.text:
+            raise Failure("embedding and translation need --text")
+        picked = texts.pick(self.text.read_text(encoding="utf-8"))
+        lines = "".join(json.dumps({"text": text}) + "\n" for text in picked)
+        digest = hashlib.sha256(lines.encode()).hexdigest()[:8]
+        file = self.folder / "texts" / f"{texts.count}-{texts.unit}-{digest}.jsonl"
+        for target in making(file):
+            target.write_text(lines, encoding="utf-8")
         return file
 
     def reference(self, model: Model, text: Path) -> Path:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.models import Model
+from benchmarks.models import Model, Task
 from benchmarks.process import Finished
 from benchmarks.workloads import Shape, Timing, Workload
 from benchmarks.workspace import Workspace
@@ -23,6 +23,7 @@ class Setup:
 class Engine(ABC):
     name: str
     is_peer = True
+    task: Task = "generation"
 
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace

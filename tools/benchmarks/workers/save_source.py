@@ -1,11 +1,12 @@
 """usage: save_source MODEL FOLDER. Saves the checkpoint that every engine starts from.
 
-A Hub model is saved again because llama.cpp's converter rejects the stale tensors in GPT-2's own file.
+A decoder is saved again because llama.cpp's converter rejects the stale tensors in GPT-2's own file.
 """
 
 import sys
 
 import torch
+from huggingface_hub import snapshot_download
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from benchmarks.models import MODELS
@@ -13,6 +14,9 @@ from benchmarks.models import MODELS
 
 def main(name: str, folder: str) -> None:
     source = MODELS[name]
+    if source.task != "generation":
+        snapshot_download(source.hub_id, local_dir=folder, allow_patterns=["*.json", "model.safetensors"])
+        return
     dtype = torch.bfloat16 if source.stored_as == "bf16" else torch.float32
     if source.random_config:
         torch.manual_seed(0)
