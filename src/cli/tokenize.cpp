@@ -16,6 +16,8 @@ class Tokenize final : public Command {
     model_.declare_source(options);
     options.group("Input (or pipe the text in)");
     prompt_.declare_text(options, "The text, taken as it is");
+    options.value("--pair", "TEXT", "A second text, as a classifier or a reranker takes it",
+                  [this](const std::string& text) { pair_ = text; });
     prompt_.declare_messages(options);
     request_.declare_form(options);
     options.value("--decode", "1,2,3", "Turn these ids into text",
@@ -25,7 +27,7 @@ class Tokenize final : public Command {
   }
 
   int run() override {
-    if (decode_ && prompt_.given()) fail_usage("--decode takes ids alone, and no text");
+    if (decode_ && (prompt_.given() || pair_)) fail_usage("--decode takes ids alone, and no text");
     spec_ = request_.request().prompt;
     if (!decode_) prompt_.read_into(spec_);
     const EngineOptions options = model_.engine_options();
@@ -38,14 +40,33 @@ class Tokenize final : public Command {
   void encode(const ModelText& model) {
     const auto* text = std::get_if<std::string>(&spec_.content);
     spec_.raw = spec_.raw || text != nullptr;
+    if (pair_) return encode_pair(model.tokenizer, text);
     // An empty text is no prompt, but it has its tokens.
-    const std::vector<TokenId> ids =
-        text != nullptr && text->empty() ? model.tokenizer.encode("") : model.prompts.build(spec_).ids;
-    const std::vector<std::string> tokens = model.tokenizer.transcribe(ids).tokens;
-    if (json_) return print_line({{"token_ids", ids}, {"tokens", tokens}});
+    const bool is_empty = text != nullptr && text->empty();
+    print_tokens(model.tokenizer, is_empty ? model.tokenizer.encode("") : model.prompts.build(spec_).ids);
+  }
+
+  void encode_pair(const Tokenizer& tokenizer, const std::string* text) const {
+    if (text == nullptr || spec_.system || spec_.bos)
+      fail_usage("--pair goes with a plain text, and no messages or BOS setting");
+    in_context("--pair", [&] { check_utf8(*pair_); });
+    const EncodedInput input = tokenizer.encode_input(*text, *pair_);
+    print_tokens(tokenizer, input.ids, input.types);
+  }
+
+  void print_tokens(const Tokenizer& tokenizer, const std::vector<TokenId>& ids,
+                    const std::vector<uint8_t>& types = {}) const {
+    const std::vector<std::string> tokens = tokenizer.transcribe(ids).tokens;
+    if (json_) {
+      Json line{{"token_ids", ids}, {"tokens", tokens}};
+      if (pair_) line["token_types"] = types;
+      return print_line(line);
+    }
     std::string table;
-    for (size_t i = 0; i < ids.size(); ++i)
-      table += fmt::format("{:>6}  '{}'\n", ids[i], printable(tokens[i]));
+    for (size_t i = 0; i < ids.size(); ++i) {
+      table += fmt::format("{:>6}  {}'{}'\n", ids[i], pair_ ? fmt::format("{}  ", types[i]) : "",
+                           printable(tokens[i]));
+    }
     print(table);
   }
 
@@ -53,16 +74,17 @@ class Tokenize final : public Command {
     for (const TokenId id : ids) {
       if (id >= tokenizer.size()) fail("there is no token {}: the ids end at {}", id, tokenizer.size() - 1);
     }
-    const Transcript transcript = tokenizer.transcribe(ids);
+    const std::string text = tokenizer.decode(ids);
     if (json_)
-      return print_line({{"token_ids", ids}, {"tokens", transcript.tokens}, {"text", transcript.text}});
-    print_text(transcript.text + "\n");
+      return print_line({{"token_ids", ids}, {"tokens", tokenizer.transcribe(ids).tokens}, {"text", text}});
+    print_text(text + "\n");
   }
 
   ModelOptions model_;
   PromptSource prompt_{PromptSource::Reading::exact};
   RequestOptions request_;
   PromptSpec spec_;
+  std::optional<std::string> pair_;
   std::optional<std::vector<TokenId>> decode_;
   bool json_ = false;
 };

@@ -92,13 +92,20 @@ class FolderReader {
     files.chat_template = text_.text_file("chat_template.jinja");
     if (files.chat_template)
       files.tool_template = text_.text_file("additional_chat_templates/tool_use.jinja");
-    if (!text_.has("tokenizer.json")) {
+    if (text_.has("tokenizer.json")) {
+      files.tokenizer = text_.fetch("tokenizer.json");
+    } else if (text_.has("vocab.txt")) {
+      files.tokenizer = text_.fetch("vocab.txt");
+    } else if (text_.has("vocab.json") && text_.has("merges.txt")) {
+      files.tokenizer = text_.fetch("vocab.json");
+      files.merges = text_.fetch("merges.txt");
+    } else {
       fail(
-          "{} has no tokenizer.json. Name a model that has the same tokenizer with `tokenizer`.\nOr make one "
+          "{} has no tokenizer.json, vocab.txt, or vocab.json with merges.txt. Name a model that has the "
+          "same tokenizer with `tokenizer`.\nOr make one "
           "with transformers: AutoTokenizer.from_pretrained(M).save_pretrained(M).",
           text_.name());
     }
-    files.tokenizer = text_.fetch("tokenizer.json");
     return files;
   }
 

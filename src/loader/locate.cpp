@@ -128,12 +128,13 @@ void warn_of_another_base(const Folder& adapter, const Folder& base) {
     spdlog::warn("{} was trained on {}, not on {}", printable(adapter.name), trained_on->repo, base.name);
 }
 
-// An adapter's tokenizer takes the place of its base's. It may have been saved without tokenizer.json, which
+// An adapter's tokenizer takes the place of its base's. It may have been saved without its vocabulary, which
 // then is the base's, or be just a chat template.
 Folder text_of(const Folder& adapter, const Folder& base) {
   const bool has_tokenizer = adapter.has("tokenizer_config.json") || adapter.has("tokenizer.json");
   const auto holder = [=](const std::string& file) {
-    return (has_tokenizer && file != "tokenizer.json") || adapter.has(file) ? adapter : base;
+    const bool is_vocabulary = file == "tokenizer.json" || file.starts_with("vocab.") || file == "merges.txt";
+    return (has_tokenizer && !is_vocabulary) || adapter.has(file) ? adapter : base;
   };
   return {has_tokenizer ? adapter.name : base.name,
           [=](const std::string& file) { return holder(file).has(file); },

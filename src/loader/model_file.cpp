@@ -118,6 +118,7 @@ Model read_model_file(Safetensors opened, const LoadOptions& options) {
     fail("its tokenizer is missing or not aligned");
   const Tokenizer tokenizer = Tokenizer::from_tables(tables.mapped().bytes, file);
   const size_t vocabulary = description.config.vocabulary;
+  description.format.has_encoder = description.config.has(Stack::encoder);
   settle_defaults(description.defaults, tokenizer, description.format, vocabulary);
   TensorStore store(std::move(file->tensors), std::shared_ptr<const MappedFile>(file, &file->file));
   return {.weights = Weights(description.config, std::move(store)),

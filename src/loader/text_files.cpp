@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "defaults.h"
+#include "tokenizer_classes.h"
 
 namespace attn_run {
 namespace {
@@ -20,39 +21,13 @@ constexpr std::array<std::string_view, 7> standard_roles{"bos_token", "eos_token
 // Any other role is kept only if the chat template uses it, so that it does not change the model's hash.
 constexpr std::array<std::string_view, 4> kept_roles{"bos_token", "eos_token", "unk_token", "pad_token"};
 
-// What a tokenizer class of transformers assumes where the files are silent.
-struct TokenizerClass {
-  std::string_view name;
-  std::string_view model_type;
-  std::string_view roles;  // JSON
-  bool byte_level = false;
-};
-
-constexpr TokenizerClass tokenizer_classes[] = {
-    {"GPT2Tokenizer", "gpt2",
-     R"({"bos_token": "<|endoftext|>", "eos_token": "<|endoftext|>", "unk_token": "<|endoftext|>"})", true},
-    {"GPTNeoXTokenizer", "gpt_neox",
-     R"({"bos_token": "<|endoftext|>", "eos_token": "<|endoftext|>", "unk_token": "<|endoftext|>",
-         "pad_token": "<|padding|>"})",
-     true},
-    {"Qwen2Tokenizer", "qwen",
-     R"({"eos_token": "<|endoftext|>", "unk_token": "<|endoftext|>", "pad_token": "<|endoftext|>"})", true},
-    {"LlamaTokenizer", "llama", R"({"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>"})"},
-    {"GemmaTokenizer", "gemma",
-     R"({"bos_token": "<bos>", "eos_token": "<eos>", "unk_token": "<unk>", "pad_token": "<pad>",
-         "mask_token": "<mask>"})"}};
-
 TokenizerClass class_of(const TextFiles& files) {
   const auto text = [](const SettingsFile& file, std::string_view key) {
     return file.read([&](const JsonObject& settings) { return settings.get<std::string>(key, ""); });
   };
   std::string name = text(files.tokenizer_config, "tokenizer_class");
   if (name.empty()) name = text(files.config, "tokenizer_class");
-  const std::string model_type = text(files.config, "model_type");
-  for (const TokenizerClass& known : tokenizer_classes) {
-    if (name.empty() ? model_type.starts_with(known.model_type) : name.starts_with(known.name)) return known;
-  }
-  return {.roles = "{}"};
+  return tokenizer_class(name, text(files.config, "model_type"));
 }
 
 // The special tokens that the files name.
@@ -78,6 +53,18 @@ struct NamedTokens {
     } else if (unnamed.empty() && settings.raw("additional_special_tokens") != nullptr) {
       read_list(settings, "additional_special_tokens");
     }
+  }
+
+  // For the roles that no file mentions.
+  void assume(const TokenizerClass& kind) {
+    const Json assumed = parse_json(kind.roles);
+    for (const auto& [role, content] : assumed.items()) roles.emplace(role, token_in(role, content));
+  }
+
+  // Empty if none has the role.
+  std::string token_of(const std::string& role) const {
+    const auto found = roles.find(role);
+    return found != roles.end() ? found->second.content : "";
   }
 
   std::vector<AddedToken> in_order() const {
@@ -134,6 +121,59 @@ std::vector<AddedToken> read_added_tokens(const JsonObject& ids, const std::vect
   return tokens;
 }
 
+bool has_rules(const TextFiles& files) { return files.tokenizer.filename() == "tokenizer.json"; }
+
+// Whether the model's head gives labels, of a text or of a pair.
+bool classifies(const JsonObject& config) {
+  return std::ranges::any_of(
+      config.get<std::vector<std::string>>("architectures", {}),
+      [](const std::string& name) { return name.ends_with("SequenceClassification"); });
+}
+
+// What the settings change in a tokenizer's rules.
+void rewrite_rules(const TextFiles& files, const NamedTokens& named, const TokenizerClass& kind, Json& file) {
+  const TokenOfRole token_of = [&](const std::string& role) { return named.token_of(role); };
+  files.tokenizer_config.read([&](const JsonObject& settings) {
+    if (kind.is_encoders()) {
+      rebuild_rules(kind, settings, token_of, file);
+    } else if (!has_rules(files)) {
+      const auto framed = [&](std::string_view text, std::string_view type) {
+        const auto adds = [&](const std::string& role) {
+          return settings.get("add_" + role, false) && !token_of(role).empty();
+        };
+        return (adds("bos_token") ? fmt::format("bos{} ", type) : "") + fmt::format("{}{}", text, type) +
+               (adds("eos_token") ? fmt::format(" eos{}", type) : "");
+      };
+      file["post_processor"] =
+          template_processor(framed("A", ""), framed("A", "") + " " + framed("B", ":1"), token_of);
+    }
+    if (const auto side = settings.find<std::string>("truncation_side"))
+      file["truncation"] = {{"direction", side == "left" ? "Left" : "Right"}};
+  });
+  if (files.lower_case) {
+    Json steps = Json::array({Json{{"type", "Lowercase"}}});
+    if (!file["normalizer"].is_null()) steps.push_back(file["normalizer"]);
+    file["normalizer"] = {{"type", "Sequence"}, {"normalizers", steps}};
+  }
+}
+
+Tokenizer open_tokenizer(const TextFiles& files, const TokenizerClass& kind,
+                         const TokenizerChanges& changes) {
+  if (has_rules(files)) return Tokenizer::from_json(files.tokenizer, changes);
+  if (files.merges.empty() && kind.model == "WordPiece")
+    return Tokenizer::from_word_pieces(files.tokenizer, changes);
+  if (!files.merges.empty() && !kind.dialect.empty())
+    return Tokenizer::from_merges(files.tokenizer, files.merges, kind.dialect, changes);
+  fail(
+      "{} holds no rules for splitting text, and neither tokenizer_class nor model_type says which are "
+      "meant.\n"
+      "Name a model that has the same tokenizer with `tokenizer`, or set tokenizer_class in "
+      "tokenizer_config.json to {}.",
+      files.tokenizer.string(),
+      files.merges.empty() ? "BertTokenizer or MPNetTokenizer"
+                           : "GPT2Tokenizer, GPTNeoXTokenizer, Qwen2Tokenizer or RobertaTokenizer");
+}
+
 Tokenizer read_changed_tokenizer(const TextFiles& files, const NamedTokens& named,
                                  const TokenizerClass& kind) {
   const std::vector<AddedToken> special = named.in_order();
@@ -142,14 +182,18 @@ Tokenizer read_changed_tokenizer(const TextFiles& files, const NamedTokens& name
                                [&](const JsonObject& ids) { return read_added_tokens(ids, special); })};
   changes.if_absent.insert(changes.if_absent.end(), special.begin(), special.end());
   for (const auto& [role, token] : named.roles) changes.special.push_back(token.content);
-  const std::optional<bool> prefix_space = files.tokenizer_config.read([](const JsonObject& settings) {
+  const std::optional<bool> prefix_space = files.tokenizer_config.read([&](const JsonObject& settings) {
     settings.allow_only("split_special_tokens", false);
     settings.allow_only("fast_tokenizer_files", Json::array());
+    changes.cleans_up_spaces = settings.get("clean_up_tokenization_spaces", false);
     return settings.find<bool>("add_prefix_space");
   });
-  if (kind.byte_level) changes.add_prefix_space = prefix_space;
+  if (!kind.dialect.empty()) changes.add_prefix_space = prefix_space;
+  changes.mask_token = named.token_of("mask_token");
+  changes.reads_pairs = files.config.read(has_encoder) || files.config.read(classifies);
+  changes.rewrite = [&](Json& file) { rewrite_rules(files, named, kind, file); };
 
-  Tokenizer tokenizer = Tokenizer::from_json(files.tokenizer, changes);
+  Tokenizer tokenizer = open_tokenizer(files, kind, changes);
   if (kind.name == "LlamaTokenizer" && prefix_space == false) {
     const std::vector<TokenId> word = tokenizer.encode("a", {.add_special = false});
     if (!word.empty() && tokenizer.bytes(word.front()).starts_with(' ')) {
@@ -192,6 +236,7 @@ PromptFormat read_chat_templates(const TextFiles& files) {
 PromptFormat read_format(const TextFiles& files, const NamedTokens& named, const TokenizerClass& kind,
                          const Tokenizer& tokenizer) {
   PromptFormat format = read_chat_templates(files);
+  format.has_encoder = files.config.read(has_encoder);
   for (const auto& [role, token] : named.roles) {
     if (!token.content.empty() && (format.mentions(role) || std::ranges::count(kept_roles, role) > 0))
       format.special_tokens[role] = token.content;
@@ -219,6 +264,7 @@ ModelText read_text_files(const TextFiles& files, std::optional<size_t> vocabula
   for (const SettingsFile* file : {&files.tokenizer_config, &files.special_tokens_map})
     file->read([&](const JsonObject& settings) { named.read(settings); });
   const TokenizerClass kind = class_of(files);
+  if (kind.is_encoders() || !has_rules(files)) named.assume(kind);
   const Tokenizer tokenizer = read_changed_tokenizer(files, named, kind);
   return {tokenizer, PromptBuilder(tokenizer, read_format(files, named, kind, tokenizer),
                                    vocabulary.value_or(tokenizer.size()))};

@@ -31,7 +31,9 @@ struct TextFiles {
   SettingsFile added_tokens = {};
   std::optional<std::string> chat_template = std::nullopt;
   std::optional<std::string> tool_template = std::nullopt;
-  std::filesystem::path tokenizer = {};
+  std::filesystem::path tokenizer = {};  // tokenizer.json, or else vocab.json or vocab.txt
+  std::filesystem::path merges = {};     // beside vocab.json
+  bool lower_case = false;               // sentence-transformers' do_lower_case
 };
 
 // With no `vocabulary`, the tokenizer's.

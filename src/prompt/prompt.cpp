@@ -40,8 +40,9 @@ class PromptBuilder::State {
   Continuations continue_with(const PromptSpec& spec, std::span<const std::string> endings) const {
     const std::optional<PromptText> text = text_of(spec);
     const bool stands_apart = !text || (text->opens_turn && !text->text.ends_with(' '));
-    Continuations result =
-        stands_apart ? encode_apart(build(spec, text), endings) : encode_together(spec, *text, endings);
+    Continuations result = format_.has_encoder ? encode_targets(build(spec, text), endings)
+                           : stands_apart      ? encode_apart(build(spec, text), endings)
+                                               : encode_together(spec, *text, endings);
     check_ids(result.prompt.ids);
     for (size_t i = 0; i < endings.size(); ++i) {
       const std::vector<TokenId>& ids = result.endings[i];
@@ -101,13 +102,14 @@ class PromptBuilder::State {
     return prompt;
   }
 
-  // A template writes its own BOS. Raw text gets the tokenizer's, unless it starts with one.
+  // A template writes its own BOS. Raw text gets the tokenizer's, unless it starts with one and goes to a
+  // decoder.
   std::vector<TokenId> encode(const PromptSpec& spec, std::string_view text,
                               std::span<const Range> literal) const {
     auto ids = tokenizer_.encode(text, {.add_special = !uses_template(spec), .literal = literal});
     if (const auto added = tokenizer_.prefix(); !uses_template(spec) && !added.empty()) {
       const bool text_has_its_own = ids.size() > added.size() && ids[added.size()] == added.front();
-      if (spec.bos == false || text_has_its_own) ids.erase(ids.begin());
+      if (spec.bos == false || (text_has_its_own && !format_.has_encoder)) ids.erase(ids.begin());
     }
     if (spec.bos == true) start_with_bos(ids);
     return ids;
@@ -142,6 +144,12 @@ class PromptBuilder::State {
                                    ? tokenizer_.encode(ending, {.add_special = false, .literal = {&all, 1}})
                                    : tokenizer_.encode_continuation(ending));
     }
+    return result;
+  }
+
+  Continuations encode_targets(Prompt source, std::span<const std::string> endings) const {
+    Continuations result{std::move(source), {}};
+    for (const std::string& ending : endings) result.endings.push_back(tokenizer_.encode(ending));
     return result;
   }
 

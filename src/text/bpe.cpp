@@ -1,7 +1,6 @@
 #include "bpe.h"
 
 #include <algorithm>
-#include <bit>
 #include <functional>
 #include <utility>
 
@@ -13,7 +12,6 @@ namespace {
 
 constexpr size_t window_symbols = 256;
 constexpr size_t max_word_bytes = 4'000'000'000;  // Its symbols are counted in 32 bits.
-constexpr size_t max_seen_words = size_t{1} << 15;
 
 TokenId find_in_model(const Tables& tables, std::string_view spelling) {
   const TokenId id = tables.find(spelling);
@@ -32,27 +30,7 @@ Alphabet::Alphabet(const Tables& tables) {
   }
 }
 
-WordEncoder::WordEncoder(const Tables& tables, const Alphabet& alphabet, size_t text_size,
-                         std::vector<TokenId>& ids)
-    : tables_(tables),
-      alphabet_(alphabet),
-      ids_(ids),
-      seen_(std::min(std::bit_ceil(text_size / 8), max_seen_words)) {}
-
-void WordEncoder::encode(std::string_view word) {
-  if (word.size() > sizeof(SeenWord::text)) return encode_unseen(word);
-  SeenWord& seen = seen_[hash_text(word) & (seen_.size() - 1)];
-  if (word == std::string_view(seen.text.data(), seen.size)) {
-    for (size_t i = 0; i < seen.id_count; ++i) ids_.push_back(ids_[seen.first_id + i]);
-    return;
-  }
-  seen.first_id = ids_.size();
-  encode_unseen(word);
-  seen.id_count = static_cast<uint8_t>(ids_.size() - seen.first_id);
-  seen.size = static_cast<uint8_t>(word.copy(seen.text.data(), word.size()));
-}
-
-void WordEncoder::encode_unseen(std::string_view word) {
+void BpeEncoder::encode(std::string_view word) {
   if (tables_.options().ignore_merges) {
     // A special token that gets this far was meant to stay text.
     const TokenId id = find_in_model(tables_, word);
@@ -64,7 +42,7 @@ void WordEncoder::encode_unseen(std::string_view word) {
   merge_in_windows();
 }
 
-void WordEncoder::split_into_symbols(std::string_view word) {
+void BpeEncoder::split_into_symbols(std::string_view word) {
   const ModelOptions& options = tables_.options();
   symbols_.clear();
   symbols_.reserve(word.size());
@@ -81,8 +59,8 @@ void WordEncoder::split_into_symbols(std::string_view word) {
     if (id != no_token) {
       settle();
       symbols_.push_back(id);
-    } else if (add_byte_symbols(character)) {
-      continue;
+    } else if (alphabet_.has_bytes(character)) {
+      for (const char byte : character) symbols_.push_back(alphabet_.bytes[static_cast<uint8_t>(byte)]);
     } else if (options.unknown != no_token) {
       if (!options.fuse_unknown) settle();
       owes_unknown = true;
@@ -93,18 +71,11 @@ void WordEncoder::split_into_symbols(std::string_view word) {
   settle();
 }
 
-bool WordEncoder::add_byte_symbols(std::string_view character) {
-  const auto id_of = [&](char byte) { return alphabet_.bytes[static_cast<uint8_t>(byte)]; };
-  if (std::ranges::count(character, no_token, id_of) > 0) return false;
-  for (const char byte : character) symbols_.push_back(id_of(byte));
-  return true;
-}
-
 // A word can be a whole text, so it is merged a window at a time. That is exact, because a list of tokens is
 // the encoding of its text if each neighbouring pair is the encoding of its own. A window reopens the last
 // tokens so far. If the first of them comes out the same, its pair with the one before still holds;
 // if not, twice as many are reopened.
-void WordEncoder::merge_in_windows() {
+void BpeEncoder::merge_in_windows() {
   starts_.clear();
   starts_.reserve(symbols_.size());
   size_t end = 0;
@@ -128,7 +99,7 @@ void WordEncoder::merge_in_windows() {
 }
 
 // Takes the lowest rank first, then the leftmost pair.
-void WordEncoder::merge(Range window) {
+void BpeEncoder::merge(Range window) {
   const auto count = static_cast<uint32_t>(window.size());
   nodes_.resize(count);
   for (uint32_t at = 0; at < count; ++at) nodes_[at] = {symbols_[window.begin + at], at - 1, at + 1, nullptr};
@@ -151,7 +122,7 @@ void WordEncoder::merge(Range window) {
   }
 }
 
-void WordEncoder::queue_merge(uint32_t at) {
+void BpeEncoder::queue_merge(uint32_t at) {
   Node& node = nodes_[at];
   node.merge = node.next < nodes_.size() ? tables_.merge(node.token, nodes_[node.next].token) : nullptr;
   if (!node.merge) return;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <string>
 #include <string_view>
@@ -17,27 +18,31 @@ struct Alphabet {
 
   std::array<TokenId, byte_alphabet_end> characters;
   std::array<TokenId, 256> bytes;  // <0x00> to <0xFF>, if the model falls back on them
+
+  bool has_bytes(std::string_view text) const {
+    return std::ranges::none_of(text,
+                                [&](char byte) { return bytes[static_cast<uint8_t>(byte)] == no_token; });
+  }
+};
+
+// What the words of one text share.
+struct WordContext {
+  const Tables& tables;
+  const Alphabet& alphabet;
+  std::vector<TokenId>& ids;  // an encoder appends to these, and reads back what it appended
+  std::string& skipped;       // gets the first character that is dropped for want of a token
+  bool avoids_special;        // a word that spells a special token was meant to stay text
 };
 
 // Byte-pair encoding of the words of one text, in linear time.
-class WordEncoder {
+class BpeEncoder {
  public:
-  // It appends to `ids`, and reads back what it appended.
-  WordEncoder(const Tables& tables, const Alphabet& alphabet, size_t text_size, std::vector<TokenId>& ids);
+  explicit BpeEncoder(const WordContext& context)
+      : tables_(context.tables), alphabet_(context.alphabet), ids_(context.ids), skipped_(context.skipped) {}
 
   void encode(std::string_view word);
 
-  // A character that was dropped for want of a token; empty if none was.
-  const std::string& skipped() const { return skipped_; }
-
  private:
-  struct SeenWord {
-    std::array<char, 22> text;
-    uint8_t size;
-    uint8_t id_count;
-    size_t first_id;
-  };
-
   // A token in a linked list, at the index of its first symbol.
   struct Node {
     TokenId token;
@@ -46,9 +51,7 @@ class WordEncoder {
     const PairSlot* merge;  // with the next, or null
   };
 
-  void encode_unseen(std::string_view word);
   void split_into_symbols(std::string_view word);
-  bool add_byte_symbols(std::string_view character);
   void merge_in_windows();
   void merge(Range window);
   void queue_merge(uint32_t at);
@@ -56,8 +59,7 @@ class WordEncoder {
   const Tables& tables_;
   const Alphabet& alphabet_;
   std::vector<TokenId>& ids_;
-  std::string skipped_;
-  std::vector<SeenWord> seen_;  // by hash; a newer word takes the place
+  std::string& skipped_;
   std::vector<TokenId> symbols_;
   std::vector<uint32_t> starts_;  // the first symbol of each of the word's tokens so far
   std::vector<Node> nodes_;

@@ -12,9 +12,10 @@ using text::Decoding;
 constexpr std::string_view replacement_character = "\uFFFD";
 
 // A token's bytes. Only the first token that has any is `at_start`.
-std::string token_bytes(const Decoding& decoding, std::string_view token, bool& at_start) {
-  std::string bytes(token);
+std::string token_bytes(const Decoding& decoding, const Tokenizer& tokenizer, TokenId id, bool& at_start) {
+  std::string bytes(tokenizer.bytes(id));
   if (bytes.empty() || !std::exchange(at_start, false)) return bytes;
+  if (decoding.start == Decoding::Start::as_spelled) bytes = tokenizer.spelling(id);
   if (decoding.start == Decoding::Start::one_space && bytes[0] == ' ') bytes.erase(0, 1);
   if (decoding.start == Decoding::Start::first_token_spaces) std::erase(bytes, ' ');
   return bytes;
@@ -53,16 +54,28 @@ size_t append_repaired(const Decoding& decoding, std::string_view bytes, bool mo
   }
 }
 
+std::string clean_up_spaces(std::string text) {
+  for (const auto& [spaced, clean] : text::space_cleanups)
+    text = text::Pattern::literal(std::string(spaced)).replace(text, clean);
+  return text;
+}
+
+// How much of `text` is cleaned up in the same way whatever follows it. Each cleanup starts at a space, and
+// can be unfinished only after these characters.
+size_t settled_length(std::string_view text) {
+  return std::min(text.find(' ', text.find_last_not_of(" 'nvr") + 1), text.size());
+}
+
 }  // namespace
 
 std::string Tokenizer::decode(std::span<const TokenId> ids) const {
   const Decoding& decoding = state_->rules.decoding;
   std::string joined;
   bool at_start = true;
-  for (const TokenId id : ids) joined += token_bytes(decoding, bytes(id), at_start);
+  for (const TokenId id : ids) joined += token_bytes(decoding, *this, id, at_start);
   std::string text;
   append_repaired(decoding, joined, false, text);
-  return text;
+  return decoding.cleans_up_spaces ? clean_up_spaces(std::move(text)) : text;
 }
 
 Transcript Tokenizer::transcribe(std::span<const TokenId> ids) const {
@@ -72,7 +85,7 @@ Transcript Tokenizer::transcribe(std::span<const TokenId> ids) const {
   std::vector<size_t> ends;
   bool at_start = true;
   for (const TokenId id : ids) {
-    const std::string token = token_bytes(decoding, bytes(id), at_start);
+    const std::string token = token_bytes(decoding, *this, id, at_start);
     transcript.tokens.push_back(show_stray_bytes(token));
     joined += token;
     ends.push_back(joined.size());
@@ -88,16 +101,19 @@ StreamDecoder::StreamDecoder(const Tokenizer& tokenizer, bool continues_text)
 
 std::string StreamDecoder::push(TokenId id) {
   if (tokenizer_.is_special(id)) return {};
-  pending_ += token_bytes(tokenizer_.state_->rules.decoding, tokenizer_.bytes(id), at_start_);
+  pending_ += token_bytes(tokenizer_.state_->rules.decoding, tokenizer_, id, at_start_);
   return take_text(false);
 }
 
 std::string StreamDecoder::finish() { return take_text(true); }
 
 std::string StreamDecoder::take_text(bool at_end) {
-  std::string text;
-  pending_.erase(0, append_repaired(tokenizer_.state_->rules.decoding, pending_, !at_end, text));
-  return text;
+  const Decoding& decoding = tokenizer_.state_->rules.decoding;
+  pending_.erase(0, append_repaired(decoding, pending_, !at_end, held_));
+  if (!decoding.cleans_up_spaces) return std::exchange(held_, {});
+  std::string text = held_.substr(0, at_end ? held_.size() : settled_length(held_));
+  held_.erase(0, text.size());
+  return clean_up_spaces(std::move(text));
 }
 
 }  // namespace attn_run

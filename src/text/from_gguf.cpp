@@ -7,6 +7,7 @@
 #include "attn_run/base/error.h"
 #include "attn_run/base/utf8.h"
 #include "attn_run/text/tokenizer.h"
+#include "dialects.h"
 #include "table_builder.h"
 #include "unicode.h"
 
@@ -16,56 +17,10 @@ namespace {
 
 using Type = GgufVocabulary::Type;
 
-// The rules that a tokenizer.ggml.pre name stands for.
-struct Dialect {
-  std::string_view name;
-  bool nfc = false;
-  bool splits_digits = false;  // before GPT-2's pattern
-  int digits_per_word = 0;     // in Llama 3's pattern; 0 for GPT-2's
-  bool ignore_merges = false;
-  bool add_bos = false;
-};
-
-constexpr Dialect dialects[] = {
-    {.name = "gpt-2"},
-    {.name = "mpt", .nfc = true},
-    {.name = "olmo", .nfc = true},
-    {.name = "smollm", .splits_digits = true},
-    {.name = "starcoder", .splits_digits = true},
-    {.name = "refact", .splits_digits = true},
-    {.name = "qwen2", .nfc = true, .digits_per_word = 1},
-    {.name = "deepseek-r1-qwen", .nfc = true, .digits_per_word = 1},
-    {.name = "llama-bpe", .digits_per_word = 3, .ignore_merges = true, .add_bos = true},
-    {.name = "llama3", .digits_per_word = 3, .ignore_merges = true, .add_bos = true},
-};
-
-const Dialect& dialect_named(std::string_view name) {
-  if (name.empty() || name == "default") {
-    spdlog::warn("the GGUF file does not say how its tokenizer splits words, so GPT-2's way is assumed");
-    return dialects[0];
-  }
-  std::string known;
-  for (const Dialect& dialect : dialects) {
-    if (dialect.name == name) return dialect;
-    known.append(known.empty() ? "" : ", ").append(dialect.name);
-  }
-  fail("tokenizer.ggml.pre \"{}\" is not supported. These are: {}.", printable(name.substr(0, 60)), known);
-}
-
-std::string byte_level_rules(const Dialect& dialect) {
-  std::string split;
-  if (dialect.splits_digits) split = R"({"type":"Digits","individual_digits":true},)";
-  if (dialect.digits_per_word > 0) {
-    split =
-        fmt::format(R"({{"type":"Split","behavior":"Isolated","pattern":{{"Regex":")"
-                    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\\r\\n\\p{{L}}\\p{{N}}]?\\p{{L}}+|\\p{{N}}{{1,{}}}|)"
-                    R"( ?[^\\s\\p{{L}}\\p{{N}}]+[\\r\\n]*|\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+"}}}},)",
-                    dialect.digits_per_word);
-  }
-  return fmt::format(R"({{"normalizer":{},"pre_tokenizer":{{"type":"Sequence","pretokenizers":[{})"
-                     R"({{"type":"ByteLevel","add_prefix_space":false,"use_regex":{}}}]}},)"
-                     R"("decoder":{{"type":"ByteLevel"}}}})",
-                     dialect.nfc ? R"({"type":"NFC"})" : "null", split, dialect.digits_per_word == 0);
+const Dialect& dialect_of(const GgufVocabulary& vocabulary) {
+  if (!vocabulary.pre.empty() && vocabulary.pre != "default") return dialect_named(vocabulary.pre);
+  spdlog::warn("the GGUF file does not say how its tokenizer splits words, so GPT-2's way is assumed");
+  return dialect_named("gpt-2");
 }
 
 std::string sentence_piece_rules(bool add_space_prefix) {
@@ -132,7 +87,7 @@ std::vector<std::byte> build_tables(const GgufVocabulary& vocabulary) {
     fail("tokenizer.ggml.model \"{}\" is not supported. These are: gpt2, llama.",
          printable(vocabulary.model.substr(0, 60)));
   }
-  const Dialect dialect = scored ? Dialect{.add_bos = true} : dialect_named(vocabulary.pre);
+  const Dialect dialect = scored ? Dialect{.add_bos = true} : dialect_of(vocabulary);
   TableBuilder builder(vocabulary.tokens.size());
   builder.options = {.fuse_unknown = scored, .byte_fallback = scored, .ignore_merges = dialect.ignore_merges};
   add_tokens(vocabulary, builder);

@@ -1,3 +1,5 @@
+#include <openssl/evp.h>
+
 #include <map>
 #include <nlohmann/json.hpp>
 #include <set>
@@ -6,128 +8,35 @@
 #include "attn_run/base/error.h"
 #include "attn_run/base/input_file.h"
 #include "attn_run/base/json_object.h"
+#include "attn_run/base/shared_library.h"
 #include "attn_run/text/tokenizer.h"
+#include "dialects.h"
+#include "frame.h"
 #include "table_builder.h"
+#include "tokenizer_file.h"
 
 namespace attn_run {
 namespace text {
 namespace {
 
-struct TokenizerFile {
-  struct Merge {
-    std::string first;  // "left right", if there is no second
-    std::optional<std::string> second;
-  };
-
-  std::vector<std::pair<std::string, uint64_t>> vocabulary;
-  std::vector<Merge> merges;
-  std::string rest;  // JSON text, in which model.vocab and model.merges are empty
-};
-
-// Takes the two large parts straight from parser events, and copies everything else.
-class Reader final : public nlohmann::json_sax<Json> {
- public:
-  explicit Reader(TokenizerFile& file) : file_(file) {}
-
-  bool null() override { return copy(nullptr); }
-  bool boolean(bool value) override { return copy(value); }
-  bool number_integer(int64_t value) override { return copy(value); }
-  bool number_float(double value, const std::string& /*text*/) override { return copy(value); }
-  bool binary(binary_t& /*value*/) override { return false; }
-  bool start_object(size_t /*size*/) override { return open('{', "vocab", Part::vocabulary); }
-  bool start_array(size_t /*size*/) override { return open('[', "merges", Part::merges); }
-  bool end_object() override { return close('}'); }
-  bool end_array() override { return close(']'); }
-  bool parse_error(size_t, const std::string&, const Json::exception&) override { return false; }
-
-  bool key(std::string& name) override {
-    if (depth_ == 1) in_model_ = name == "model";
-    if (part_ == Part::rest) file_.rest += Json(name).dump() + ':';
-    key_ = name;
-    return true;
+// Old files do not name it.
+std::string model_type(const JsonObject& model) {
+  const Json vocabulary = model.json().value("vocab", Json());
+  const bool has_merges = model.json().value("merges", Json()).is_array();
+  const char* evident = vocabulary.is_array()                        ? "Unigram"
+                        : model.mentions("max_input_chars_per_word") ? "WordPiece"
+                                                                     : "BPE";
+  const auto type = model.get<std::string>("type", evident);
+  if (type != "BPE" && type != "WordPiece" && type != "Unigram")
+    model.refuse("type", "BPE, WordPiece, Unigram");
+  if (!(type == "Unigram" ? vocabulary.is_array() : vocabulary.is_object()) || (type == "BPE" && !has_merges))
+    fail("the model lacks the \"vocab\"{} that {} needs", type == "BPE" ? " or \"merges\"" : "", type);
+  if (type != "BPE" && has_merges) fail("the model has \"merges\", but {} has no use for them", type);
+  if (type == "BPE") {
+    model.allow_only("dropout", 0);
+    for (const char* key : {"continuing_subword_prefix", "end_of_word_suffix"}) model.allow_only(key, "");
   }
-
-  bool number_unsigned(uint64_t value) override {
-    if (part_ != Part::vocabulary) return copy(value);
-    file_.vocabulary.emplace_back(key_, value);
-    return true;
-  }
-
-  bool string(std::string& value) override {
-    if (part_ == Part::merges) {
-      file_.merges.push_back({value});
-    } else if (part_ == Part::merge_pair) {
-      pair_.push_back(value);
-    } else {
-      copy(value);
-    }
-    return true;
-  }
-
- private:
-  enum class Part { rest, vocabulary, merges, merge_pair };
-
-  [[noreturn]] void fail_entry() const {
-    if (part_ == Part::vocabulary) fail("the id of the token {} is not a whole number", excerpt(key_));
-    fail("merge {} is not a pair of tokens", with_commas(file_.merges.size() + 1));
-  }
-
-  bool copy(const Json& value) {
-    if (part_ != Part::rest) fail_entry();
-    file_.rest += value.dump() + ',';
-    return true;
-  }
-
-  // `part` starts here if this is the model's member `name`.
-  bool open(char bracket, std::string_view name, Part part) {
-    if (part_ == Part::merges && bracket == '[') {
-      part_ = Part::merge_pair;
-      return true;
-    }
-    if (part_ != Part::rest) fail_entry();
-    if (depth_++ == 2 && in_model_ && key_ == name) part_ = part;
-    file_.rest += bracket;
-    return true;
-  }
-
-  bool close(char bracket) {
-    if (part_ == Part::merge_pair) {
-      if (pair_.size() != 2) fail_entry();
-      file_.merges.push_back({std::move(pair_[0]), std::move(pair_[1])});
-      pair_.clear();
-      part_ = Part::merges;
-      return true;
-    }
-    part_ = Part::rest;
-    --depth_;
-    if (file_.rest.ends_with(',')) file_.rest.pop_back();
-    file_.rest += {bracket, ','};
-    return true;
-  }
-
-  TokenizerFile& file_;
-  Part part_ = Part::rest;
-  size_t depth_ = 0;
-  bool in_model_ = false;
-  std::string key_;
-  std::vector<std::string> pair_;
-};
-
-TokenizerFile read_parts(std::string_view json) {
-  TokenizerFile file;
-  Reader reader(file);
-  if (!Json::sax_parse(json, &reader)) parse_json(json);  // It throws, with the place and the cause.
-  file.rest.pop_back();
-  return file;
-}
-
-void check_model(const JsonObject& model) {
-  if (model.get<std::string>("type", "BPE") != "BPE") model.refuse("type", "BPE");
-  if (!model.json().value("vocab", Json()).is_object() || !model.json().value("merges", Json()).is_array()) {
-    fail("the model lacks \"vocab\" or \"merges\". Only BPE is supported.");
-  }
-  model.allow_only("dropout", 0);
-  for (const char* key : {"continuing_subword_prefix", "end_of_word_suffix"}) model.allow_only(key, "");
+  return type;
 }
 
 // The file's added tokens, and after them any that `changes` brings.
@@ -191,65 +100,30 @@ void set_prefix_space(Json& rule, bool add) {
   for (Json& inner : rule) set_prefix_space(inner, add);
 }
 
-TokenId id_in(const Json& value) {
-  if (!value.is_number_unsigned() || value >= no_token)
-    fail("found {}; expected a token's id", excerpt(value));
-  return value.get<TokenId>();
+// Linking libcrypto would add 0.9 ms to every start.
+std::string from_base64(std::string_view text) {
+  static decltype(EVP_DecodeBlock)* const decode =
+      SharedLibrary(ATTN_RUN_CRYPTO_SONAME, "reading this tokenizer").find("EVP_DecodeBlock");
+  std::string bytes(text.size(), '\0');
+  const int size = decode(reinterpret_cast<uint8_t*>(bytes.data()),
+                          reinterpret_cast<const uint8_t*>(text.data()), static_cast<int>(text.size()));
+  if (size <= 0) fail("the normalizer's precompiled_charsmap is not base64");
+  bytes.resize(static_cast<size_t>(size));  // Padding leaves zeros at the end, where they do no harm.
+  return bytes;
 }
 
-void add_template(const JsonObject& rule, TableBuilder& builder) {
-  constexpr size_t max_ids = 1024;
-  std::vector<TokenId> ids;
-  size_t texts = 0;
-  for (const Json& item : rule.need_list("single")) {
-    if (item.contains("Sequence")) {
-      builder.prefix.insert(builder.prefix.begin(), ids.begin(), ids.end());
-      ids.clear();
-      ++texts;
-      continue;
-    }
-    const auto name = JsonObject(item).need_child("SpecialToken").need<std::string>("id");
-    for (const Json& id : rule.need_child("special_tokens").need_child(name).need_list("ids"))
-      ids.push_back(id_in(id));
-    if (builder.prefix.size() + ids.size() + builder.suffix.size() > max_ids) {
-      fail("the post_processor adds more tokens than the limit of {}", max_ids);
-    }
+// A Precompiled normalizer's table moves out of the rules, which are parsed each time that a model opens.
+void take_character_map(Json& rule, std::string& table) {
+  if (!rule.is_structured()) return;
+  if (rule.contains("type") && rule["type"] == "Precompiled") {
+    if (!table.empty()) fail("there is more than one Precompiled normalizer");
+    table = from_base64(JsonObject(rule, "normalizer.").need<std::string>("precompiled_charsmap"));
+    rule.erase("precompiled_charsmap");
   }
-  if (texts != 1) fail("the post_processor's template holds the text {} times; expected once", texts);
-  builder.suffix.insert(builder.suffix.end(), ids.begin(), ids.end());
+  for (Json& inner : rule) take_character_map(inner, table);
 }
 
-void add_post_processor(const Json& json, TableBuilder& builder) {
-  const JsonObject rule(json, "post_processor.");
-  const auto type = rule.need<std::string>("type");
-  if (type == "Sequence") {
-    for (const Json& inner : rule.need_list("processors")) add_post_processor(inner, builder);
-  } else if (type == "TemplateProcessing") {
-    add_template(rule, builder);
-  } else if (type != "ByteLevel") {  // That one changes only offsets.
-    rule.refuse("type", "TemplateProcessing, ByteLevel, Sequence");
-  }
-}
-
-ModelOptions model_options(const JsonObject& model, TableBuilder& builder) {
-  return {.unknown = builder.find(model.get<std::string>("unk_token", "")),
-          .fuse_unknown = model.get("fuse_unk", false),
-          .byte_fallback = model.get("byte_fallback", false),
-          .ignore_merges = model.get("ignore_merges", false)};
-}
-
-std::vector<std::byte> build_tables(std::string_view json, const TokenizerChanges& changes) {
-  const TokenizerFile file = read_parts(json);
-  const Json rest = parse_json(file.rest);
-  const JsonObject root(rest);
-  if (root.raw("model") == nullptr) fail("there is no \"model\", so this is not a tokenizer.json");
-  const JsonObject model = root.need_child("model");
-  check_model(model);
-  std::span<const Json> entries;
-  if (root.raw("added_tokens") != nullptr) entries = root.need_list("added_tokens");
-  const std::vector<AddedToken> added = added_tokens(entries, changes);
-
-  TableBuilder builder(file.vocabulary.size() + added.size());
+void add_model(const TokenizerFile& file, const JsonObject& model, TableBuilder& builder) {
   for (const auto& [spelling, id] : file.vocabulary) builder.set_token(id, spelling, {.in_model = true});
   for (const auto& [first, second] : file.merges) {
     if (second) {
@@ -258,14 +132,87 @@ std::vector<std::byte> build_tables(std::string_view json, const TokenizerChange
       builder.add_merge(first);
     }
   }
-  builder.options = model_options(model, builder);
+  builder.scores = file.scores;
+  builder.options = {.unknown = builder.find(model.get<std::string>("unk_token", "")),
+                     .fuse_unknown = model.get("fuse_unk", false),
+                     .byte_fallback = model.get("byte_fallback", false),
+                     .ignore_merges = model.get("ignore_merges", false)};
+  if (const auto id = model.find<size_t>("unk_id"); id && !file.scores.empty()) {
+    if (*id >= builder.size()) model.refuse("unk_id", "an id of the vocabulary");
+    builder.options.unknown = static_cast<TokenId>(*id);
+  }
+}
+
+void add_frame(const Frame& single, TableBuilder& builder) {
+  std::vector<TokenId>* side = &builder.prefix;
+  for (const FrameItem& item : single) {
+    if (item.is_text) {
+      side = &builder.suffix;
+    } else {
+      side->push_back(item.id);
+    }
+  }
+}
+
+Json input_rules(const JsonObject& root, const TokenizerChanges& changes, TableBuilder& builder) {
+  Json input;
+  for (const size_t texts : {1, 2}) {
+    const Frame frame = read_frame(root.raw("post_processor"), texts, builder);
+    for (const FrameItem& item : frame) {
+      if (!item.is_text && item.id >= builder.size())
+        fail("id {} is to be added to every text, but the vocabulary lacks it", item.id);
+    }
+    input[texts == 1 ? "single" : "pair"] = frame_to_json(frame);
+  }
+  for (const std::string_view mask :
+       std::initializer_list<std::string_view>{"<mask>", "[MASK]", changes.mask_token}) {
+    if (const TokenId id = builder.find(mask); id != no_token) input["mask"] = id;
+  }
+  const auto truncation = root.child("truncation");
+  if (truncation && truncation->get<std::string>("direction", "") == "Left") input["cuts_starts"] = true;
+  return input;
+}
+
+// Stored blocks must keep their bytes, so BPE tokenizers that opened before pairs did keep none.
+bool keeps_input_rules(const Json& rest, const TokenizerChanges& changes) {
+  const std::string processor = rest.value("post_processor", Json()).dump();
+  return changes.reads_pairs || rest["model"]["type"] != "BPE" ||
+         processor.find("\"BertProcessing\"") != std::string::npos ||
+         processor.find("\"RobertaProcessing\"") != std::string::npos;
+}
+
+std::vector<std::byte> build_tables(const TokenizerFile& file, const TokenizerChanges& changes) {
+  Json rest = parse_json(file.rest);
+  if (JsonObject(rest).raw("model") == nullptr)
+    fail("there is no \"model\", so this is not a tokenizer.json");
+  const std::string type = model_type(JsonObject(rest).need_child("model"));
+  rest["model"]["type"] = type;
+  if (file.vocabulary.empty() && type != "BPE") fail("the vocabulary is empty");
+  if (changes.rewrite) changes.rewrite(rest);
+  const JsonObject root(rest);
+  std::span<const Json> entries;
+  if (root.raw("added_tokens") != nullptr) entries = root.need_list("added_tokens");
+  const std::vector<AddedToken> added = added_tokens(entries, changes);
+
+  TableBuilder builder(file.vocabulary.size() + added.size());
+  add_model(file, root.need_child("model"), builder);
   for (size_t i = 0; i < added.size(); ++i) add_added_token(added[i], i < entries.size(), builder);
-  if (const Json* rule = root.raw("post_processor")) add_post_processor(*rule, builder);
+  add_frame(read_frame(root.raw("post_processor"), 1, builder), builder);
 
   Json rules;
   for (const char* key : {"normalizer", "pre_tokenizer", "decoder"}) rules[key] = rest.value(key, Json());
   if (changes.add_prefix_space) set_prefix_space(rules["pre_tokenizer"], *changes.add_prefix_space);
+  take_character_map(rules["normalizer"], builder.character_map);
+  if (type != "BPE") rules["model"] = rest["model"];
+  if (type != "BPE" && changes.cleans_up_spaces) rules["clean_up_spaces"] = true;
+  if (keeps_input_rules(rest, changes)) rules["input"] = input_rules(root, changes, builder);
   return builder.finish(rules.dump());
+}
+
+void read_part(const std::filesystem::path& path, void (*read)(std::string_view, TokenizerFile&),
+               TokenizerFile& file) {
+  const std::string text = read_text(path);
+  in_context(input_name(path), [&] { read(text, file); });
 }
 
 }  // namespace
@@ -283,7 +230,25 @@ AddedToken AddedToken::from_json(const JsonObject& entry, bool special) {
 
 Tokenizer Tokenizer::from_json(const std::filesystem::path& path, const TokenizerChanges& changes) {
   const std::string json = read_text(path);
-  return in_context(input_name(path), [&] { return from_block(text::build_tables(json, changes)); });
+  return in_context(input_name(path),
+                    [&] { return from_block(text::build_tables(text::read_tokenizer_json(json), changes)); });
+}
+
+Tokenizer Tokenizer::from_merges(const std::filesystem::path& vocabulary, const std::filesystem::path& merges,
+                                 std::string_view dialect, const TokenizerChanges& changes) {
+  Json rest = parse_json(text::byte_level_rules(text::dialect_named(dialect)));
+  rest["model"] = parse_json(R"({"type": "BPE", "vocab": {}, "merges": []})");
+  text::TokenizerFile file{.rest = rest.dump()};
+  text::read_part(vocabulary, text::read_vocabulary_json, file);
+  text::read_part(merges, text::read_merge_lines, file);
+  return in_context(input_name(vocabulary), [&] { return from_block(text::build_tables(file, changes)); });
+}
+
+Tokenizer Tokenizer::from_word_pieces(const std::filesystem::path& vocabulary,
+                                      const TokenizerChanges& changes) {
+  text::TokenizerFile file{.rest = R"({"model": {"type": "WordPiece", "vocab": {}}})"};
+  text::read_part(vocabulary, text::read_vocabulary_lines, file);
+  return in_context(input_name(vocabulary), [&] { return from_block(text::build_tables(file, changes)); });
 }
 
 }  // namespace attn_run

@@ -64,7 +64,7 @@ std::optional<Prepend::When> prepend_scheme(const JsonObject& rule) {
   rule.refuse("prepend_scheme", "always, first, never");
 }
 
-Step normalizer_step(const JsonObject& rule) {
+Step normalizer_step(const JsonObject& rule, std::string_view character_map) {
   const std::string type = type_of(rule);
   if (type == "NFC" || type == "NFD" || type == "NFKC" || type == "NFKD") {
     return NormalForm{.compose = type.ends_with('C'), .compatibility = type.starts_with("NFK")};
@@ -73,7 +73,15 @@ Step normalizer_step(const JsonObject& rule) {
   if (type == "Strip") return Strip{rule.need<bool>("strip_left"), rule.need<bool>("strip_right")};
   if (type == "Prepend") return Prepend{rule.need<std::string>("prepend"), Prepend::When::always};
   if (type == "Replace") return replace_of(rule);
-  rule.refuse("type", "NFC, NFD, NFKC, NFKD, Lowercase, Strip, Prepend, Replace, Sequence");
+  if (type == "Precompiled") return CharacterMap(character_map);
+  if (type == "BertNormalizer") {
+    const bool lowercases = rule.need<bool>("lowercase");
+    return BertNormalizer{rule.need<bool>("clean_text"), rule.need<bool>("handle_chinese_chars"),
+                          rule.get("strip_accents", lowercases), lowercases};
+  }
+  rule.refuse(
+      "type",
+      "NFC, NFD, NFKC, NFKD, Lowercase, Strip, Prepend, Replace, BertNormalizer, Precompiled, Sequence");
 }
 
 void add_pre_tokenizer(const JsonObject& rule, std::vector<Step>& steps) {
@@ -93,10 +101,10 @@ void add_pre_tokenizer(const JsonObject& rule, std::vector<Step>& steps) {
   } else if (type == "Digits") {
     const bool individual = rule.need<bool>("individual_digits");
     steps.emplace_back(Split{Pattern::regex(digit_pattern), individual ? isolated : contiguous});
-  } else if (type == "WhitespaceSplit") {
-    steps.emplace_back(Split{Pattern::regex(R"(\s+)"), removed});
+  } else if (type == "WhitespaceSplit" || type == "BertPreTokenizer") {
+    steps.emplace_back(SplitWords{.isolates_punctuation = type == "BertPreTokenizer"});
   } else {
-    rule.refuse("type", "ByteLevel, Metaspace, Split, Digits, WhitespaceSplit, Sequence");
+    rule.refuse("type", "ByteLevel, Metaspace, Split, Digits, WhitespaceSplit, BertPreTokenizer, Sequence");
   }
 }
 
@@ -109,16 +117,29 @@ void check_decoder_order(const std::vector<JsonObject>& rules) {
     const std::string type = type_of(rule);
     const auto place = std::ranges::find(order, type);
     if (place < earliest || place == std::end(order) || (type == "Strip" && !fused)) {
-      rule.refuse("type", "Replace, Metaspace, ByteFallback, ByteLevel, Fuse, Strip, in that order");
+      rule.refuse(
+          "type",
+          "Replace, Metaspace, ByteFallback, ByteLevel, Fuse, Strip, in that order; or WordPiece alone");
     }
     earliest = type == "Replace" ? place : place + 1;
     fused = type == "Fuse" || type == "ByteLevel";
   }
 }
 
+Decoding word_piece_decoding(const JsonObject& rule) {
+  Decoding decoding{.joins_with_spaces = true,
+                    .inner_prefix = rule.need<std::string>("prefix"),
+                    .start = Decoding::Start::as_spelled};
+  if (!rule.get("cleanup", true)) return decoding;
+  for (const auto& [spaced, clean] : space_cleanups)
+    decoding.replacements.push_back({Pattern::literal(std::string(spaced)), std::string(clean)});
+  return decoding;
+}
+
 Decoding decoding_of(const JsonObject& root) {
   if (root.raw("decoder") == nullptr) return {.joins_with_spaces = true, .start = Decoding::Start::one_space};
   const std::vector<JsonObject> rules = rules_in(root, "decoder", "decoders");
+  if (rules.size() == 1 && type_of(rules[0]) == "WordPiece") return word_piece_decoding(rules[0]);
   check_decoder_order(rules);
   Decoding decoding;
   for (const JsonObject& rule : rules) {
@@ -141,6 +162,22 @@ Decoding decoding_of(const JsonObject& root) {
   return decoding;
 }
 
+WordModel word_model_of(const JsonObject& model) {
+  const std::string type = type_of(model);
+  if (type == "Unigram") return {WordModel::Kind::unigram};
+  if (type != "WordPiece") model.refuse("type", "BPE, WordPiece, Unigram");
+  return {WordModel::Kind::word_piece, model.get<std::string>("continuing_subword_prefix", "##"),
+          model.get<size_t>("max_input_chars_per_word", 100)};
+}
+
+InputRules input_rules_of(const JsonObject& input) {
+  constexpr std::string_view keys[] = {"single", "pair", "mask", "cuts_starts"};
+  in_context("the tokenizer was made by a newer attn-run", [&] { input.allow_keys(keys); });
+  return {{frame_from_json(input.need_list("single"), 1), frame_from_json(input.need_list("pair"), 2)},
+          input.find<size_t>("mask"),
+          input.get("cuts_starts", false)};
+}
+
 void check_growth(const Rules& rules) {
   size_t growth = 1;
   const auto grow = [&](size_t factor) {
@@ -152,27 +189,33 @@ void check_growth(const Rules& rules) {
       if (const auto* replace = std::get_if<Replace>(&step)) grow(replace->content.size() + 1);
       if (const auto* prepend = std::get_if<Prepend>(&step)) grow(prepend->content.size() + 1);
       if (std::holds_alternative<ToByteAlphabet>(step)) grow(2);
+      if (std::holds_alternative<BertNormalizer>(step)) grow(2);
     }
   }
+  if (rules.decoding.inner_prefix) return;  // WordPiece's replacements only shorten.
   growth = 1;
   for (const Replace& replace : rules.decoding.replacements) grow(replace.content.size() + 1);
 }
 
 }  // namespace
 
-Rules parse_rules(std::string_view json) {
+Rules parse_rules(std::string_view json, std::string_view character_map) {
   const Json parsed = parse_json(json);
   const JsonObject root(parsed);
-  constexpr std::string_view parts[] = {"normalizer", "pre_tokenizer", "decoder"};
+  constexpr std::string_view parts[] = {"normalizer", "pre_tokenizer", "decoder",
+                                        "model",      "input",         "clean_up_spaces"};
   in_context("the tokenizer was made by a newer attn-run", [&] { root.allow_keys(parts); });
   Rules rules;
   for (const JsonObject& rule : rules_in(root, "normalizer", "normalizers")) {
-    rules.normalizer.push_back(normalizer_step(rule));
+    rules.normalizer.push_back(normalizer_step(rule, character_map));
   }
   for (const JsonObject& rule : rules_in(root, "pre_tokenizer", "pretokenizers")) {
     add_pre_tokenizer(rule, rules.pre_tokenizer);
   }
   rules.decoding = decoding_of(root);
+  rules.decoding.cleans_up_spaces = root.get("clean_up_spaces", false);
+  if (const auto model = root.child("model")) rules.model = word_model_of(*model);
+  if (const auto input = root.child("input")) rules.input = input_rules_of(*input);
   check_growth(rules);
   return rules;
 }

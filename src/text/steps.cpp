@@ -10,6 +10,29 @@ std::string rewrite(const Replace& step, Piece piece) {
   return step.pattern.replace(piece.text, step.content);
 }
 
+std::string rewrite(const CharacterMap& step, Piece piece) { return step.apply(piece.text); }
+
+std::string rewrite(BertNormalizer step, Piece piece) {
+  std::string text;
+  text.reserve(piece.text.size());
+  for (std::string_view rest = piece.text; !rest.empty();) {
+    if (rest[0] >= ' ' && rest[0] <= '~') {
+      text += rest[0];
+      rest.remove_prefix(1);
+      continue;
+    }
+    const auto [code, size] = first_character(rest);
+    if (step.spaces_chinese && is_ideograph(code)) {
+      text.append(" ").append(rest.substr(0, size)).append(" ");
+    } else if (!step.cleans || !is_control(code)) {
+      text += step.cleans && is_space(code) ? " " : rest.substr(0, size);
+    }
+    rest.remove_prefix(size);
+  }
+  if (step.strips_accents) text = without_accents(text);
+  return step.lowercases ? to_lowercase(text) : text;
+}
+
 std::string rewrite(Strip step, Piece piece) {
   const std::string_view text = step.left ? without_leading_space(piece.text) : piece.text;
   return std::string(step.right ? without_trailing_space(text) : text);
@@ -55,6 +78,25 @@ void run(const Split& step, std::span<const Step> later, Piece piece, const Piec
   });
   if (held.end < piece.text.size()) take_until(piece.text.size(), step.invert);
   release();
+}
+
+void run(SplitWords step, std::span<const Step> later, Piece piece, const PieceVisitor& visit) {
+  size_t begin = 0;
+  for (size_t at = 0; at < piece.text.size();) {
+    if (piece.text[at] >= 'a' && piece.text[at] <= 'z') {
+      ++at;
+      continue;
+    }
+    const auto [code, size] = first_character(piece.text.substr(at));
+    const bool is_gap = is_space(code);
+    if (is_gap || (step.isolates_punctuation && is_punctuation(code))) {
+      run_steps(later, piece.part({begin, at}), visit);
+      if (!is_gap) run_steps(later, piece.part({at, at + size}), visit);
+      begin = at + size;
+    }
+    at += size;
+  }
+  run_steps(later, piece.part({begin, piece.text.size()}), visit);
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include <variant>
 
 #include "attn_run/text/pattern.h"
+#include "character_map.h"
 #include "unicode.h"
 
 namespace attn_run::text {
@@ -25,6 +26,13 @@ struct Piece {
 using PieceVisitor = std::function<void(Piece)>;
 
 struct Lowercase {};
+
+struct BertNormalizer {
+  bool cleans;          // drops control characters, and makes each white space a space
+  bool spaces_chinese;  // so that each ideograph is a word
+  bool strips_accents;
+  bool lowercases;
+};
 
 struct Strip {
   bool left;
@@ -52,12 +60,18 @@ struct Split {
   bool invert = false;
 };
 
-using Step = std::variant<NormalForm, Lowercase, Strip, Replace, Prepend, ToByteAlphabet, Split>;
+// Splits at white space, which it drops.
+struct SplitWords {
+  bool isolates_punctuation = false;
+};
+
+using Step = std::variant<NormalForm, Lowercase, BertNormalizer, CharacterMap, Strip, Replace, Prepend,
+                          ToByteAlphabet, Split, SplitWords>;
 
 // Visits, in order, the pieces that `steps` make of `piece`. None is empty, and each lives for its visit.
 void run_steps(std::span<const Step> steps, Piece piece, const PieceVisitor& visit);
 
-// For steps without a Split.
+// For steps that do not split.
 std::string normalize(std::span<const Step> steps, std::string_view text);
 
 }  // namespace attn_run::text

@@ -1,5 +1,6 @@
 #include "table_builder.h"
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 
@@ -32,7 +33,10 @@ std::optional<char> byte_named(std::string_view token) {
 
 std::string decode_token(const Decoding& decoding, std::string token) {
   if (token.empty()) return token;
-  if (decoding.joins_with_spaces) return " " + token;
+  if (decoding.joins_with_spaces) {
+    const auto& prefix = decoding.inner_prefix;
+    token = prefix && token.starts_with(*prefix) ? token.substr(prefix->size()) : " " + token;
+  }
   for (const Replace& replace : decoding.replacements)
     token = replace.pattern.replace(token, replace.content);
   if (const auto byte = byte_named(token); byte && decoding.byte_tokens) return {*byte};
@@ -132,13 +136,32 @@ void TableBuilder::add_merge(std::string_view pair) {
   add_merge(pair.substr(0, space), pair.substr(space + 1));
 }
 
-std::vector<std::byte> TableBuilder::finish(std::string_view rules) const {
+Section TableBuilder::append_pieces(std::vector<std::byte>& block, bool needs_trie) {
+  std::vector<std::string_view> pieces(needs_trie ? size() : 0);
+  for (const TokenId id : index_) {  // Of a token that is listed twice, the index has the later id.
+    if (id >= pieces.size() || !tokens_[id].flags.in_model) continue;
+    pieces[id] = tokens_[id].spelling;
+    if (pieces[id].size() > max_piece_bytes)
+      fail("the token {} is longer than the limit of {} bytes", shown(pieces[id]), max_piece_bytes);
+  }
+  if (!scores.empty()) {
+    constexpr double unknown_penalty = 10;  // SentencePiece's
+    const double unknown = std::ranges::min(scores) - unknown_penalty;
+    scores.resize(size() + 1, unknown);
+  }
+  const BuiltPieceTrie trie = build_piece_trie(pieces);
+  const std::array sections{PieceSections{append(block, trie.nodes), append(block, trie.labels),
+                                          append(block, scores), append(block, character_map)}};
+  return append(block, sections);
+}
+
+std::vector<std::byte> TableBuilder::finish(std::string_view rules) {
   for (const auto* ids : {&prefix, &suffix}) {
     for (const TokenId id : *ids) {
       if (id >= tokens_.size()) fail("id {} is to be added to every text, but the vocabulary lacks it", id);
     }
   }
-  const Rules parsed = parse_rules(rules);
+  const Rules parsed = parse_rules(rules, character_map);
   std::vector<TokenRecord> records;
   records.reserve(tokens_.size());
   std::string strings;
@@ -159,15 +182,17 @@ std::vector<std::byte> TableBuilder::finish(std::string_view rules) const {
   }
 
   std::vector<std::byte> block(sizeof(TablesHeader));
-  const TablesHeader header{.options = options,
-                            .rules = append(block, rules),
-                            .prefix = append(block, prefix),
-                            .suffix = append(block, suffix),
-                            .tokens = append(block, records),
-                            .strings = append(block, strings),
-                            .index = append(block, index_),
-                            .merges = append(block, hash_merges(merges_)),
-                            .trie = append(block, build_trie(added))};
+  TablesHeader header{.options = options,
+                      .rules = append(block, rules),
+                      .prefix = append(block, prefix),
+                      .suffix = append(block, suffix),
+                      .tokens = append(block, records),
+                      .strings = append(block, strings),
+                      .index = append(block, index_),
+                      .merges = append(block, hash_merges(merges_)),
+                      .trie = append(block, build_trie(added))};
+  const bool needs_trie = parsed.model.kind != WordModel::Kind::bpe;
+  if (needs_trie || !character_map.empty()) header.pieces = append_pieces(block, needs_trie);
   std::memcpy(block.data(), &header, sizeof(header));
   return block;
 }

@@ -17,6 +17,8 @@ class TableBuilder {
   ModelOptions options;
   std::vector<TokenId> prefix;
   std::vector<TokenId> suffix;
+  std::vector<double> scores;  // Unigram's, for the ids from 0 on
+  std::string character_map;   // of a Precompiled normalizer
 
   // `spelling` lives until finish(). If it is empty, the id is only reserved.
   void set_token(uint64_t id, std::string_view spelling, TokenFlags flags);
@@ -35,7 +37,7 @@ class TableBuilder {
   void add_merge(std::string_view pair);
 
   // `rules` is for parse_rules.
-  std::vector<std::byte> finish(std::string_view rules) const;
+  std::vector<std::byte> finish(std::string_view rules);
 
  private:
   struct Token {
@@ -44,6 +46,7 @@ class TableBuilder {
   };
 
   TokenId& index_slot(std::string_view spelling);
+  Section append_pieces(std::vector<std::byte>& block, bool needs_trie);
 
   size_t capacity_;
   std::vector<Token> tokens_;

@@ -5,8 +5,6 @@
 namespace attn_run::text {
 namespace {
 
-[[noreturn]] void fail_damaged() { fail("the tokenizer's tables are damaged. Convert the model again."); }
-
 template <class T>
 std::span<const T> array_at(Bytes block, Section section) {
   if (section.offset > block.size() || section.bytes > block.size() - section.offset) fail_damaged();
@@ -22,6 +20,8 @@ std::string_view text_at(Bytes block, Section section) {
 
 }  // namespace
 
+void fail_damaged() { fail("the tokenizer's tables are damaged. Convert the model again."); }
+
 Tables::Tables(Bytes block) : block_(block) {
   const TablesHeader& header = array_at<TablesHeader>(block, {0, sizeof(TablesHeader)})[0];
   if (header.magic != TablesHeader::expected_magic) fail_damaged();
@@ -36,6 +36,12 @@ Tables::Tables(Bytes block) : block_(block) {
   index_ = array_at<TokenId>(block, header.index);
   merges_ = array_at<PairSlot>(block, header.merges);
   trie_ = array_at<PairSlot>(block, header.trie);
+  for (const PieceSections& more : array_at<PieceSections>(block, header.pieces)) {
+    pieces_ = {array_at<PieceNode>(block, more.nodes), text_at(block, more.labels)};
+    scores_ = array_at<double>(block, more.scores);
+    character_map_ = text_at(block, more.character_map);
+    if (pieces_.nodes.size() != pieces_.labels.size() + 1) fail_damaged();
+  }
 
   const auto is_unknown = [&](TokenId id) { return id >= size(); };
   if (std::ranges::any_of(prefix_, is_unknown) || std::ranges::any_of(suffix_, is_unknown) ||

@@ -14,14 +14,15 @@
 #include "attn_run/base/hash.h"
 #include "attn_run/base/tensor.h"
 #include "attn_run/base/token.h"
+#include "pieces.h"
 
 namespace attn_run::text {
 
 inline constexpr TokenId no_token = UINT32_MAX;
 
 struct TokenFlags {
-  uint8_t in_model = 0;  // BPE can produce it
-  uint8_t added = 0;     // it is cut out of the text before BPE, by the flags below
+  uint8_t in_model = 0;  // a word can become it
+  uint8_t added = 0;     // it is cut out of the text first, by the flags below
   uint8_t special = 0;
   uint8_t normalized = 0;
   uint8_t single_word = 0;
@@ -61,13 +62,21 @@ struct Section {
   uint64_t bytes = 0;
 };
 
+// What BPE has no use for.
+struct PieceSections {
+  Section nodes, labels;  // of the PieceTrie
+  Section scores;         // Unigram's: a double for each id, and then that of an unknown character
+  Section character_map;
+};
+
 struct TablesHeader {
   static constexpr uint64_t expected_magic = 0x31'4B'4F'54;  // "TOK1"
 
   uint64_t magic = expected_magic;
   ModelOptions options;
   Section rules, prefix, suffix, tokens, strings, index, merges, trie;
-  std::array<Section, 3> spare{};  // all zero. Take the last to point at more, when they run out.
+  std::array<Section, 2> spare{};  // all zero. Take the last to point at more, when they run out.
+  Section pieces = {};             // one PieceSections, or zero
 };
 static_assert(sizeof(TablesHeader) == 192);
 
@@ -113,6 +122,9 @@ class Tables {
   std::span<const TokenId> prefix() const { return prefix_; }
   std::span<const TokenId> suffix() const { return suffix_; }
   size_t size() const { return tokens_.size(); }
+  const PieceTrie& pieces() const { return pieces_; }
+  std::span<const double> scores() const { return scores_; }
+  std::string_view character_map() const { return character_map_; }
 
   // Each is empty for an unknown id.
   std::string_view spelling(TokenId id) const;
@@ -147,6 +159,11 @@ class Tables {
   std::span<const TokenId> index_;  // a hash table keyed by spelling
   std::span<const PairSlot> merges_;
   std::span<const PairSlot> trie_;
+  PieceTrie pieces_;
+  std::span<const double> scores_;
+  std::string_view character_map_;
 };
+
+[[noreturn]] void fail_damaged();
 
 }  // namespace attn_run::text

@@ -1,10 +1,12 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <array>
 
 #include "attn_run/base/error.h"
 #include "attn_run/base/utf8.h"
 #include "state.h"
+#include "words.h"
 
 namespace attn_run {
 namespace {
@@ -41,7 +43,24 @@ void warn_of_skipping(const text::Decoding& decoding, std::string_view character
                     : fmt::format("U+{:04X}", static_cast<uint32_t>(text::first_character(character).code)));
 }
 
+// How many tokens two texts keep, of the `room` that they overflow. The shorter is whole if it fits in half.
+std::array<size_t, 2> share_room(size_t first, size_t second, size_t room) {
+  const size_t shorter = std::min({first, second, room / 2});
+  if (first > second) return {room - shorter, shorter};
+  return {shorter, room - shorter};
+}
+
 }  // namespace
+
+Tokenizer::State::State(Bytes block, std::shared_ptr<const void> block_owner)
+    : owner(std::move(block_owner)), tables(block) {
+  const auto is_stray = [&](text::FrameItem item) { return !item.is_text && item.id >= tables.size(); };
+  if (std::ranges::any_of(input.frames.single, is_stray) ||
+      std::ranges::any_of(input.frames.pair, is_stray) || (input.mask && *input.mask >= tables.size()) ||
+      (rules.model.kind == text::WordModel::Kind::unigram && tables.scores().size() != tables.size() + 1)) {
+    text::fail_damaged();
+  }
+}
 
 Tokenizer Tokenizer::from_tables(Bytes tables, std::shared_ptr<const void> owner) {
   return Tokenizer(std::make_shared<const State>(tables, std::move(owner)));
@@ -59,7 +78,9 @@ std::vector<TokenId> Tokenizer::encode(std::string_view input, const EncodeOptio
   ids.reserve(input.size() / 3);
   if (options.add_special) ids.assign(prefix().begin(), prefix().end());
 
-  text::WordEncoder words(state_->tables, state_->alphabet, input.size(), ids);
+  std::string skipped;
+  const text::WordContext context{state_->tables, state_->alphabet, ids, skipped, !options.literal.empty()};
+  text::WordEncoder words(context, rules.model, input.size());
   const text::PieceVisitor encode_word = [&](text::Piece word) { words.encode(word.text); };
   state_->raw_tokens.cut(input, options.literal, ids, [&](Range stretch) {
     std::vector<Range> literal;
@@ -74,9 +95,8 @@ std::vector<TokenId> Tokenizer::encode(std::string_view input, const EncodeOptio
   });
 
   if (options.add_special) ids.insert(ids.end(), suffix().begin(), suffix().end());
-  if (!words.skipped().empty() && !state_->warned_of_skipping.test_and_set()) {
-    warn_of_skipping(rules.decoding, words.skipped());
-  }
+  if (!skipped.empty() && !state_->warned_of_skipping.test_and_set())
+    warn_of_skipping(rules.decoding, skipped);
   return ids;
 }
 
@@ -95,11 +115,35 @@ std::vector<TokenId> Tokenizer::encode_continuation(std::string_view text) const
   return {first, ids.end()};
 }
 
-EncodedInput Tokenizer::encode_input(std::string_view, std::optional<std::string_view>, size_t) const {
-  fail("this tokenizer cannot encode an encoder's input");
+EncodedInput Tokenizer::encode_input(std::string_view text, std::optional<std::string_view> pair,
+                                     size_t max_tokens) const {
+  const text::InputRules& rules = state_->input;
+  const text::Frame& frame = pair ? rules.frames.pair : rules.frames.single;
+  const size_t special = frame.size() - (pair ? 2 : 1);
+  if (max_tokens < frame.size())
+    fail("a limit of {} tokens leaves no room for {} beside {} special tokens", max_tokens,
+         pair ? "two texts" : "a text", special);
+  std::array<std::vector<TokenId>, 2> texts{encode(text, {.add_special = false})};
+  if (pair) texts[1] = encode(*pair, {.add_special = false});
+  const size_t total = texts[0].size() + texts[1].size();
+  const size_t room = std::min(total, max_tokens - special);
+  const std::array<size_t, 2> kept = share_room(texts[0].size(), texts[1].size(), room);
+
+  EncodedInput input{.truncated = total - room};
+  input.ids.reserve(room + special);
+  for (const text::FrameItem& item : frame) {
+    std::span<const TokenId> ids(&item.id, 1);
+    if (item.is_text) {
+      ids = texts[item.id];
+      ids = rules.cuts_starts ? ids.last(kept[item.id]) : ids.first(kept[item.id]);
+    }
+    input.ids.insert(input.ids.end(), ids.begin(), ids.end());
+    input.types.resize(input.ids.size(), item.type);
+  }
+  return input;
 }
 
-std::optional<TokenId> Tokenizer::mask_token() const { return find("[MASK]"); }
+std::optional<TokenId> Tokenizer::mask_token() const { return state_->input.mask; }
 
 Bytes Tokenizer::tables() const { return state_->tables.block(); }
 std::span<const TokenId> Tokenizer::prefix() const { return state_->tables.prefix(); }

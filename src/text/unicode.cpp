@@ -51,6 +51,23 @@ constexpr Codes never_normalized[] = {
     {0x1CCD6, 0x1CCF9}, {0x1E030, 0x1E08F}, {0x1E130, 0x1E136}, {0x1E2AE, 0x1E2AE}, {0x1E2EC, 0x1E2EF},
     {0x1E4EC, 0x1E4EF}, {0x1E5EE, 0x1E5EF}, {0x1F16C, 0x1F16C}, {0x1FBF0, 0x1FBF9}};
 
+// BERT's rules go by Unicode 8. These hold every later format character, nonspacing mark and punctuation
+// mark, and none of its own.
+constexpr Codes after_unicode_8[] = {
+    {0x5C8, 0x5C9},     {0x61D, 0x61D},     {0x7FD, 0x7FD},     {0x890, 0x8E2},     {0x9FD, 0x9FE},
+    {0xA76, 0xA76},     {0xAFA, 0xAFF},     {0xB53, 0xB55},     {0xC04, 0xC3C},     {0xC77, 0xC77},
+    {0xC84, 0xC84},     {0xD00, 0xD00},     {0xD3B, 0xD3C},     {0xD81, 0xD81},     {0xEBA, 0xEBA},
+    {0xECE, 0xECE},     {0x180F, 0x1886},   {0x1ABF, 0x1AF0},   {0x1B4E, 0x1B4F},   {0x1B7D, 0x1B7F},
+    {0x1DF6, 0x1DFB},   {0x2E43, 0x2E63},   {0xA82C, 0xA82C},   {0xA8C5, 0xA8C5},   {0xA8FF, 0xA8FF},
+    {0xA9BD, 0xA9BD},   {0x10D24, 0x10F89}, {0x11070, 0x11074}, {0x110C2, 0x110CD}, {0x111CF, 0x111CF},
+    {0x1123E, 0x11241}, {0x1133B, 0x1133B}, {0x113BB, 0x1145E}, {0x11660, 0x1166C}, {0x116B9, 0x116B9},
+    {0x1182F, 0x11FFF}, {0x12FF1, 0x1612F}, {0x16D6D, 0x16F4F}, {0x16FE2, 0x16FE4}, {0x1CF00, 0x1D128},
+    {0x1D25B, 0x1D25C}, {0x1E000, 0x1E6F5}, {0x1E944, 0x1E95F}};
+
+// The blocks that BERT takes for Chinese.
+constexpr Codes ideographs[] = {{0x3400, 0x4DBF},   {0x4E00, 0x9FFF},   {0xF900, 0xFAFF},  {0x20000, 0x2A6DF},
+                                {0x2A700, 0x2B81F}, {0x2B920, 0x2CEAF}, {0x2F800, 0x2FA1F}};
+
 bool is_in(std::span<const Codes> sorted, char32_t code) {
   const auto found = std::ranges::lower_bound(sorted, code, {}, &Codes::last);
   return found != sorted.end() && found->first <= code;
@@ -60,9 +77,11 @@ bool is_ascii(char byte) { return static_cast<uint8_t>(byte) < 0x80; }
 
 utf8proc_category_t category(char32_t code) { return utf8proc_category(static_cast<int32_t>(code)); }
 
-bool is_space(char32_t code) {
-  return (code >= '\t' && code <= '\r') || code == 0x85 ||
-         (category(code) >= UTF8PROC_CATEGORY_ZS && category(code) <= UTF8PROC_CATEGORY_ZP);
+// Right for format characters, nonspacing marks and punctuation.
+utf8proc_category_t category_in_unicode_8(char32_t code) {
+  if (code == 0x166D || code == 0x111C9) return UTF8PROC_CATEGORY_PO;
+  if (code == 0x1734 || code == 0x1171E) return UTF8PROC_CATEGORY_MN;
+  return is_in(after_unicode_8, code) ? UTF8PROC_CATEGORY_CN : category(code);
 }
 
 // Empty for a character that needs none.
@@ -119,8 +138,7 @@ constexpr auto byte_of_code = [] {
 
 }  // namespace
 
-Character first_character(std::string_view text) {
-  if (is_ascii(text[0])) return {static_cast<char32_t>(text[0]), 1};
+Character first_wide_character(std::string_view text) {
   int32_t code = 0;
   const auto size = utf8proc_iterate(reinterpret_cast<const uint8_t*>(text.data()), std::ssize(text), &code);
   return size > 0 ? Character{static_cast<char32_t>(code), static_cast<size_t>(size)} : Character{0xFFFD, 1};
@@ -141,6 +159,57 @@ std::string_view without_leading_space(std::string_view text) {
 std::string_view without_trailing_space(std::string_view text) {
   while (!text.empty() && is_space(last_character(text).code)) text.remove_suffix(last_character(text).size);
   return text;
+}
+
+bool is_space(char32_t code) {
+  if (code < 0x80) return code == ' ' || (code >= '\t' && code <= '\r');
+  return code == 0x85 || (category(code) >= UTF8PROC_CATEGORY_ZS && category(code) <= UTF8PROC_CATEGORY_ZP);
+}
+
+bool is_control(char32_t code) {
+  if (code == '\t' || code == '\n' || code == '\r') return false;
+  const auto kind = category_in_unicode_8(code);
+  return kind == UTF8PROC_CATEGORY_CC || kind == UTF8PROC_CATEGORY_CF || kind == UTF8PROC_CATEGORY_CO ||
+         code == 0xFFFD;
+}
+
+bool is_punctuation(char32_t code) {
+  if (code < 0x80)
+    return code > ' ' && code <= '~' && !(code >= '0' && code <= '9') &&
+           !((code | 0x20) >= 'a' && (code | 0x20) <= 'z');
+  const auto kind = category_in_unicode_8(code);
+  return kind >= UTF8PROC_CATEGORY_PC && kind <= UTF8PROC_CATEGORY_PO;
+}
+
+bool is_ideograph(char32_t code) { return is_in(ideographs, code); }
+
+std::string without_accents(std::string_view text) {
+  std::string result = to_normal_form(text, {.compose = false});
+  size_t kept = 0;
+  for (size_t at = 0; at < result.size();) {
+    const auto [code, size] = first_character(std::string_view(result).substr(at));
+    const bool is_accent = size > 1 && category_in_unicode_8(code) == UTF8PROC_CATEGORY_MN;
+    for (const size_t end = at + size; at < end; ++at) {
+      if (!is_accent) result[kept++] = result[at];
+    }
+  }
+  result.resize(kept);
+  return result;
+}
+
+size_t first_cluster_size(std::string_view text) {
+  int32_t state = 0;
+  int32_t last = 0;
+  size_t size = 0;
+  while (size < text.size()) {
+    const Character next = first_character(text.substr(size));
+    // A mark that utf8proc may not know yet joins a cluster as any other does.
+    const auto code = static_cast<int32_t>(is_in(new_marks, next.code) ? U'\u0301' : next.code);
+    if (size > 0 && utf8proc_grapheme_break_stateful(last, code, &state)) break;
+    last = code;
+    size += next.size;
+  }
+  return size;
 }
 
 bool is_word_character(char32_t code) {
@@ -173,9 +242,14 @@ std::string to_normal_form(std::string_view text, NormalForm form) {
 
 std::string to_lowercase(std::string_view text) {
   std::string result;
+  result.reserve(text.size());
   while (!text.empty()) {
     const Character next = first_character(text);
-    result += encode_character(utf8proc_tolower(static_cast<int32_t>(next.code)));
+    if (next.code < 0x80) {
+      result += static_cast<char>(next.code >= 'A' && next.code <= 'Z' ? next.code | 0x20 : next.code);
+    } else {
+      result += encode_character(utf8proc_tolower(static_cast<int32_t>(next.code)));
+    }
     if (next.code == U'\u0130') result += "\u0307";  // The dotted capital I keeps its dot.
     text.remove_prefix(next.size);
   }

@@ -21,12 +21,27 @@ inline bool is_boundary(std::string_view text, size_t at) {
 }
 
 // `text` is not empty. A stray byte counts as U+FFFD.
-Character first_character(std::string_view text);
+Character first_wide_character(std::string_view text);
+inline Character first_character(std::string_view text) {
+  const auto byte = static_cast<uint8_t>(text[0]);
+  return byte < 0x80 ? Character{byte, 1} : first_wide_character(text);
+}
 Character last_character(std::string_view text);
 
 std::string_view without_leading_space(std::string_view text);
 std::string_view without_trailing_space(std::string_view text);
+bool is_space(char32_t code);
 bool is_word_character(char32_t code);
+
+// As BERT's rules see them. A tab or a line break is no control character, and all of ASCII's symbols are
+// punctuation.
+bool is_control(char32_t code);
+bool is_punctuation(char32_t code);
+bool is_ideograph(char32_t code);
+std::string without_accents(std::string_view text);
+
+// The bytes of the first grapheme cluster: a character with its marks, say.
+size_t first_cluster_size(std::string_view text);
 
 struct NormalForm {
   bool compose = true;

@@ -154,11 +154,11 @@ TEST_CASE("a scored GGUF vocabulary joins the best pair first, and the leftmost 
 
 TEST_CASE("what is not implemented, or is malformed, is refused by name") {
   const auto [patch, message] = GENERATE(table<std::string, std::string>({
-      {R"({"normalizer":{"type":"Precompiled"}})", "normalizer.type is \"Precompiled\""},
+      {R"({"normalizer":{"type":"Nmt"}})", "normalizer.type is \"Nmt\""},
       {R"({"pre_tokenizer":{"type":"Punctuation"}})", "pre_tokenizer.type is \"Punctuation\""},
-      {R"({"post_processor":{"type":"BertProcessing"}})", "post_processor.type is \"BertProcessing\""},
-      {R"({"decoder":{"type":"WordPiece"}})", "decoder.type is \"WordPiece\""},
-      {R"({"model":{"type":"Unigram","vocab":[["a",-1.5]]}})", "model.type is \"Unigram\""},
+      {R"({"post_processor":{"type":"Other"}})", "post_processor.type is \"Other\""},
+      {R"({"decoder":{"type":"CTC"}})", "decoder.type is \"CTC\""},
+      {R"({"model":{"type":"WordLevel"}})", "model.type is \"WordLevel\""},
       {R"({"model":{"dropout":0.1}})", "dropout"},
       {R"({"model":{"end_of_word_suffix":"</w>"}})", "end_of_word_suffix"},
       {R"({"model":{"fuse_unk":"yes"}})", "model.fuse_unk is \"yes\""},

@@ -93,9 +93,10 @@ class Tokenizer {
   // From a tokenizer.json. A rule that we do not implement is an Error that names it.
   static Tokenizer from_json(const std::filesystem::path& path, const TokenizerChanges& changes = {});
 
-  // From vocab.json and merges.txt (BPE), or vocab.txt (WordPiece). Only `changes` can give them rules.
+  // From vocab.json and merges.txt (BPE), or vocab.txt (WordPiece). These hold no rules: `dialect` names
+  // BPE's as GGUF's tokenizer.ggml.pre does, and `changes` gives WordPiece's.
   static Tokenizer from_merges(const std::filesystem::path& vocabulary, const std::filesystem::path& merges,
-                               const TokenizerChanges& changes);
+                               std::string_view dialect, const TokenizerChanges& changes);
   static Tokenizer from_word_pieces(const std::filesystem::path& vocabulary, const TokenizerChanges& changes);
 
   static Tokenizer from_gguf(const GgufVocabulary& vocabulary);
@@ -120,7 +121,7 @@ class Tokenizer {
   // Valid UTF-8, special tokens included. Unknown ids are skipped.
   std::string decode(std::span<const TokenId> ids) const;
 
-  // The same text, with each token's place in it.
+  // The same text, but with no spaces cleaned up, and with each token's place in it.
   Transcript transcribe(std::span<const TokenId> ids) const;
 
   // What `add_special` puts before a text (BOS, or nothing) and after it.
