@@ -111,6 +111,7 @@ class Decoder::Pass {
   void store_source() {
     const ConstRows states = normed_x(ends_.final_norm, Site::head_input);
     for (const size_t index : config_.layers_of(Stack::decoder).indices()) {
+      if (index < step_.layers.begin || index >= step_.layers.end) continue;
       layer_ = index;
       const std::optional<CrossAttention>& cross = weights_.layers[index].cross;
       if (cross) project(states, cross->kv, k_.columns_from(0, cross->kv.outputs));

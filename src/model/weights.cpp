@@ -98,10 +98,9 @@ std::string layer_tensor(size_t layer, std::string_view name) {
 
 std::vector<const Linear*> Layer::matrices() const {
   std::vector<const Linear*> all;
-  for (const Linear& part : qkv) all.push_back(&part);
-  all.push_back(&output);
-  if (cross) all.insert(all.end(), {&cross->q, &cross->output});
-  all.insert(all.end(), {&up, &down});
+  for_each_matrix(*this, [&](const std::string& /*name*/, const Linear& matrix, Site input) {
+    if (input != Site::head_input) all.push_back(&matrix);
+  });
   return all;
 }
 

@@ -27,7 +27,8 @@ struct Step {
   // If there are any, only these tokens' logits are computed.
   std::span<const TokenId> only_logits = {};
   // The one that the rows pass, by default the model's last. `layers` is cut to it. An encoder's sequences
-  // must be whole. An encoder-decoder's give no logits, but fill their pages for cross-attention.
+  // must be whole. An encoder-decoder's give no logits, but fill their pages for the cross-attention of
+  // those of the decoder's layers that are within `layers`.
   std::optional<Stack> stack = std::nullopt;
   // If not, the rows that want logits stop at Decoder::states.
   bool wants_logits = true;

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "attn_run/model/config.h"
+#include "attn_run/model/hook.h"
 #include "attn_run/model/tensor_store.h"
 
 namespace attn_run {
@@ -41,6 +42,22 @@ struct Layer {
   // Those that its own rows pass, in order.
   std::vector<const Linear*> matrices() const;
 };
+
+// The one list of a layer's matrices. Calls visit(name, matrix, the site of its input) for each, in the order
+// of their use.
+template <class MaybeConstLayer, class Visit>
+void for_each_matrix(MaybeConstLayer& layer, const Visit& visit) {
+  for (size_t part = 0; part < layer.qkv.size(); ++part)
+    visit(part == 0 ? "qkv" : "qkv_" + std::to_string(part), layer.qkv[part], Site::qkv_input);
+  visit("output", layer.output, Site::z);
+  if (layer.cross) {
+    visit("cross_kv", layer.cross->kv, Site::head_input);  // the encoder's
+    visit("cross_q", layer.cross->q, Site::cross_input);
+    visit("cross_output", layer.cross->output, Site::cross_z);
+  }
+  visit("up", layer.up, Site::up_input);
+  visit("down", layer.down, Site::down_input);
+}
 
 // What stands before a stack's layers, and after them.
 struct StackEnds {
