@@ -1,13 +1,11 @@
 // The viewer's page is viewer/index.html with data before its closing tags: a block of base64 per matrix,
 // then the header. viewer/data.js reads them.
-#include <openssl/evp.h>
-
 #include <algorithm>
 #include <bit>
 #include <nlohmann/json.hpp>
 
+#include "attn_run/base/base64.h"
 #include "attn_run/base/json.h"
-#include "attn_run/base/shared_library.h"
 #include "attn_run/inspect/attention_blocks.h"
 #include "attn_run/inspect/head_scores.h"
 #include "attn_run/inspect/top_keys.h"
@@ -56,14 +54,9 @@ struct PackedRows {
 };
 
 // Encodes the start of `pending` and leaves the rest, so that only a matrix's last piece is padded.
-// Linking libcrypto would add 0.9 ms to every start.
 std::string take_base64(std::string& pending, bool last) {
-  static decltype(EVP_EncodeBlock)* const encode =
-      SharedLibrary(ATTN_RUN_CRYPTO_SONAME, "writing a page").find("EVP_EncodeBlock");
   const size_t count = last ? pending.size() : pending.size() / 3 * 3;
-  std::string text(4 * divide_up(count, 3), '\0');  // the encoder also rewrites the string's final zero
-  encode(reinterpret_cast<uint8_t*>(text.data()), reinterpret_cast<const uint8_t*>(pending.data()),
-         static_cast<int>(count));
+  std::string text = to_base64(std::as_bytes(std::span(pending).first(count)));
   pending.erase(0, count);
   return text;
 }
