@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Runs `attn-run batch` or `attn-run score` on a Ray cluster, and writes the file that one process would.
+"""Runs attn-run's batch, score, embed or classify on a Ray cluster, and writes what one process would.
 
     ray_batch.py --input tickets.csv --output labels.jsonl -- attn-run batch -m m.bin --prompt ...
 
@@ -13,8 +13,10 @@ import shutil
 import subprocess
 import sys
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -23,6 +25,7 @@ from ray.exceptions import RayError
 
 SOME_LINES_FAILED = 3
 TRIES_WITHOUT_PROGRESS = 3
+CHUNKS_AHEAD = 4  # for each worker: how far the others get past one that is slow
 
 
 class Worker:
@@ -35,14 +38,13 @@ class Worker:
         # Results come while work is still going in, so one thread alone could block on a full pipe.
         self.writer = ThreadPoolExecutor(1)
 
-    def __call__(self, chunk: dict[str, Any]) -> dict[str, bytes]:
+    def answer(self, work: bytes) -> bytes:
         assert self.process.stdout
-        work = bytes(chunk["work"])
         self.writer.submit(self.send, work)
         lines = [self.process.stdout.readline() for _ in range(work.count(b"\n"))]
-        if not lines[-1].endswith(b"\n"):
+        if lines and not lines[-1].endswith(b"\n"):
             raise RuntimeError(f"attn-run ended with status {self.process.wait()}")
-        return {"results": b"".join(lines)}
+        return b"".join(lines)
 
     def send(self, work: bytes) -> None:
         assert self.process.stdin
@@ -50,41 +52,81 @@ class Worker:
         self.process.stdin.flush()
 
 
-def answer(chunks: Sequence[bytes], command: list[str], threads: int) -> Iterator[bytes]:
+@dataclass
+class Chunk:
+    work: bytes
+    results: bytes | None = None
+    is_taken: bool = False
+
+
+class Backlog:
+    """The chunks that are read and not yet written. The rest of the work waits in its pipe."""
+
+    def __init__(self, lines: IO[bytes], size: int) -> None:
+        # A torn last line means that its writer was killed, which its exit status tells.
+        self.lines = (line for line in lines if line.endswith(b"\n"))
+        self.size = size
+        self.chunks: deque[Chunk] = deque()
+
+    def fill(self, count: int) -> int:
+        while len(self.chunks) < count and (work := b"".join(islice(self.lines, self.size))):
+            self.chunks.append(Chunk(work))
+        return len(self.chunks)
+
+
+def answer(backlog: Backlog, command: list[str], threads: int) -> Iterator[bytes]:
     """Each chunk's results, in order, from as many workers as the nodes that are alive can hold."""
     cores = [int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]]
     threads = min(threads, max(cores))
     if threads == 0:
         sys.exit("ray_batch.py: the cluster has no node with a CPU. Start one, and run this again.")
-    results = ray.data.from_items([{"work": chunk} for chunk in chunks], override_num_blocks=len(chunks)).map(
-        Worker,
-        fn_constructor_args=([*command, "--input-format", "split", "-q", "-t", str(threads)], Path.cwd()),
-        compute=ray.data.ActorPoolStrategy(size=min(len(chunks), sum(count // threads for count in cores))),
-        num_cpus=threads,
-        # The workers fill the cluster, so one that is lost would wait for ever for a place to restart.
-        max_restarts=0,
-        max_task_retries=0,
-    )
-    return (row["results"] for row in results.iter_rows())
+    start: Any = ray.remote(Worker).options(num_cpus=threads).remote
+    places = sum(count // threads for count in cores)
+    workers = [
+        start([*command, "--input-format", "split", "-q", "-t", str(threads)], Path.cwd())
+        for _ in range(min(places, backlog.fill(places)))
+    ]
+    # A worker gets work once it has answered an empty chunk, so none waits for one that finds no place.
+    busy = {worker.answer.remote(b""): (worker, Chunk(b"")) for worker in workers}
+    idle: list[Any] = []
+    try:
+        while backlog.fill(CHUNKS_AHEAD * len(workers)):
+            for chunk in islice((chunk for chunk in backlog.chunks if not chunk.is_taken), len(idle)):
+                chunk.is_taken = True
+                worker = idle.pop()
+                busy[worker.answer.remote(chunk.work)] = (worker, chunk)
+            [done], _ = ray.wait(list(busy))
+            worker, chunk = busy.pop(done)
+            chunk.results = ray.get(done)
+            idle.append(worker)
+            while backlog.chunks and (results := backlog.chunks[0].results) is not None:
+                backlog.chunks.popleft()
+                yield results
+    finally:
+        for chunk in backlog.chunks:
+            chunk.is_taken = chunk.results is not None
+        for worker in workers:
+            ray.kill(worker)
 
 
-def write_all(chunks: deque[bytes], command: list[str], threads: int, output: IO[bytes]) -> int:
-    """Goes on with the nodes that are left when one is lost. Returns how many lines failed."""
-    failed = tries = 0
-    while chunks:
+def write_all(backlog: Backlog, command: list[str], threads: int, output: IO[bytes]) -> tuple[int, int]:
+    """Goes on with the nodes that are left when one is lost. Returns how many lines were done, and failed."""
+    done = failed = tries = 0
+    while backlog.fill(1):
         try:
-            for results in answer(list(chunks), command, threads):
+            for results in answer(backlog, command, threads):
                 output.write(results)
                 output.flush()
-                chunks.popleft()
-                failed += sum(bool(json.loads(line).get("error")) for line in results.splitlines())
+                done += results.count(b"\n")
+                suspects = (line for line in results.splitlines() if b'"error":' in line)
+                failed += sum(bool(json.loads(line).get("error")) for line in suspects)
                 tries = 0
         except RayError as error:
             tries += 1
             if tries == TRIES_WITHOUT_PROGRESS:
                 sys.exit(f"ray_batch.py: the workers keep failing. The lines so far are safe.\n{error}")
-            print(f"ray_batch.py: a worker was lost, with {len(chunks)} chunks to go", file=sys.stderr)
-    return failed
+            print(f"ray_batch.py: a worker was lost, after {done:,} lines", file=sys.stderr)
+    return done, failed
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -108,26 +150,32 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> int:
     arguments = parse_arguments()
     ray.init(address=arguments.address)
-    context = ray.data.DataContext.get_current()
-    context.execution_options.preserve_order = True
+    is_array = arguments.output.suffix.lower() == ".npy"
+    lines = Path(f"{arguments.output}.jsonl") if is_array else arguments.output
 
     # attn-run itself reads the input, checks what the output file already holds, and mends its failed lines.
-    # That may put a new file in its place, so the output is opened only afterwards.
-    files = ["--input", arguments.input, "--output", str(arguments.output)]
-    split = subprocess.run([*arguments.command, *files, "--split"], stdout=subprocess.PIPE)
-    if split.returncode not in (0, SOME_LINES_FAILED):
-        return split.returncode
-    work = split.stdout.splitlines(keepends=True)
-    chunks = deque(b"".join(work[at : at + arguments.chunk]) for at in range(0, len(work), arguments.chunk))
-
-    try:
-        with arguments.output.open("ab") as output:
-            fcntl.flock(output, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            failed = write_all(chunks, arguments.command, arguments.threads, output)
-    except OSError as error:
-        sys.exit(f"ray_batch.py: cannot write {arguments.output}: {error.strerror}")
-    print(f"ray_batch.py: {len(work):,} done, {failed:,} failed", file=sys.stderr)
-    return SOME_LINES_FAILED if failed else split.returncode
+    # That may put a new file in its place, so the output is opened only once the first work has come.
+    command = [*arguments.command, "--input", arguments.input, "--output", str(arguments.output), "--split"]
+    done = failed = 0
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as split:
+        assert split.stdout
+        backlog = Backlog(split.stdout, arguments.chunk)
+        try:
+            if backlog.fill(1):
+                with lines.open("ab") as output:
+                    fcntl.flock(output, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    done, failed = write_all(backlog, arguments.command, arguments.threads, output)
+        except OSError as error:
+            sys.exit(f"ray_batch.py: cannot write {lines}: {error.strerror}")
+    status = split.returncode
+    if is_array and done and status in (0, SOME_LINES_FAILED):
+        # This moves the vectors out of the workers' lines, into the array.
+        again = [word for word in command if word != "--overwrite"]
+        status = subprocess.run(again, stdout=subprocess.DEVNULL).returncode
+    if status not in (0, SOME_LINES_FAILED):
+        return status
+    print(f"ray_batch.py: {done:,} done, {failed:,} failed", file=sys.stderr)
+    return SOME_LINES_FAILED if failed else status
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# Runs one shard of `attn-run batch` or `attn-run score --input` for each task of a Slurm job array.
-# A task that is requeued or submitted again resumes its file.
+# Runs one shard of attn-run's batch, score, embed or classify for each task of a Slurm job array.
+# A task that is requeued or submitted again resumes its file, which is JSON Lines unless
+# SHARD_FORMAT is csv, tsv or npy.
 #SBATCH --job-name=attn-run
 #SBATCH --cpus-per-task=4
 #SBATCH --requeue
@@ -16,5 +17,5 @@ folder=$1
 shift
 
 # Padded, so that the files sort in the order of their shards.
-printf -v part '%s/%0*d-of-%d.jsonl' "$folder" "${#count}" "$SLURM_ARRAY_TASK_ID" "$count"
+printf -v part '%s/%0*d-of-%d.%s' "$folder" "${#count}" "$SLURM_ARRAY_TASK_ID" "$count" "${SHARD_FORMAT:-jsonl}"
 exec "$@" --shard "$SLURM_ARRAY_TASK_ID/$count" --output "$part"

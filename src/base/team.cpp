@@ -95,7 +95,7 @@ void run_team(size_t threads, const std::function<void(Worker&)>& work) {
 }
 
 void parallel_for(size_t threads, size_t count, const std::function<void(size_t)>& work) {
-  if (threads == 1 || count == 1) {
+  if (threads == 1 || count <= 1) {
     for (size_t i = 0; i < count; ++i) work(i);
     return;
   }

@@ -64,7 +64,8 @@ Tally dry_run(const Engine& engine, Workload& workload, const Options& options) 
   out.write(fmt::format("Prompt tokens: {}; the longest prompt has {}, and the context holds {}\n",
                         with_commas(tally.tokens.prompt), with_commas(longest),
                         with_commas(engine.model().config().context)));
-  out.write(fmt::format("Output tokens: at most {}\n", with_commas(tally.tokens.output)));
+  if (!workload.only_reads())
+    out.write(fmt::format("Output tokens: at most {}\n", with_commas(tally.tokens.output)));
   out.close();
   return tally;
 }

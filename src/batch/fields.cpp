@@ -54,6 +54,7 @@ Json Workload::failure(const Item& item, const std::string& message) {
 Json Workload::with_meta(Json members, const Json& fields) {
   constexpr size_t most_mentioned = 100;
   const auto is_news = [&](const std::string& name) {
+    const std::scoped_lock lock(mentioning_);
     return mentioned_.size() < most_mentioned && mentioned_.insert(name).second;
   };
   Json::object_t meta;

@@ -63,6 +63,9 @@ LabelReader::LabelReader(const Workload& workload, const std::string& expected,
   std::vector<std::string> in_schema;
   for (const Column& column : workload.columns(fields)) {
     if (column.member == "json") in_schema.push_back(column.title);
+    if (column.member == "labels" || column.member == "score" || column.member == "scores")
+      fail_usage("`expected` needs a model that picks one label for a row, and this one gives {}",
+                 column.member);
   }
   if (in_schema.empty()) return;
   answer_ = {"", "json", in_schema.size() == 1 ? in_schema.front() : match(expected, in_schema)};
@@ -72,16 +75,19 @@ LabelReader::LabelReader(const Workload& workload, const std::string& expected,
 }
 
 std::optional<Label> LabelReader::read(const Json& fields, const Json& result) const {
-  const Json* choices = find_field(result, "choice_probs");
-  if (!result.contains("text") || (choices == nullptr && !expected_)) return std::nullopt;
-  Label label{label_text(answer_.value(result))};
+  const bool is_class = result.contains("label") && !result.contains("labels");
+  const Json* choices = find_field(result, is_class ? "probs" : "choice_probs");
+  if (!(is_class || result.contains("text")) || (choices == nullptr && !expected_)) return std::nullopt;
+  Label label{label_text(is_class ? result["label"] : answer_.value(result))};
   if (choices != nullptr) {
     for (const auto& [choice, probability] : choices->items()) label.choices.emplace_back(trimmed(choice));
   }
   if (const Json* cell = expected_ ? find_field(fields, *expected_) : nullptr) {
     const std::string text = label_text(*cell);
-    label.expected =
-        match(text, choices != nullptr ? label.choices : std::vector{label.answer}).value_or(text);
+    // Data sets often hold a class by its number.
+    const size_t number = is_class ? as_number<size_t>(loose_spelling(text)).value_or(SIZE_MAX) : SIZE_MAX;
+    label.expected = match(text, choices != nullptr ? label.choices : std::vector{label.answer})
+                         .value_or(number < label.choices.size() ? label.choices[number] : text);
   }
   return label;
 }
@@ -111,7 +117,7 @@ void LabelCounts::add(const Label& label) {
     first_impossible_ = label.expected;
 }
 
-std::vector<std::string> LabelCounts::summary(bool was_calibrated) const {
+std::vector<std::string> LabelCounts::summary(bool could_calibrate) const {
   if (chosen_ == 0) return {};
   const auto common = most_common(wins_);
   std::vector<std::string> counts;
@@ -130,7 +136,7 @@ std::vector<std::string> LabelCounts::summary(bool was_calibrated) const {
   }
   const auto [top, most] = common.front();
   const bool is_right = judged_ > 0 && right_ * 10 >= judged_ * 9;
-  if (!was_calibrated && !is_right && chosen_ >= 10 && most * 10 >= chosen_ * 9 && top < most_labels) {
+  if (could_calibrate && !is_right && chosen_ >= 10 && most * 10 >= chosen_ * 9 && top < most_labels) {
     lines.push_back(fmt::format("{} took {:.0f}% of the rows. If the model only leans that way, try {}.",
                                 names_[top], percent(most, chosen_), spell_name("calibrate")));
   }

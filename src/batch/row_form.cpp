@@ -5,6 +5,7 @@
 #include "attn_run/base/error.h"
 #include "attn_run/base/json_object.h"
 #include "attn_run/base/strings.h"
+#include "attn_run/batch/requests.h"
 #include "meaning.h"
 
 namespace attn_run::batch {
@@ -14,13 +15,6 @@ constexpr std::string_view prompt_setting = "prompt";
 constexpr std::string_view messages_setting = "messages";
 constexpr std::string_view system_setting = "system";
 constexpr std::string_view choice_setting = "choices";
-
-bool has_braces(std::string_view text) {
-  const auto has = [&](std::string_view open, std::string_view close) {
-    return text.find(close, text.find(open)) != text.npos;
-  };
-  return has("{{", "}}") || has("{%", "%}");
-}
 
 bool has_null(const Json& value) {
   return value.is_null() || (value.is_structured() && std::ranges::any_of(value, has_null));
@@ -53,6 +47,19 @@ bool only_tests_nulls(const jinja::Template& form, const Json& fields) {
   }
 }
 
+std::string message_place(size_t index) {
+  return fmt::format("{}: message {}", spell_name(messages_setting), index + 1);
+}
+
+}  // namespace
+
+bool has_braces(std::string_view text) {
+  const auto has = [&](std::string_view open, std::string_view close) {
+    return text.find(close, text.find(open)) != text.npos;
+  };
+  return has("{{", "}}") || has("{%", "%}");
+}
+
 // Jinja would print a null as "None". Here it is a missing field: an Error, or a case for `default`.
 jinja::Rendered render_row(const jinja::Template& form, const Json& fields) {
   if (!has_null(fields)) return form.render({.data = &fields});
@@ -65,11 +72,21 @@ jinja::Rendered render_row(const jinja::Template& form, const Json& fields) {
   }
 }
 
-std::string message_place(size_t index) {
-  return fmt::format("{}: message {}", spell_name(messages_setting), index + 1);
+void add_names(std::vector<std::string>& all, const std::vector<std::string>& more) {
+  const size_t known = all.size();
+  for (const std::string& name : more) {
+    if (std::ranges::count(std::span(all).first(known), name) == 0) all.push_back(name);
+  }
 }
 
-}  // namespace
+RowOptions template_row_options(const std::vector<std::string>& variables,
+                                const std::vector<std::string>& required) {
+  const std::vector<std::string>& names = required.empty() ? variables : required;
+  RowOptions rows{.known = variables, .text_field = names.empty() ? "text" : names.front()};
+  if (!required.empty()) rows.needed = {names};
+  for (size_t i = 0; required.empty() && i < names.size(); ++i) rows.needed.push_back({names[i]});
+  return rows;
+}
 
 RowForm::RowForm(const std::optional<std::string>& prompt, const Request& defaults)
     : has_messages_(std::holds_alternative<Messages>(defaults.prompt.content)),
@@ -91,14 +108,8 @@ RowForm::RowForm(const std::optional<std::string>& prompt, const Request& defaul
 
 void RowForm::add(std::string_view setting, const std::string& source, size_t index) {
   parts_.push_back({setting, {source, jinja::Dialect::row}, index});
-  const auto gather = [](std::vector<std::string>& all, const std::vector<std::string>& more) {
-    const size_t known = all.size();
-    for (const std::string& name : more) {
-      if (std::ranges::count(std::span(all).first(known), name) == 0) all.push_back(name);
-    }
-  };
-  gather(variables_, parts_.back().form.variables());
-  gather(required_, parts_.back().form.required());
+  add_names(variables_, parts_.back().form.variables());
+  add_names(required_, parts_.back().form.required());
 }
 
 // A row that is a request may bring its own system text or choices.

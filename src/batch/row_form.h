@@ -4,10 +4,20 @@
 #include <string>
 #include <vector>
 
+#include "attn_run/formats/rows.h"
 #include "attn_run/generate/request.h"
 #include "attn_run/jinja/template.h"
 
 namespace attn_run::batch {
+
+jinja::Rendered render_row(const jinja::Template& form, const Json& fields);
+
+// Adds those that `all` lacks.
+void add_names(std::vector<std::string>& all, const std::vector<std::string>& more);
+
+// For rows that fill templates, which read `variables` and cannot do without those `required`.
+RowOptions template_row_options(const std::vector<std::string>& variables,
+                                const std::vector<std::string>& required);
 
 // The options that a row's fields fill: the prompt, and a message, system text or choice that has Jinja's
 // braces. A prompt beside messages is the user's next turn.

@@ -15,6 +15,7 @@
 #include "attn_run/base/error.h"
 #include "attn_run/base/exact_json.h"
 #include "attn_run/base/json_object.h"
+#include "attn_run/base/output_file.h"
 #include "attn_run/base/strings.h"
 #include "attn_run/base/utf8.h"
 #include "attn_run/batch/run.h"
@@ -69,7 +70,7 @@ void read_notes(std::string_view notes, Json& line) {
 void read_cell(const Column& column, const std::string& cell, Json& line) {
   if (column.key) {
     if (!cell.empty() || column.member == "json") line[column.member][*column.key] = from_cell(cell);
-  } else if (column.member == "text" || column.member == "finish_reason") {
+  } else if (column.member == "text" || column.member == "label" || column.member == "finish_reason") {
     line[column.member] = from_cell(cell);
   } else if (!cell.empty()) {
     line[column.member] = parse_exact_json(cell);
@@ -86,7 +87,20 @@ std::optional<char> table_separator(const std::filesystem::path& output, bool ov
   return extension == ".tsv" ? std::optional('\t') : std::nullopt;
 }
 
-void check_output_name(const std::filesystem::path& output, bool overwrite) {
+bool names_array(const std::filesystem::path& output, bool overwrite) {
+  return lower_case(output.extension().string()) == ".npy" && (overwrite || !holds_json_lines(output));
+}
+
+std::filesystem::path lines_file(const std::filesystem::path& output, bool overwrite) {
+  return output.string() + (names_array(output, overwrite) ? ".jsonl" : "");
+}
+
+void check_output_name(const std::filesystem::path& output, bool overwrite, bool has_vectors) {
+  if (names_array(output, overwrite) && !has_vectors)
+    fail_usage("`output`: a .npy file holds the vectors of embed. Write .jsonl, .csv or .tsv.");
+  if (names_array(output, overwrite) && is_written_directly(output))
+    fail_usage(
+        "`output`: an array's header is written last, so it must be a regular file. Write JSON Lines.");
   if (table_separator(output, overwrite)) return;
   const std::string extension = lower_case(output.extension().string());
   if (extension != ".csv" && extension != ".tsv") return;

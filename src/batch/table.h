@@ -10,6 +10,9 @@ namespace attn_run::batch {
 // The separator of the table that an output's name asks for, or nothing for JSON Lines.
 std::optional<char> table_separator(const std::filesystem::path& output, bool overwrite);
 
+// Whether it asks for a NumPy array.
+bool names_array(const std::filesystem::path& output, bool overwrite);
+
 // Results as CSV or TSV: `id`, the row's own fields, the workload's columns, `error` and `check`.
 class Table {
  public:

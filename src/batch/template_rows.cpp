@@ -85,11 +85,7 @@ void TemplateRows::check_fields_named() const {
 }
 
 RowOptions TemplateRows::row_options() const {
-  const std::vector<std::string>& names = form_.required().empty() ? form_.variables() : form_.required();
-  RowOptions rows{.known = form_.variables(), .text_field = names.empty() ? "text" : names.front()};
-  if (!form_.required().empty()) rows.needed = {names};
-  for (size_t i = 0; form_.required().empty() && i < names.size(); ++i) rows.needed.push_back({names[i]});
-  return rows;
+  return template_row_options(form_.variables(), form_.required());
 }
 
 void TemplateRows::check_settings(const InputRow& first) const {

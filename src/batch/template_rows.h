@@ -22,6 +22,7 @@ class TemplateRows : public Workload {
   Json join_output(const std::optional<Json>& first_line) override;
 
   size_t rows_to_study() const override { return options_.calibrate; }
+  bool could_calibrate() const override { return options_.calibrate == 0; }
   Json study(Engine& engine, const Records& rows, const std::function<bool()>& go_on) override;
   void adopt(const Json& findings) override;
 

@@ -50,9 +50,7 @@ class BatchCommand final : public Command {
 
  private:
   void check() const {
-    if (rows_.reads_stdin() && std::ranges::count(inputs, "-") > 0)
-      fail_usage("stdin cannot hold both the requests and another file. Give --input FILE.");
-    rows_.check();
+    rows_.check(inputs);
     dumps_.check();
     for (const auto& file : dumps_.files()) {
       if (file.string().find(batch::id_mark) != std::string::npos) continue;

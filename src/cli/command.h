@@ -37,11 +37,13 @@ std::unique_ptr<Command> make_command() {
   return std::make_unique<Kind>();
 }
 
-// Each is defined in the file of its name, but `manual` in help.cpp.
+// Each is defined in the file of its name, but `classify` in embed.cpp and `manual` in help.cpp.
 extern const CommandEntry generate_command;
 extern const CommandEntry batch_command;
 extern const CommandEntry serve_command;
 extern const CommandEntry score_command;
+extern const CommandEntry embed_command;
+extern const CommandEntry classify_command;
 extern const CommandEntry heads_command;
 extern const CommandEntry patch_command;
 extern const CommandEntry attend_command;
@@ -57,6 +59,8 @@ inline constexpr std::array commands{
     &batch_command,     //
     &serve_command,     //
     &score_command,     //
+    &embed_command,     //
+    &classify_command,  //
     &heads_command,     //
     &patch_command,     //
     &attend_command,    //

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <ranges>
 
@@ -41,7 +42,7 @@ std::vector<std::string> split_names(const std::string& list) {
 
 class Reporter {
  public:
-  explicit Reporter(bool runs_exact) : may_suggest_q8_(runs_exact) {}
+  Reporter(bool runs_exact, bool only_reads) : may_suggest_q8_(runs_exact), only_reads_(only_reads) {}
 
   void follow(const batch::Tally& tally) {
     // The time left goes by this run's own pace.
@@ -53,12 +54,19 @@ class Reporter {
     bar_.show(fmt::format("{}, {} tokens/s", counts(tally), rate(tally)), fraction);
   }
 
-  void sum_up(const batch::Tally& tally, bool was_calibrated, bool has_expected) const {
+  void sum_up(const batch::Tally& tally, bool could_calibrate, bool has_expected) const {
     const std::string kept = tally.kept > 0 ? fmt::format(" ({} from before)", with_commas(tally.kept)) : "";
-    spdlog::info("{}{} in {}: {} prompt and {} output tokens, {} tokens/s", counts(tally), kept,
-                 format_duration(stopwatch_.seconds()), with_commas(tally.tokens.prompt),
-                 with_commas(tally.tokens.output), rate(tally));
-    for (const std::string& line : tally.labels.summary(was_calibrated)) spdlog::info("{}", line);
+    const std::string prompt = with_commas(tally.tokens.prompt);
+    spdlog::info(
+        "{}{} in {}: {} tokens, {} tokens/s", counts(tally), kept, format_duration(stopwatch_.seconds()),
+        only_reads_ ? prompt
+                    : fmt::format("{} prompt and {} output", prompt, with_commas(tally.tokens.output)),
+        rate(tally));
+    if (tally.truncated > 0) {
+      spdlog::info("{} of {} rows were too long, and were truncated; their lines have truncated_tokens",
+                   with_commas(tally.truncated), with_commas(tally.done));
+    }
+    for (const std::string& line : tally.labels.summary(could_calibrate)) spdlog::info("{}", line);
     if (has_expected) spdlog::info("{}", tally.labels.accuracy());
     if (tally.done == 0 && stop_signal == 0) spdlog::warn("there was no request to answer");
     if (tally.first_error.empty()) return;
@@ -87,6 +95,7 @@ class Reporter {
   }
 
   bool may_suggest_q8_;
+  bool only_reads_;
   Stopwatch stopwatch_;
   ProgressBar bar_;
 };
@@ -102,7 +111,7 @@ void declare_encoding(Options& options, std::optional<std::string>& encoding) {
                 });
 }
 
-void RowsOptions::declare(Options& options, std::string_view input_help) {
+void RowsOptions::declare(Options& options, std::string_view input_help, std::string_view formats) {
   options.text("--input", "FILE", input_help, input_);
   options.choice("--input-format", {"jsonl", "json", "csv", "text", "split"},
                  "Its format, if not by its name", [this](size_t index) {
@@ -110,7 +119,8 @@ void RowsOptions::declare(Options& options, std::string_view input_help) {
                    if (!selection_.is_split) selection_.format = static_cast<RowFormat>(index);
                  });
   declare_encoding(options, selection_.encoding);
-  options.text("-o,--output", "FILE", "JSON Lines (stdout), or a .csv or .tsv. A file that exists is resumed",
+  options.text("-o,--output", "FILE",
+               fmt::format("JSON Lines (stdout), or {} or .tsv. A file that exists is resumed", formats),
                output_);
   options.flag("--overwrite", "Start that file again", overwrite_);
   options.value("--keep", "A,B", "Return only these of a row's fields", [this](const std::string& list) {
@@ -129,14 +139,17 @@ void RowsOptions::declare_expected(Options& options) {
                expected_);
 }
 
-void RowsOptions::check() const {
+void RowsOptions::check(std::span<const std::filesystem::path> inputs, bool has_vectors) const {
+  if (input_.value_or("-") == "-" && std::ranges::count(inputs, "-") > 0)
+    fail_usage("stdin cannot hold both the requests and another file. Give --input FILE.");
   if (dry_run_ && split_) fail_usage("--dry-run and --split cannot be used together");
-  batch::check_output_name(output_.value_or("-"), overwrite_);
+  batch::check_output_name(output_.value_or("-"), overwrite_, has_vectors);
 }
 
 bool RowsOptions::given() const {
   return input_ || output_ || keep_ || overwrite_ || dry_run_ || split_ || selection_.format ||
-         selection_.encoding || selection_.is_split || selection_.limit || selection_.shard.count > 1;
+         selection_.encoding || selection_.is_split || selection_.limit || selection_.shard.count > 1 ||
+         expected_;
 }
 
 std::vector<std::filesystem::path> RowsOptions::files() const {
@@ -153,8 +166,11 @@ int RowsOptions::run(Engine& engine, batch::Workload& workload, const Json& sett
   inputs.insert(inputs.end(), engine.model().files.begin(), engine.model().files.end());
   // With `>> input`, each result would be read as another request.
   check_outputs(std::array{options.output == "-" ? "/dev/stdout" : options.output}, inputs);
+  if (const auto lines = batch::lines_file(options.output, overwrite_); lines != options.output)
+    check_outputs(std::array{lines}, inputs);
 
-  Reporter reporter(engine.model().precision == name_of(Precision::exact) && !dry_run_ && !split_);
+  Reporter reporter(engine.model().precision == name_of(Precision::exact) && !dry_run_ && !split_,
+                    workload.only_reads());
   options.go_on = [&](const batch::Tally& tally) {
     reporter.follow(tally);
     return stop_signal == 0;
@@ -163,7 +179,7 @@ int RowsOptions::run(Engine& engine, batch::Workload& workload, const Json& sett
   const batch::Tally tally = dry_run_ ? batch::dry_run(engine, workload, options)
                              : split_ ? batch::split(engine, workload, options)
                                       : batch::run(engine, workload, options);
-  if (!dry_run_ && !split_) reporter.sum_up(tally, workload.rows_to_study() > 0, expected_.has_value());
+  if (!dry_run_ && !split_) reporter.sum_up(tally, workload.could_calibrate(), expected_.has_value());
   if (stop_signal == 0) return tally.failed > 0 ? some_lines_failed : 0;
   if (output_ && !dry_run_)
     spdlog::warn("stopped. To go on, run the same command{}.", overwrite_ ? " without --overwrite" : "");

@@ -8,17 +8,16 @@ namespace attn_run {
 // For every command that reads rows.
 void declare_encoding(Options& options, std::optional<std::string>& encoding);
 
-// A file of rows, and where its results go: what `batch` and `score --input` share.
+// A file of rows, and where its results go: what `batch`, `score`, `embed` and `classify` share.
 class RowsOptions {
  public:
-  void declare(Options& options, std::string_view input_help);
+  void declare(Options& options, std::string_view input_help, std::string_view formats = "a .csv");
   void declare_expected(Options& options);
 
-  // What can be found wrong before a model is opened.
-  void check() const;
+  // What can be found wrong before a model is opened. `inputs` are the other files that the command reads.
+  void check(std::span<const std::filesystem::path> inputs = {}, bool has_vectors = false) const;
 
   bool has_input() const { return input_.has_value(); }
-  bool reads_stdin() const { return input_.value_or("-") == "-"; }
   // Whether any of these options was given.
   bool given() const;
   const batch::Keep& keep() const { return keep_; }

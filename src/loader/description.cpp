@@ -66,6 +66,7 @@ void transfer(Archive& archive, Description& description) {
   archive.optional("formats", description.formats);
   archive.optional("decoding_rules", description.defaults.decoding_rules);
   archive.optional("tool_template", description.format.tool_template);
+  archive.optional("pipeline", description.pipeline);
 }
 
 struct Writer {

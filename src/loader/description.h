@@ -15,6 +15,7 @@ struct Description {
   PromptFormat format;
   std::string precision;
   std::map<std::string, std::string> formats = {};  // Tensor::format, of the tensors that have one
+  std::string pipeline = {};
 };
 
 std::string write_description(Description description);

@@ -10,6 +10,7 @@
 #include "attn_run/base/utf8.h"
 #include "defaults.h"
 #include "families.h"
+#include "pipeline_files.h"
 #include "text_files.h"
 
 namespace attn_run {
@@ -29,7 +30,10 @@ class FolderReader {
     if (adapter) adapter->resize_vocabulary(architecture);
     GenerationDefaults defaults = read_defaults(config);
     const std::set<std::string> weights_in = weight_files(config);
-    const ModelText text = read_text_files(text_files(config), architecture.config.vocabulary);
+    TextFiles text_in = text_files(config);
+    const PipelineFiles pipeline = pipeline_files(architecture.config, text_in);
+    text_in.lower_case = pipeline.lower_case();
+    const ModelText text = read_text_files(text_in, architecture.config.vocabulary);
     settle_defaults(defaults, text.tokenizer, text.prompts.format(), architecture.config.vocabulary);
 
     // Last, so that a cache which has the weights has all the rest.
@@ -40,7 +44,10 @@ class FolderReader {
       if (adapter) adapter->apply(architecture, checkpoint, options.compute);
       return pack_weights(architecture, checkpoint, options);
     });
-    return {base_.name(), std::move(weights), text.tokenizer, text.prompts, defaults, files_};
+    pipeline.add_tensors(weights.store);
+    Model model{base_.name(), std::move(weights), text.tokenizer, text.prompts, defaults, files_};
+    model.pipeline = pipeline.text();
+    return model;
   }
 
   ModelText read_text_alone() {
@@ -50,11 +57,11 @@ class FolderReader {
   std::vector<fs::path> list_files() {
     const SettingsFile config = model_config();
     // No weights are downloaded for a model that cannot run.
-    config.read(read_architecture);
+    const Architecture architecture = config.read(read_architecture);
     read_adapter();
     read_defaults(config);
     const std::set<std::string> weights_in = weight_files(config);
-    text_files(config);
+    pipeline_files(architecture.config, text_files(config));
     for (const std::string& file : weights_in) base_.fetch(file);
     return files_;
   }
@@ -107,6 +114,14 @@ class FolderReader {
           text_.name());
     }
     return files;
+  }
+
+  // sentence-transformers saves an adapter with modules of its own, which go first.
+  PipelineFiles pipeline_files(const Config& config, const TextFiles& text) {
+    std::vector<FolderFiles> places;
+    if (folders_.adapter) places.emplace_back(*folders_.adapter, files_);
+    places.push_back(base_);
+    return {places, config, text.config.json, text.tokenizer_config.json};
   }
 
   static std::string file_named(std::string_view key, const Json& file) {

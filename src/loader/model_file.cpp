@@ -9,8 +9,10 @@
 #include "attn_run/base/hash.h"
 #include "attn_run/base/team.h"
 #include "attn_run/base/utf8.h"
+#include "attn_run/loader/pipeline.h"
 #include "defaults.h"
 #include "description.h"
+#include "pipeline_files.h"
 
 namespace attn_run {
 namespace {
@@ -21,6 +23,7 @@ constexpr std::string_view tokenizer_tensor = "tokenizer";  // sorts last, so it
 
 Description describe(const Model& model) {
   Description description{model.config(), model.defaults, model.prompts.format(), model.precision};
+  description.pipeline = model.pipeline;
   for (const auto& [name, tensor] : model.weights.store.tensors()) {
     if (!tensor.format.empty()) description.formats[name] = tensor.format;
   }
@@ -126,6 +129,7 @@ Model read_model_file(Safetensors opened, const LoadOptions& options) {
           .prompts = PromptBuilder(tokenizer, description.format, vocabulary),
           .defaults = description.defaults,
           .precision = printable(description.precision),
+          .pipeline = description.pipeline,
           .source = printable(metadata["source"]),
           .kl = number_in<double>(metadata, "kl"),
           .stored_hash = number_in<uint64_t>(metadata, "hash", 16)};
@@ -151,7 +155,12 @@ uint64_t content_hash(const Model& model) {
   // Release 0.1 read neither, and most results depend on neither. A batch marks the requests that do.
   description.format.tool_template.clear();
   if (model.defaults.top_k_is_assumed) description.defaults.top_k = 0;
-  return hash_chain(write_description(std::move(description)), all_tensors(model)).back();
+  Tensors tensors = all_tensors(model);
+  if (writes_text(model.config())) {
+    description.pipeline.clear();
+    std::erase_if(tensors, [](const auto& tensor) { return tensor.first.starts_with(module_prefix); });
+  }
+  return hash_chain(write_description(std::move(description)), tensors).back();
 }
 
 }  // namespace attn_run

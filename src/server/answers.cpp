@@ -7,15 +7,11 @@
 #include <utility>
 
 namespace attn_run::server {
-namespace {
 
-// The request was sound when it was planned. Unless there is a setting to change, the failure is ours.
-void check_answer(const Answer& answer) try { answer.check(); } catch (const Error& error) {
+void check_job(const Job& job) try { job.check(); } catch (const Error& error) {
   if (error.kind() != Error::Kind::failure || !error.field().empty()) throw;
   throw Refusal{500, "server_error", error.what()};
 }
-
-}  // namespace
 
 // A cancelled answer keeps this, and its place in the queue, up to the step that frees it.
 struct Answers::Mailbox {
@@ -68,7 +64,7 @@ void Answers::run(Engine& engine, Exchange& exchange,
     const std::vector<Piece> pieces = mailbox_->collect();
     for (const Piece& piece : pieces) {
       if (!piece.is_last) continue;
-      check_answer(*answers_[piece.index]);
+      check_job(*answers_[piece.index]);
       --open;
     }
     if (take) take(pieces);

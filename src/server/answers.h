@@ -11,6 +11,9 @@
 
 namespace attn_run::server {
 
+// Throws if it failed. Its request was sound, so unless there is a setting to change, the failure is ours.
+void check_job(const Job& job);
+
 // The answers to one request. Those that are not done when this goes are cancelled.
 class Answers {
  public:

@@ -12,6 +12,7 @@
 #include "attn_run/base/json_object.h"
 #include "attn_run/base/utf8.h"
 #include "attn_run/inspect/ablation.h"
+#include "attn_run/loader/pipeline.h"
 #include "attn_run/openai/stream.h"
 #include "guard.h"
 #include "page/page.h"
@@ -79,8 +80,8 @@ void Routes::handle(Exchange& exchange) {
       {"POST", "/v1/chat/completions", &Routes::complete<chat>},
       {"POST", "/v1/completions", &Routes::complete<completions>},
       {"POST", "/v1/responses", &Routes::complete<responses>},
-      {"POST", "/v1/embeddings", &Routes::encode},
-      {"POST", "/v1/rerank", &Routes::encode},
+      {"POST", "/v1/embeddings", &Routes::embeddings},
+      {"POST", "/v1/rerank", &Routes::rerank},
       {"POST", "/attention", &Routes::attention},
       {"POST", "/tokenize", &Routes::tokenize},
       {"POST", "/detokenize", &Routes::detokenize},
@@ -103,6 +104,7 @@ void Routes::handle(Exchange& exchange) {
 
 void Routes::answer(Exchange& exchange, openai::Endpoint endpoint) {
   Json body = read_json_body(exchange);
+  check_fits(exchange, writes_text(engine_.model().config()));
   const Hooks hooks{.editor = take_ablation(body)};
   const bool streams = JsonObject(body).get("stream", false);
   body.erase("stream");
@@ -152,12 +154,16 @@ void Routes::models(Exchange& exchange) {
   exchange.reply(names_one ? entry : Json{{"object", "list"}, {"data", Json::array({entry})}});
 }
 
-void Routes::encode(Exchange& exchange) {
-  read_json_body(exchange);
+void Routes::check_fits(const Exchange& exchange, bool fits) const {
+  if (fits) return;
+  const Model& model = engine_.model();
+  const Config& config = model.config();
+  const char* advice = writes_text(config) ? "it writes text. Use /v1/chat/completions or /v1/completions."
+                       : reranks(config)   ? "it reranks. Use /v1/rerank."
+                       : config.head == Head::labels ? "it gives labels. Use the command attn-run classify."
+                                                     : "it embeds. Use /v1/embeddings.";
   throw Refusal{400, "model_not_supported",
-                fmt::format("{} cannot answer {}: it writes text, and has no head that embeds or ranks.",
-                            model_name_, exchange.path()),
-                "model"};
+                fmt::format("{} cannot answer {}: {}", model_name_, exchange.path(), advice), "model"};
 }
 
 void Routes::tokenize(Exchange& exchange) {

@@ -26,11 +26,14 @@ class Routes {
   void page(Exchange& exchange);
   void health(Exchange& exchange);
   void models(Exchange& exchange);
-  void encode(Exchange& exchange);
+  void embeddings(Exchange& exchange);
+  void rerank(Exchange& exchange);
   void tokenize(Exchange& exchange);
   void detokenize(Exchange& exchange);
   void tokenizer_info(Exchange& exchange);
 
+  // Unless the model `fits` the path, a Refusal that names the one that it does.
+  void check_fits(const Exchange& exchange, bool fits) const;
   // Takes "ablate" out of the body. Null if no head is to be switched off.
   std::shared_ptr<Hook> take_ablation(Json& body) const;
   // For a body that has none. `number` is the request's.

@@ -24,7 +24,7 @@ class LabelReader {
 
   // A look that spares parsing most lines of other kinds.
   bool may_have_label(std::string_view line) const {
-    return expected_ || line.find("choice_probs") != line.npos;
+    return expected_ || line.find(R"(probs":{)") != line.npos;
   }
   std::optional<Label> read(const Json& fields, const Json& result) const;
 
@@ -37,8 +37,8 @@ class LabelCounts {
  public:
   void add(const Label& label);
 
-  // Lines for a terminal. Hints are included, such as to calibrate unless that was done.
-  std::vector<std::string> summary(bool was_calibrated) const;
+  // Lines for a terminal. Hints are included, such as to calibrate.
+  std::vector<std::string> summary(bool could_calibrate) const;
   // With a confusion table.
   std::string accuracy() const;
 

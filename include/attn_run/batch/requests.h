@@ -1,10 +1,11 @@
-// What can be done with a file of rows: answering them, or scoring them.
+// What can be done with a file of rows: answering, scoring, embedding or classifying them.
 #pragma once
 
 #include <filesystem>
 
 #include "attn_run/batch/workload.h"
 #include "attn_run/engine/engine.h"
+#include "attn_run/engine/text_job.h"
 
 namespace attn_run::batch {
 
@@ -36,5 +37,19 @@ std::unique_ptr<Workload> make_answer_workload(const Engine& engine, AnswerOptio
 // Each row is a ScoreJob. The model must outlive it.
 std::unique_ptr<Workload> make_score_workload(const Model& model, std::optional<bool> bos, Keep keep,
                                               bool truncate = false);
+
+// Whether a text is meant as a template.
+bool has_braces(std::string_view text);
+
+struct TextRowOptions {
+  // Jinja source. With neither, a row has `text`, and perhaps `pair`.
+  std::optional<std::string> text_template;
+  std::optional<std::string> pair_template;
+  Keep keep;
+  TextSettings settings;  // the reader's
+};
+
+// Each row is a TextJob.
+std::unique_ptr<Workload> make_text_workload(TextReader reader, TextRowOptions options);
 
 }  // namespace attn_run::batch

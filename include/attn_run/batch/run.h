@@ -33,6 +33,7 @@ struct Tally {
   uint64_t kept = 0;               // lines that an earlier run wrote, and that did not run again
   uint64_t done = 0;               // lines, with those
   uint64_t failed = 0;             // of them
+  uint64_t truncated = 0;          // of them, whose text was cut to fit
   TokenCount tokens;               // of this run
   std::optional<double> fraction;  // of the input that is done
   double kept_fraction = 0;        // that the kept lines answer
@@ -42,7 +43,8 @@ struct Tally {
 
 struct Options {
   Input input;
-  std::filesystem::path output = "-";  // a table if it ends in .csv or .tsv, and else JSON Lines
+  // A table if it ends in .csv or .tsv, an array of vectors if in .npy, and else JSON Lines.
+  std::filesystem::path output = "-";
   bool overwrite = false;
 
   Json settings = Json::object();       // that change results, beside the workload's and the engine's
@@ -54,7 +56,10 @@ struct Options {
 
 // A usage error if the name asks for a format that cannot be resumed. It needs no model, so it can come
 // first.
-void check_output_name(const std::filesystem::path& output, bool overwrite);
+void check_output_name(const std::filesystem::path& output, bool overwrite, bool has_vectors);
+
+// The file that has the output's lines: itself, or for an array NAME.npy.jsonl.
+std::filesystem::path lines_file(const std::filesystem::path& output, bool overwrite);
 
 // Answers the items that the output file lacks, or has failed lines for.
 Tally run(Engine& engine, Workload& workload, const Options& options);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <set>
 #include <string>
@@ -64,6 +65,7 @@ struct Work {
   TokenCount tokens;             // until it is done, `output` is the most that there can be
   std::vector<TokenId> prompt;   // what the model reads first
   std::optional<double> held;    // once it is done: the probability of all its choices together
+  std::function<std::span<const float>()> vector;  // once it is done, if results have one
 };
 
 // A part of each result, as a table shows it.
@@ -105,6 +107,7 @@ class Workload {
 
   // How many of the input's first rows every result rests on, as it does with calibration.
   virtual size_t rows_to_study() const { return 0; }
+  virtual bool could_calibrate() const { return false; }
   // What they show, or null if `go_on` says to stop.
   virtual Json study(Engine& /*engine*/, const Records& /*rows*/, const std::function<bool()>& /*go_on*/) {
     return Json::object();
@@ -117,6 +120,15 @@ class Workload {
 
   // A table has only text: gives its cells the types that they would have in JSON. An Error breaks the row.
   virtual void read_cells(Json& fields) const = 0;
+
+  // The numbers in each result's vector, which a .npy output holds. 0 if there is none.
+  virtual size_t vector_size() const { return 0; }
+
+  // Whether results have no output tokens.
+  virtual bool only_reads() const { return false; }
+
+  // Whether start(), failure() and each Work's `result` may run for several items at once.
+  virtual bool is_thread_safe() const { return false; }
 
   virtual bool wants_names() const { return false; }
 
@@ -153,6 +165,7 @@ class Workload {
  private:
   Keep keep_;
   bool announce_;
+  std::mutex mentioning_;
   std::set<std::string> mentioned_;
 };
 

@@ -43,6 +43,7 @@ class Planner {
         schemas_(model_->tokenizer, model_->config().vocabulary) {}
 
   const Model& model() const { return *model_; }
+  const std::shared_ptr<const Model>& shared_model() const { return model_; }
   std::shared_ptr<const Plan> plan(Request request) const;
 
  private:

@@ -54,8 +54,8 @@ ModelText load_model_text(const std::string& name, const LoadOptions& options = 
 // Writes m.bin.
 void save_model(const Model& model, OutputFile& out);
 
-// Of all that decides a model's results, but for its tool template and an assumed top-k, which matter to only
-// some requests. It reads every weight; see Model::stored_hash.
+// Of all that decides a model's results, but for a decoder's tool template, assumed top-k and pipeline, which
+// matter to only some requests. It reads every weight; see Model::stored_hash.
 uint64_t content_hash(const Model& model);
 
 }  // namespace attn_run

@@ -35,6 +35,8 @@ struct Model {
 
   std::vector<std::filesystem::path> files;  // that it was read from
   std::string precision = "exact";
+  // What its files say of embedding and classifying, as JSON text; see loader/pipeline.h. It may be empty.
+  std::string pipeline;
 
   // What `convert` recorded in m.bin.
   std::string source;
