@@ -36,13 +36,21 @@ class RequestOptions(TypedDict, total=False):
     date: str | datetime.date | None
 
     max_tokens: int
+    min_tokens: int | None
     stop: str | Sequence[str] | None
     ignore_eos: bool
     choices: Sequence[str] | None
     json_schema: Mapping[str, Any] | str | None
     regex: str | None
     logprobs: int | None
+    no_repeat_ngram: int | None
+    forced_first: int | None
+    forced_last: int | None
     draft: bool
+
+    beams: int | None
+    length_penalty: float | None
+    early_stopping: bool | Literal["never"] | None
 
     samples: int
     seed: int | Literal["random"] | None

@@ -115,6 +115,9 @@ Requests::Requests(const Model& model) : model_(model) {
 
 std::string_view Requests::of(const Request& request) const {
   if (const std::string_view reason = of_constraint(request); !reason.empty()) return reason;
+  if (request.beams > 1U || request.min_tokens > 0U || request.no_repeat_ngram > 0U || request.forced_first ||
+      request.forced_last)
+    return "fields named beams, min_tokens, no_repeat_ngram, forced_first and forced_last are now settings";
   const PromptSpec& prompt = request.prompt;
   const auto* messages = std::get_if<Messages>(&prompt.content);
   if (drops_system_ && (prompt.system || (messages && (*messages)->front().at("role") == "system")))

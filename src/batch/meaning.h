@@ -32,6 +32,10 @@ inline constexpr std::string_view model_files =
     "quantized "
     "GGUF as `precision` exact does";
 
+// Columns of these names were the user's own.
+inline constexpr std::string_view search_fields[] = {"beams", "min_tokens", "no_repeat_ngram", "forced_first",
+                                                     "forced_last"};
+
 // Of texts that are scored after a raw prompt.
 std::string_view of_endings(const Tokenizer& tokenizer, std::string_view prompt,
                             std::span<const std::string> endings);

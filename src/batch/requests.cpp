@@ -68,8 +68,14 @@ class RequestRows : public TemplateRows {
   Request probe(const InputRow& first) const override {
     Request request = options_.defaults;
     request.prompt = {.content = std::vector<TokenId>{0}};
-    if (!first.error.empty() || envelope::is_line(first.fields) || first.fields.contains("temperature"))
+    if (engine_.model().config().has(Stack::encoder)) request.prompt = TemplateRows::probe(first).prompt;
+    if (!first.error.empty() || envelope::is_line(first.fields) || first.fields.contains("temperature") ||
+        first.fields.contains("beams")) {
       request.temperature = 1;
+      request.beams.reset();
+      request.length_penalty.reset();
+      request.early_stopping.reset();
+    }
     return request;
   }
 
@@ -165,7 +171,8 @@ class OpenAiRows final : public RequestRows {
   bool stands_with(const Item& item, const Json& result, std::string_view setting) override {
     const Json& fields = item.record->row.fields;
     if (!envelope::is_line(fields)) return RequestRows::stands_with(item, result, setting);
-    return setting != "max_tokens" ||
+    if (setting != "max_tokens") return true;
+    return engine_.plan(parse(fields).requests.front())->search.beams == 1 &&
            envelope::stands_with_limit(fields, result, options_.defaults.max_tokens);
   }
 };

@@ -1,6 +1,7 @@
 #include "attn_run/base/exact_json.h"
 #include "attn_run/batch/requests.h"
 #include "attn_run/engine/score_job.h"
+#include "attn_run/generate/plan.h"
 #include "fields.h"
 #include "meaning.h"
 
@@ -64,6 +65,7 @@ class ScoreWorkload final : public Workload {
     const Scoring& first = *job->scorings().front();
     work.prompt = joined(first.tokens, std::span(first.targets()).last(1));
     work.tokens.prompt = work.prompt.size() - first.targets().size();
+    if (!first.source.empty()) work.tokens.prompt = (work.prompt = first.source).size();
     for (const Scoring* scoring : job->scorings()) work.tokens.output += scoring->targets().size();
     return work;
   }
@@ -97,6 +99,7 @@ class ScoreWorkload final : public Workload {
 
 std::unique_ptr<Workload> make_score_workload(const Model& model, std::optional<bool> bos, Keep keep,
                                               bool truncate) {
+  if (!model.config().is_encoder_decoder()) check_is_decoder(model, "scoring needs");
   return std::make_unique<ScoreWorkload>(model, bos, std::move(keep), truncate);
 }
 

@@ -40,6 +40,13 @@ bool dump_exists(const std::string& path) {
   });
 }
 
+// A prompt that the model can answer.
+std::string probe_text(const Model& model) {
+  const std::optional<TokenId> mask = model.tokenizer.mask_token();
+  return mask && !model.config().has(Stack::decoder) ? fmt::format("a {}", model.tokenizer.spelling(*mask))
+                                                     : "a";
+}
+
 }  // namespace
 
 bool has_template(const AnswerOptions& options) {
@@ -59,6 +66,7 @@ TemplateRows::TemplateRows(const Engine& engine, AnswerOptions options)
   for (const RequestField& field : request_fields()) {
     if (field.get != nullptr) settings_[field.name] = field.get(options_.defaults);
   }
+  if (const auto limit = output_limit(engine.model(), options_.defaults)) settings_["max_tokens"] = *limit;
   options_.defaults.seed.reset();  // From here on, a seed in a request is the row's own.
   if (options_.calibrate > 0) settings_["calibrate"] = options_.calibrate;
   if (options_.calibrate > 0 && form_.has_prompt() && options_.defaults.choices.empty())
@@ -158,7 +166,7 @@ bool TemplateRows::still_stands(const Item& item, std::string_view line, std::st
 
 Request TemplateRows::probe(const InputRow& /*first*/) const {
   Request request = options_.defaults;
-  if (!form_.has_messages()) request.prompt.content = std::string("a");
+  if (!form_.has_messages()) request.prompt.content = probe_text(engine_.model());
   return request;
 }
 
@@ -170,7 +178,9 @@ Request TemplateRows::make_request(const Json& fields) const {
 
 std::string_view TemplateRows::meaning_of_request(const Json& fields) const {
   const Request& usual = options_.defaults;
-  if (usual.json_schema || usual.regex || fields.contains("json_schema") || fields.contains("regex"))
+  const auto has = [&](std::string_view name) { return fields.contains(name); };
+  if (usual.json_schema || usual.regex || has("json_schema") || has("regex") ||
+      std::ranges::any_of(meaning::search_fields, has))
     return meanings_.of(make_request(fields));
   // Making the request is most of what this costs.
   const bool has_choices = !options_.defaults.choices.empty() || fields.contains("choices");
@@ -184,6 +194,10 @@ bool TemplateRows::stands_with(const Item& item, const Json& result, std::string
   // Truncation decides which of the first rows calibration can use.
   const bool moves_means = options_.calibrate > 0 && (setting == "calibrate" || setting == "truncate");
   if (!planned.plan->choices.empty()) return !moves_means;
+  if (!planned.plan->masks.empty()) return result.value("finish_reason", "") == "stop";
+  // Under another limit, another beam may win, and another token is forced.
+  const bool limit_shapes_text = planned.plan->search.beams > 1 || planned.plan->request.forced_last;
+  if (limit_shapes_text && setting == "max_tokens") return false;
   // A table has only their number.
   const size_t tokens = result.value("tokens", result.value("token_ids", Json::array()).size());
   const size_t most = planned.plan->max_tokens;

@@ -8,6 +8,7 @@ namespace attn_run::batch {
 namespace {
 
 size_t room_for_output(const Plan& plan) {
+  if (plan.model->config().has(Stack::encoder)) return 0;  // the prompt has the context to itself
   if (plan.choices.empty()) return plan.request.max_tokens.value_or(1);
   return plan.max_tokens + (plan.end_of_turn ? 1 : 0);
 }

@@ -29,7 +29,7 @@ void AnswerPrinter::finish(const Answer& answer) {
   if (form_ != Form::text) return;
   print_text(result.text.substr(shown_.size()) + "\n");
   if (result.stopped || result.token_ids.empty() || !is_terminal(Stream::error)) return;
-  const bool asked = answer.plan().request.max_tokens == result.token_ids.size();
+  const bool asked = answer.plan().most_tokens() < answer.plan().model->config().context;
   spdlog::info("stopped after {} tokens: {}", with_commas(result.token_ids.size()),
                asked ? "raise -n for more" : "the model's context is full");
 }

@@ -27,6 +27,7 @@ class Bench final : public Command {
 
   int run() override {
     const Engine& engine = model_.open();
+    check_is_decoder(engine.model(), "bench needs");
     size_.prefill = prefill_.value_or(std::min(size_.prefill, engine.model().config().context));
     const Rates rates = measure_rates(engine.model().weights, engine.options(), size_);
     if (json_) {

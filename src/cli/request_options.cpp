@@ -95,6 +95,7 @@ void RequestOptions::declare(Options& options) {
   declare_form(options);
   for (const RequestField& field : request_fields()) {
     if (field.name == "max_tokens") options.group("Generation");
+    if (field.name == "beams") options.group("Beam search (by default as the model suggests, or else off)");
     if (field.name == "samples") options.group("Sampling (by default as the model suggests, or else greedy)");
     if (field.in_json || field.name == "draft") declare_field(options, field);
   }

@@ -45,6 +45,7 @@ decltype(PromptSpec::content) History::prompt() const {
 
 Chat::Chat(Engine& engine, Request request)
     : engine_(engine), request_(std::move(request)), history_(blank()) {
+  check_is_decoder(engine.model(), "a conversation needs");
   const auto content = std::exchange(request_.prompt.content, {});
   if (std::holds_alternative<std::vector<TokenId>>(content))
     fail_usage("a conversation cannot start from ids");

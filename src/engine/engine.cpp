@@ -40,10 +40,12 @@ RunnerOptions runner_options(const Model& model, const EngineOptions& options) {
     runner.hook = std::make_shared<Ablation>(std::move(heads), model.config());
   }
   if (options.draft_model) {
+    check_is_decoder(model, "`draft_model` needs");
     const Model draft = in_setting("draft_model", [&] {
       return load_in_precision(*options.draft_model, options.precision,
                                options.loading().for_another_model());
     });
+    in_setting("draft_model", [&] { check_is_decoder(draft, "a draft needs"); });
     check_same_tokens(model, draft, "draft model");
     runner.draft = std::make_shared<Weights>(draft.weights);
   }
@@ -136,10 +138,12 @@ std::pair<Result, AttentionMap> Engine::look(Request request, std::string_view h
 }
 
 TextScore Engine::score(const std::string& text, std::string_view name, const TextOptions& how) const {
+  check_is_decoder(model(), "perplexity needs");
   size_t context = model().config().context;
   std::optional<Model> reference;
   if (how.reference) {
     reference = load_model(*how.reference, loading_);
+    in_setting("reference", [&] { check_is_decoder(*reference, "perplexity needs"); });
     check_comparable(model(), *reference);
     context = std::min(context, reference->config().context);
   }

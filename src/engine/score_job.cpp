@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "attn_run/base/json_object.h"
 #include "attn_run/base/math.h"
@@ -63,6 +64,16 @@ size_t cut_to_fit(const Model& model, std::vector<TokenId>& ids,
   return excess;
 }
 
+// A source keeps its start, which may name the task, and its end token.
+size_t cut_source(const Model& model, std::vector<TokenId>& ids) {
+  const size_t context = model.config().context;
+  if (ids.size() <= context) return 0;
+  const size_t excess = ids.size() - context;
+  const auto end = ids.end() - static_cast<ptrdiff_t>(std::min(context, model.tokenizer.suffix().size()));
+  ids.erase(end - static_cast<ptrdiff_t>(excess), end);
+  return excess;
+}
+
 }  // namespace
 
 const ScoreForm* find_score_form(const Json& row) {
@@ -93,19 +104,33 @@ std::vector<std::string> score_endings(const Json& row) {
 
 ScoreJob::ScoreJob(const Model& model, const Json& row, std::optional<bool> bos, bool truncate)
     : form_(find_score_form(row)) {
+  const Config& config = model.config();
+  if (!config.is_encoder_decoder()) check_is_decoder(model, "scoring needs");
   auto [prompt, endings] = score_tokens(model, row, form_, bos);
   std::vector<TokenId>& ids = prompt.ids;
   is_whole_text_ = endings.empty();
-  if (truncate) truncated_tokens_ = cut_to_fit(model, ids, endings);
+  if (truncate)
+    truncated_tokens_ =
+        config.is_encoder_decoder() ? cut_source(model, ids) : cut_to_fit(model, ids, endings);
   if (is_whole_text_) {
+    check_is_decoder(model, "scoring a whole text needs");
     if (ids.size() < 2)
       fail("the text has one token, and scoring starts at the second. Add `bos`, or more text.");
-    check_fits(model.config(), "the text", ids.size());
+    check_fits(config, "the text", ids.size());
     scorings_.push_back(&add<Scoring>(ids, 1));
   }
+  std::vector<TokenId> source;
+  if (config.is_encoder_decoder()) {
+    check_predicts_tokens(model);
+    check_fits(config, "the prompt", ids.size());
+    source = std::exchange(ids, {decoder_start_token(model)});
+  }
   for (const std::vector<TokenId>& ending : endings) {
-    check_fits(model.config(), "the prompt with its continuation", ids.size() + ending.size());
-    scorings_.push_back(&add<Scoring>(joined(ids, ending), ids.size()));
+    if (source.empty()) check_fits(config, "the prompt with its continuation", ids.size() + ending.size());
+    check_fits(config, "the continuation", ending.size());
+    Scoring& scoring = add<Scoring>(joined(ids, ending), ids.size());
+    scoring.source = source;
+    scorings_.push_back(&scoring);
   }
 }
 

@@ -7,58 +7,93 @@
 #include "attn_run/base/math.h"
 #include "attn_run/base/utf8.h"
 #include "attn_run/generate/logits.h"
+#include "beam_search.h"
 #include "generation.h"
+#include "masks.h"
 
 namespace attn_run {
 namespace {
 
-// Scores a prompt. Its generation follows, and finds the prompt in the prefix cache.
-class Echoing final : public Scoring {
+std::vector<Result::Alternative> best_alternatives(const Kernels& kernels, std::span<const float> logits,
+                                                   double normalizer, size_t count) {
+  std::vector<Result::Alternative> best;
+  for (const TokenId id : best_tokens(kernels, logits, count)) best.push_back({id, logits[id] - normalizer});
+  return best;
+}
+
+// Lists the log-probabilities of a known text: a prompt that is echoed, or the beam that won.
+class Listing final : public Scoring {
  public:
-  Echoing(const Plan& plan, Result& echo, Hooks own)
-      : Scoring(plan.prompt.ids, 1, std::move(own)), alternatives_(*plan.request.logprobs), echo_(echo) {
-    echo.token_ids = targets();
-    echo.logprobs.resize(targets().size());
-    echo.top_logprobs.resize(targets().size());
+  Listing(const Plan& plan, std::vector<TokenId> text, size_t first, Result& list, Hooks own)
+      : Scoring(std::move(text), first, std::move(own)), alternatives_(*plan.request.logprobs), list_(list) {
+    source = plan.source();
+    list.token_ids = targets();
+    list.logprobs.resize(targets().size());
+    list.top_logprobs.resize(targets().size());
   }
 
  private:
   void observe(size_t index, std::span<const float> logits, const Kernels& kernels) override {
-    const double normalizer = log_normalizer(kernels, logits);
-    echo_.logprobs[index] = logprobs()[index];
-    for (const TokenId id : best_tokens(kernels, logits, alternatives_))
-      echo_.top_logprobs[index].push_back({id, logits[id] - normalizer});
+    list_.logprobs[index] = logprobs()[index];
+    list_.top_logprobs[index] =
+        best_alternatives(kernels, logits, log_normalizer(kernels, logits), alternatives_);
   }
 
   size_t alternatives_;
-  Result& echo_;
+  Result& list_;
 };
 
 }  // namespace
 
+void Result::add_logprobs(const Kernels& kernels, std::span<const float> logits, TokenId token,
+                          size_t alternatives) {
+  const double normalizer = log_normalizer(kernels, logits);
+  logprobs.push_back(logits[token] - normalizer);
+  top_logprobs.push_back(best_alternatives(kernels, logits, normalizer, alternatives));
+}
+
 Answer::Answer(std::shared_ptr<const Plan> plan, uint64_t seed, size_t sample, Hooks hooks)
     : plan_(std::move(plan)), seed_(plan_->sample_seed(seed, sample)), sample_(sample) {
   if (plan_->request.echo && plan_->request.logprobs && plan_->prompt.ids.size() > 1)
-    echoing_ = &add<Echoing>(*plan_, echo_, Hooks{hooks.editor});
-  for (const std::vector<TokenId>& choice : plan_->choices) {
-    std::vector<TokenId> tokens = joined(plan_->prompt.ids, choice);
-    if (plan_->end_of_turn) tokens.push_back(*plan_->end_of_turn);
-    choices_.push_back(&add<Scoring>(std::move(tokens), plan_->prompt.ids.size(), Hooks{hooks.editor}));
-  }
-  if (choices_.empty()) {
-    generation_ = &add<Generation>(*plan_, seed_, result_, std::move(hooks));
-  } else {
+    echoing_ = &add<Listing>(*plan_, plan_->prompt.ids, 1, echo_, Hooks{hooks.editor});
+  if (!plan_->model->config().has(Stack::decoder)) {
+    add<MaskFilling>(*plan_, seed_, result_, std::move(hooks));
+  } else if (!plan_->choices.empty()) {
+    for (const std::vector<TokenId>& choice : plan_->choices) {
+      std::vector<TokenId> tokens = joined(plan_->start(), choice);
+      if (plan_->end_of_turn) tokens.push_back(*plan_->end_of_turn);
+      Scoring& scoring = add<Scoring>(std::move(tokens), plan_->start().size(), Hooks{hooks.editor});
+      scoring.source = plan_->source();
+      choices_.push_back(&scoring);
+    }
     winner_hooks_ = std::move(hooks);
+  } else if (plan_->search.beams > 1) {
+    search_ = std::make_unique<BeamSearch>(*plan_, *this, hooks.editor);
+    winner_hooks_ = std::move(hooks);
+  } else {
+    generation_ = &add<Generation>(*plan_, seed_, result_, std::move(hooks));
   }
 }
+
+Answer::~Answer() = default;
 
 void Answer::conclude() {
   if (generation_ != nullptr) return generation_->check_complete();
-  if (!result_.stopped) choose();
+  if (!is_decided_) {
+    if (search_ && search_->advance()) return;
+    if (search_) search_->write(sample_, result_);
+    if (!plan_->choices.empty()) choose();
+    is_decided_ = true;
+    revisit_winner();
+  } else if (search_) {
+    result_.logprobs = std::move(winner_scores_.logprobs);
+    result_.top_logprobs = std::move(winner_scores_.top_logprobs);
+  }
 }
 
 void Answer::choose() {
-  std::vector<double> logprobs = result_.choice_logprobs = choice_logprobs(choices_);
+  if (!choices_.empty()) result_.choice_logprobs = choice_logprobs(choices_);
+  std::vector<double> logprobs = result_.choice_logprobs;
   const std::vector<double>& means = plan_->request.choice_means;
   for (size_t i = 0; i < means.size(); ++i) logprobs.at(i) -= means[i];
   const auto best = std::ranges::max_element(logprobs);
@@ -70,11 +105,19 @@ void Answer::choose() {
   const auto winner = static_cast<size_t>(best - logprobs.begin());
   result_.text = plan_->request.choices[winner];
   result_.token_ids = plan_->choices[winner];
-  result_.logprobs = choices_[winner]->logprobs();
+  result_.logprobs =
+      choices_.empty() ? std::vector{result_.choice_logprobs[winner]} : choices_[winner]->logprobs();
   result_.logprobs.resize(result_.token_ids.size());
   result_.stopped = true;
-  // Only now is it known which text a reader is to see, so that one runs once more.
-  if (winner_hooks_.reader) add(prompt_and_output(), std::move(winner_hooks_));
+}
+
+// Only now is it known which text a reader is to see, and which beam's alternatives count, so it runs again.
+void Answer::revisit_winner() {
+  if (search_ && plan_->request.logprobs && !result_.token_ids.empty())
+    add<Listing>(*plan_, prompt_and_output(), plan_->start().size(), winner_scores_,
+                 Hooks{winner_hooks_.editor});
+  if (winner_hooks_.reader) add(prompt_and_output(), winner_hooks_).source = plan_->source();
+  winner_hooks_ = {};
 }
 
 Result Answer::take_new() {
@@ -96,7 +139,8 @@ const Result& Answer::result() const {
 }
 
 std::vector<TokenId> Answer::prompt_and_output() const {
-  return joined(plan_->prompt.ids, result().token_ids);
+  const std::vector<TokenId>& output = result().token_ids;
+  return plan_->masks.empty() ? joined(plan_->start(), output) : plan_->start();
 }
 
 Json Answer::to_json() const {
@@ -109,6 +153,8 @@ Json Answer::to_json() const {
   line["prompt_tokens"] = plan_->prompt.ids.size();
   if (request.samples > 1) line["sample"] = sample_;
   line["seed"] = seed_;
+  if (found.beam_score) line["beam_score"] = *found.beam_score;
+  if (!plan_->masks.empty()) line["filled"] = filled_text(*plan_, found.token_ids);
   if (request.json_schema) line["json"] = parse_exact_json(found.text);
   for (size_t i = 0; i < found.choice_probs.size(); ++i)
     line["choice_probs"][request.choices[i]] = found.choice_probs[i];

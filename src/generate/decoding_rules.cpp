@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <nlohmann/json.hpp>
 
 #include "attn_run/base/error.h"
@@ -10,8 +11,11 @@ namespace attn_run {
 namespace {
 
 constexpr std::string_view followed_rules[] = {
-    "sequence_bias",       "bad_words_ids", "suppress_tokens", "begin_suppress_tokens", "forced_bos_token_id",
-    "forced_eos_token_id", "min_length",    "min_new_tokens",  "no_repeat_ngram_size",  "stop_strings"};
+    "sequence_bias",         "bad_words_ids",       "suppress_tokens", "begin_suppress_tokens",
+    "forced_bos_token_id",   "forced_eos_token_id", "min_length",      "min_new_tokens",
+    "no_repeat_ngram_size",  "stop_strings",        "num_beams",       "length_penalty",
+    "early_stopping",        "renormalize_logits",  "max_length",      "max_new_tokens",
+    "decoder_start_token_id"};
 
 // Whether a setting that we cannot follow would change this plan's tokens.
 bool would_matter(std::string_view key, const Plan& plan) {
@@ -24,7 +28,15 @@ bool would_matter(std::string_view key, const Plan& plan) {
   if (key == "min_p") return !request.min_p && !greedy;
   if (key == "typical_p" || key == "epsilon_cutoff" || key == "eta_cutoff" || key == "top_h") return !greedy;
   if (key == "penalty_alpha") return greedy && plan.sampling.top_k != 1;
-  return true;
+  return key != "num_beam_groups" || plan.search.beams > 1;
+}
+
+void read_rules(const Model& model, const std::function<void(const JsonObject&)>& read) {
+  if (model.defaults.decoding_rules.empty()) return;
+  in_context("the model's generation config", [&] {
+    const Json json = parse_json(model.defaults.decoding_rules);
+    read(JsonObject(json));
+  });
 }
 
 bool ends_with_tokens(std::span<const TokenId> tokens, std::span<const TokenId> ending) {
@@ -43,23 +55,77 @@ void force_one_of(std::span<const TokenId> tokens, std::span<float> logits) {
 
 }  // namespace
 
-DecodingRules::DecodingRules(const Model& model, const Plan& plan)
-    : model_(model), plan_(plan), stops_(plan.request.stops) {
-  if (model.defaults.decoding_rules.empty() || !plan.request.model_rules || plan.max_tokens == 0) return;
-  in_context("the model's generation config", [&] {
-    const Json json = parse_json(model.defaults.decoding_rules);
-    const JsonObject settings(json);
-    for (const auto& [key, value] : json.items()) {
-      if (std::ranges::count(followed_rules, key) > 0 || !would_matter(key, plan)) continue;
-      fail(
-          "{} is {}, which attn-run cannot follow when it generates text.\nTo generate without it, remove it "
-          "from the model's generation_config.json or config.json{}.",
-          excerpt(key), excerpt(value), model.source.empty() ? "" : ", and convert the model again");
-    }
-    read_biases(settings);
-    // A schema decides what repeats and where the text ends.
-    if (!plan.schema) read_shape(settings);
+Search suggested_search(const Model& model) {
+  Search search;
+  read_rules(model, [&](const JsonObject& settings) {
+    // The same ranges hold as in a request.
+    Request own;
+    const auto take = [&](std::string_view key, std::string_view field) {
+      if (const Json* value = settings.raw(key)) set_field(own, field, *value);
+    };
+    take("num_beams", "beams");
+    take("length_penalty", "length_penalty");
+    take("early_stopping", "early_stopping");
+    search = {own.beams.value_or(1), own.length_penalty.value_or(1),
+              stop_rule(own.early_stopping.value_or("false")), settings.get("renormalize_logits", false)};
   });
+  return search;
+}
+
+Search::Stop stop_rule(std::string_view value) {
+  return value == "true"    ? Search::Stop::early
+         : value == "never" ? Search::Stop::certain
+                            : Search::Stop::likely;
+}
+
+std::optional<size_t> output_limit(const Model& model, const Request& request) {
+  std::optional<size_t> limit = request.max_tokens;
+  if (!request.max_tokens_is_default || !request.model_rules || !model.config().is_encoder_decoder())
+    return limit;
+  read_rules(model, [&](const JsonObject& settings) {
+    std::optional<size_t> own = settings.find<size_t>("max_new_tokens");
+    const size_t with_start = settings.get<size_t>("max_length", 0);
+    if (!own && with_start > 1) own = with_start - 1;
+    if (own && (!limit || own < limit)) limit = own;
+  });
+  return limit;
+}
+
+TokenId decoder_start_token(const Model& model) {
+  std::optional<size_t> token = model.prompts.bos();
+  read_rules(model, [&](const JsonObject& settings) {
+    if (const auto named = settings.find<size_t>("decoder_start_token_id")) token = named;
+  });
+  if (token && *token < model.config().vocabulary) return static_cast<TokenId>(*token);
+  fail(
+      "the model names no token for its decoder to start from. Set decoder_start_token_id, from 0 to {}, in "
+      "its "
+      "generation_config.json or config.json.",
+      model.config().vocabulary - 1);
+}
+
+DecodingRules::DecodingRules(const Plan& plan)
+    : model_(*plan.model), plan_(plan), stops_(plan.request.stops) {
+  const Request& request = plan.request;
+  if (request.model_rules && plan.max_tokens > 0)
+    read_rules(model_, [&](const JsonObject& settings) { read_model_rules(settings); });
+  if (request.min_tokens) min_length_ = plan.start().size() + *request.min_tokens;
+  if (request.no_repeat_ngram) unique_ngram_ = *request.no_repeat_ngram;
+  if (request.forced_first) forced_first_ = {*request.forced_first};
+  if (request.forced_last) forced_last_ = {*request.forced_last};
+}
+
+void DecodingRules::read_model_rules(const JsonObject& settings) {
+  for (const auto& [key, value] : settings.json().items()) {
+    if (std::ranges::count(followed_rules, key) > 0 || !would_matter(key, plan_)) continue;
+    fail(
+        "{} is {}, which attn-run cannot follow when it generates text.\nTo generate without it, remove it "
+        "from the model's generation_config.json or config.json{}.",
+        excerpt(key), excerpt(value), model_.source.empty() ? "" : ", and convert the model again");
+  }
+  read_biases(settings);
+  // A schema decides what repeats and where the text ends.
+  if (!plan_.schema) read_shape(settings);
 }
 
 // One id or a list.
@@ -95,12 +161,12 @@ void DecodingRules::read_biases(const JsonObject& settings) {
 
 void DecodingRules::read_shape(const JsonObject& settings) {
   suppressed_first_ = ids_in("begin_suppress_tokens", settings.raw("begin_suppress_tokens"));
-  if (plan_.prompt.ids.size() == 1)
+  if (plan_.start().size() == 1)
     forced_first_ = ids_in("forced_bos_token_id", settings.raw("forced_bos_token_id"));
   if (!plan_.request.ignore_eos)
     forced_last_ = ids_in("forced_eos_token_id", settings.raw("forced_eos_token_id"));
   const auto min_new = settings.find<size_t>("min_new_tokens");
-  min_length_ = min_new ? plan_.prompt.ids.size() + *min_new : settings.get<size_t>("min_length", 0);
+  min_length_ = min_new ? plan_.start().size() + *min_new : settings.get<size_t>("min_length", 0);
   unique_ngram_ = settings.get<size_t>("no_repeat_ngram_size", 0);
   if (const Json* given = settings.raw("stop_strings"); given != nullptr && stops_.empty()) {
     stops_ = given->is_string() ? std::vector{given->get<std::string>()}
@@ -111,7 +177,7 @@ void DecodingRules::read_shape(const JsonObject& settings) {
 
 // In transformers' order: a forced token beats the bans before it, but not those after.
 void DecodingRules::apply(std::span<const TokenId> tokens, std::span<float> logits) const {
-  const size_t written = tokens.size() - plan_.prompt.ids.size();
+  const size_t written = tokens.size() - plan_.start().size();
   for (const Bias& bias : biases_) {
     if (ends_with_tokens(tokens, std::span(bias.tokens).first(bias.tokens.size() - 1)))
       logits[bias.tokens.back()] += bias.value;

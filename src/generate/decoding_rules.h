@@ -1,6 +1,7 @@
 // A generation_config.json may ask for more than sampling: banned tokens, a least length, no repeated
-// n-grams. These are transformers' logits processors. They are read here, as a text is started, so that one
-// which we lack stops only what it would change, and never scoring, choices or conversion.
+// n-grams, and a request may too. These are transformers' logits processors. They are read here, as a text is
+// started, so that one which we lack stops only what it would change, and never scoring, choices or
+// conversion.
 #pragma once
 
 #include <span>
@@ -12,13 +13,22 @@
 
 namespace attn_run {
 
+// The model's own beam search.
+Search suggested_search(const Model& model);
+
+// From a value of early_stopping.
+Search::Stop stop_rule(std::string_view value);
+
 class DecodingRules {
  public:
   // An Error names a setting that would change this plan's tokens, and that we do not implement.
-  DecodingRules(const Model& model, const Plan& plan);
+  explicit DecodingRules(const Plan& plan);
 
-  // Changes the logits of the token that follows `tokens`, the prompt and the output so far.
+  // Changes the logits of the token that follows `tokens`, the plan's start and the output so far.
   void apply(std::span<const TokenId> tokens, std::span<float> logits) const;
+
+  // Whether the token after `written` others is forced since the limit is reached, and so no true end.
+  bool is_cut_off(size_t written) const { return !forced_last_.empty() && written + 1 == plan_.max_tokens; }
 
   // The request's stop strings, or else the model's.
   const std::vector<std::string>& stops() const { return stops_; }
@@ -30,6 +40,7 @@ class DecodingRules {
     float value;
   };
 
+  void read_model_rules(const JsonObject& settings);
   void read_biases(const JsonObject& settings);
   void read_shape(const JsonObject& settings);
   std::vector<TokenId> ids_in(std::string_view key, const Json* value) const;
@@ -39,9 +50,9 @@ class DecodingRules {
   std::vector<Bias> biases_;
   std::vector<TokenId> suppressed_;
   std::vector<TokenId> suppressed_first_;
-  std::vector<TokenId> forced_first_;  // after a prompt of one token
+  std::vector<TokenId> forced_first_;
   std::vector<TokenId> forced_last_;
-  size_t min_length_ = 0;  // with the prompt
+  size_t min_length_ = 0;  // with the start
   size_t unique_ngram_ = 0;
   std::vector<std::string> stops_;
 };

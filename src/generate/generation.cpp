@@ -5,8 +5,7 @@
 //     order, and each guess stands only if the sampler, whose noise depends on the position alone, picks it
 //     anyway. The first wrong guess is cut off, with all after it.
 //   - Forced tokens. Where a schema allows one continuation, it is appended without asking the model. Its
-//   rows
-//     still run, for their keys and values, and their logits are read only for log-probabilities.
+//     rows still run, for their keys and values, and their logits are read only for log-probabilities.
 //
 // So `tokens` is the prompt, the output and any draft, and length() is where the draft starts.
 #include "generation.h"
@@ -20,16 +19,16 @@
 namespace attn_run {
 
 Generation::Generation(const Plan& plan, uint64_t seed, Result& result, Hooks own)
-    : Sequence(plan.prompt.ids, std::move(own)),
+    : Sequence(plan.start(), std::move(own)),
       plan_(plan),
       model_(*plan.model),
       result_(result),
-      rules_(model_, plan_),
-      sampler_(plan_.sampling, seed, plan_.prompt.ids),
-      decoder_(model_.tokenizer, !plan_.prompt.is_chat || plan_.schema) {
+      rules_(plan_),
+      sampler_(plan_.sampling, seed, plan_.start()),
+      decoder_(model_.tokenizer, plan_.continues_text()) {
+  source = plan.source();
   if (plan_.schema)
-    matcher_.emplace(plan_.schema,
-                     SchemaMatcher::lead_after(model_.tokenizer.bytes(plan_.prompt.ids.back())));
+    matcher_.emplace(plan_.schema, SchemaMatcher::lead_after(model_.tokenizer.bytes(plan_.start().back())));
   if (plan_.max_tokens == 0) end(false);
   append_forced_tokens();
   ask_for_rows();
@@ -77,7 +76,7 @@ void Generation::read_row(size_t position, std::span<float> logits, const Kernel
   check_logits(kernels, logits, position);
   if (was_forced) {
     if (plan_.request.logprobs)
-      record_logprobs(logits, result_.token_ids[position + 1 - plan_.prompt.ids.size()], kernels);
+      record_logprobs(logits, result_.token_ids[position + 1 - plan_.start().size()], kernels);
     return;
   }
   const std::vector<float> untouched(logits.begin(), plan_.request.logprobs ? logits.end() : logits.begin());
@@ -86,10 +85,11 @@ void Generation::read_row(size_t position, std::span<float> logits, const Kernel
   const bool is_end = (!plan_.request.ignore_eos || matcher_) && std::ranges::count(ends, token) > 0;
   // Evaluation harnesses find the end of an echoed prompt by counting back one token, whichever it is.
   const bool lists_end = plan_.request.echo && plan_.request.logprobs && !matcher_;
-  if (is_end && !lists_end) return end(true);
+  const bool stopped = !rules_.is_cut_off(result_.token_ids.size());
+  if (is_end && !lists_end) return end(stopped);
   if (plan_.request.logprobs) record_logprobs(untouched, token, kernels);
   append(token);
-  is_end ? end(true) : append_forced_tokens();
+  is_end ? end(stopped) : append_forced_tokens();
 }
 
 TokenId Generation::pick(size_t position, std::span<float> logits, const Kernels& kernels) {
@@ -136,11 +136,7 @@ void Generation::end(bool stopped) {
 }
 
 void Generation::record_logprobs(std::span<const float> logits, TokenId token, const Kernels& kernels) {
-  const double normalizer = log_normalizer(kernels, logits);
-  result_.logprobs.push_back(logits[token] - normalizer);
-  std::vector<Result::Alternative>& top = result_.top_logprobs.emplace_back();
-  for (const TokenId id : best_tokens(kernels, logits, *plan_.request.logprobs))
-    top.push_back({id, logits[id] - normalizer});
+  result_.add_logprobs(kernels, logits, token, *plan_.request.logprobs);
 }
 
 void Generation::ask_for_rows() {

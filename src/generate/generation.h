@@ -32,7 +32,7 @@ class Generation final : public Sequence {
   void ask_for_rows();
 
   // Of the prompt and the output.
-  size_t length() const { return plan_.prompt.ids.size() + result_.token_ids.size(); }
+  size_t length() const { return plan_.start().size() + result_.token_ids.size(); }
 
   const Plan& plan_;
   const Model& model_;

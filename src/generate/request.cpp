@@ -16,6 +16,7 @@ namespace attn_run {
 namespace {
 
 constexpr size_t max_list_length = 1024;
+constexpr size_t max_beams = 256;
 constexpr uint64_t any_size = std::numeric_limits<uint32_t>::max();
 
 [[noreturn]] void expected(std::string_view what, const Json& found) {
@@ -103,6 +104,13 @@ void set_max_tokens(Request& request, const Json& value) {
   const auto count = parse_number<int64_t>(value);
   if (!count || *count < -1) expected("a whole number, or -1 for the rest of the context", value);
   request.max_tokens = *count == -1 ? std::nullopt : std::optional<size_t>(*count);
+  request.max_tokens_is_default = false;
+}
+
+std::string truth_or_never(const Json& value) try {
+  return value == "never" ? "never" : truth(value) ? "true" : "false";
+} catch (const Error&) {
+  expected("true, false or never", value);
 }
 
 std::string day(const Json& value) {
@@ -160,6 +168,8 @@ constexpr auto fields = std::to_array<RequestField>({
                                   "The date that a chat template sees (2024-07-26)", false),
     {"max_tokens", value, "N", "The most tokens to write (256); 0 only reads, -1 fills the context",
      set_max_tokens, [](const Request& r) { return r.max_tokens ? Json(*r.max_tokens) : Json(-1); }},
+    field<&Request::min_tokens, whole<0, any_size>>("min_tokens", value, "N",
+                                                    "Write at least N tokens before the end token"),
     field<&Request::stops, texts>("stop", values, "TEXT", "Stop before this text; repeatable"),
     field<&Request::ignore_eos, truth>("ignore_eos", nothing, "", "Go on past the model's end token"),
     field<&Request::choices, texts>("choices", values, "TEXT",
@@ -170,6 +180,17 @@ constexpr auto fields = std::to_array<RequestField>({
                                           "Write only text that this regex matches"),
     field<&Request::logprobs, whole<0, max_list_length>>(
         "logprobs", value, "K", "Give each token's log-probability, and K alternatives"),
+    field<&Request::no_repeat_ngram, whole<0, any_size>>("no_repeat_ngram", value, "N",
+                                                         "Let no run of N tokens come twice; 0 is off"),
+    field<&Request::forced_first, token_id>("forced_first", value, "ID", "Start the output with this token"),
+    field<&Request::forced_last, token_id>("forced_last", value, "ID",
+                                           "End an output that reaches its limit with this token"),
+    field<&Request::beams, whole<1, max_beams>>("beams", value, "N",
+                                                "Follow the N likeliest texts at once; 1 is off"),
+    field<&Request::length_penalty, real<-20., 20.>>(
+        "length_penalty", value, "X", "Divide a text's score by length^X (1); higher is longer"),
+    field<&Request::early_stopping, truth_or_never>("early_stopping", value, "WHEN",
+                                                    "true: once N texts have ended; false; or never"),
     field<&Request::samples, whole<1, 65536>>("samples", value, "N", "How many texts to sample (1)"),
     {"seed", value, "N|random", "The seed for sampling (0)", store<&Request::seed, whole<0, UINT64_MAX>>,
      [](const Request& r) { return Json(r.seed.value_or(0)); }},

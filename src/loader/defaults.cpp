@@ -25,7 +25,6 @@ constexpr SamplingRange sampling_ranges[] = {
     {"repetition_penalty", &GenerationDefaults::repetition_penalty, 0.001, 1000}};
 
 // The other keys of transformers' GenerationConfig that change the tokens, each with a value that does not.
-// Lengths and counts are left out, since a request has its own.
 constexpr std::string_view neutral_rules = R"({
   "min_length": 0, "min_new_tokens": 0, "no_repeat_ngram_size": 0, "stop_strings": [], "sequence_bias": [],
   "bad_words_ids": [], "suppress_tokens": [], "begin_suppress_tokens": [],
@@ -34,6 +33,26 @@ constexpr std::string_view neutral_rules = R"({
   "num_beams": 1, "penalty_alpha": 0, "dola_layers": null, "constraints": null, "force_words_ids": null,
   "guidance_scale": 1, "encoder_repetition_penalty": 1, "encoder_no_repeat_ngram_size": 0,
   "exponential_decay_length_penalty": null, "token_healing": false, "watermarking_config": null})";
+
+// These count only in a model that has beams or an encoder, and the lengths only in the latter. Any other
+// model drops them, since they are part of its hash.
+constexpr std::string_view neutral_search_rules = R"({
+  "length_penalty": 1, "early_stopping": false, "num_beam_groups": 1, "renormalize_logits": false})";
+constexpr std::string_view neutral_target_rules = R"({
+  "max_length": 20, "max_new_tokens": null, "decoder_start_token_id": null})";
+
+void drop_unused_rules(GenerationDefaults& defaults) {
+  if (defaults.decoding_rules.empty()) return;
+  Json rules = parse_json(defaults.decoding_rules);
+  const auto drop = [&](std::string_view list) {
+    const Json neutral = parse_json(list);
+    for (const auto& [key, harmless] : neutral.items()) rules.erase(key);
+  };
+  if (!rules.is_object()) return;
+  drop(neutral_target_rules);
+  if (!rules.contains("num_beams")) drop(neutral_search_rules);
+  defaults.decoding_rules = rules.empty() ? "" : rules.dump();
+}
 
 }  // namespace
 
@@ -72,10 +91,14 @@ GenerationDefaults read_generation_defaults(const JsonObject& settings) {
   defaults.top_k = top_k != nullptr && *top_k == -1 ? 0 : settings.get<size_t>("top_k", 0);
   if (samples && top_k == nullptr) assume_top_k(defaults);
 
-  const Json neutral = parse_json(neutral_rules);
-  for (const auto& [key, harmless] : neutral.items()) {
-    if (const Json* value = settings.raw(key); value != nullptr && *value != harmless) rules[key] = *value;
+  for (const std::string_view list : {neutral_rules, neutral_search_rules, neutral_target_rules}) {
+    const Json neutral = parse_json(list);
+    for (const auto& [key, harmless] : neutral.items()) {
+      if (const Json* value = settings.raw(key); value != nullptr && *value != harmless) rules[key] = *value;
+    }
   }
+  const Json* bos = settings.raw("bos_token_id");
+  if (bos != nullptr && !rules.contains("decoder_start_token_id")) rules["decoder_start_token_id"] = *bos;
   if (!rules.is_null()) defaults.decoding_rules = rules.dump();
   return defaults;
 }
@@ -87,6 +110,8 @@ void settle_defaults(GenerationDefaults& defaults, const Tokenizer& tokenizer, c
     fail("the model's default {} is {}, but must be from {} to {}", range.key, defaults.*range.setting,
          range.least, range.most);
   }
+
+  if (!format.has_encoder) drop_unused_rules(defaults);
 
   std::vector<TokenId>& ends = defaults.end_tokens;
   const auto eos = format.special_tokens.find("eos_token");

@@ -18,8 +18,8 @@ void assume_top_k(GenerationDefaults& defaults);
 // cannot use is no Error here, since scoring does not need it: it is kept in `decoding_rules`.
 GenerationDefaults read_generation_defaults(const JsonObject& settings);
 
-// Checks the settings' ranges. Drops end tokens that the model cannot write, and adds the tokenizer's own
-// if a chat ends its turns with it.
+// Checks the settings' ranges. Drops rules that this kind of model has no use for, and end tokens that it
+// cannot write. Adds the tokenizer's own end token if a chat ends its turns with it.
 void settle_defaults(GenerationDefaults& defaults, const Tokenizer& tokenizer, const PromptFormat& format,
                      size_t vocabulary);
 

@@ -27,8 +27,7 @@ bool asks_nothing(const std::string& name, const Json& body, const Request& requ
   if (name == "functions") return body.value("function_call", Json()) == "none";
   if (name == "tool_choice" || name == "function_call") return value == "none" || value == "auto";
   if (name == "modalities") return value == Json::array({"text"});
-  if (name == "min_tokens") return value == 0;
-  if (name == "length_penalty" || name == "typical_p") return value == 1;
+  if (name == "typical_p") return value == 1;
   if (name == "skip_special_tokens" || name == "spaces_between_special_tokens") return value == true;
   if (name == "verbosity") return value == "medium";
   if (name == "chat_template_kwargs" || name == "extra_body") return value.empty();
@@ -110,7 +109,7 @@ Request body_request(bool is_chat, const Json& body, Request request) {
 
 // OpenAI samples unless it is told not to, and at temperature 0 gives the same choice n times.
 void allow_several_choices(Request& request, const GenerationDefaults& suggested) {
-  if (request.samples == 1) return;
+  if (request.samples == 1 || request.beams > 1U) return;
   if (!request.temperature) request.temperature = suggested.temperature > 0 ? suggested.temperature : 1;
   if (request.temperature == 0) request.samples = 1;
 }

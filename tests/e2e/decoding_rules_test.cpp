@@ -54,9 +54,9 @@ TEST_CASE("a model's bans, biases and lengths are followed") {
 }
 
 TEST_CASE("a decoding setting that we lack stops only the writing of text") {
-  const ModelWithRules model(Json{{"num_beams", 4}});
+  const ModelWithRules model(Json{{"guidance_scale", 4}});
   const auto is_refused = [](const Outcome& outcome) {
-    return outcome.status == 1 && outcome.err.find("num_beams") != std::string::npos;
+    return outcome.status == 1 && outcome.err.find("guidance_scale") != std::string::npos;
   };
   CHECK(is_refused(model.write_text()));
   const Arguments prompt{"-m", model.path(), "-t", "1", "-p", "The cat sat."};

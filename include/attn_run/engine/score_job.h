@@ -35,6 +35,7 @@ std::vector<std::string> score_endings(const Json& row);
 class ScoreJob final : public Job {
  public:
   // To `truncate` is to drop the end of a text, or the start of a prompt, that does not fit in the context.
+  // An encoder-decoder's prompt is its source, and loses its end.
   ScoreJob(const Model& model, const Json& row, std::optional<bool> bos, bool truncate = false);
 
   // One for each ending, or one for the text.

@@ -21,16 +21,24 @@ struct Result {
   std::vector<std::vector<Alternative>> top_logprobs;
   std::vector<double> choice_probs;     // which sum to 1
   std::vector<double> choice_logprobs;  // as the model gave them
+  std::optional<double> beam_score;
+
+  // Appends the log-probability of `token`, and the best `alternatives`.
+  void add_logprobs(const Kernels& kernels, std::span<const float> logits, TokenId token,
+                    size_t alternatives);
 };
 
+class BeamSearch;
 class Generation;
 
-// One sample of one plan, on its way to a result: a text that is generated, or the likeliest of the choices,
-// each of which is scored whole.
+// One sample of one plan, on its way to a result: a text that is generated or searched for, the tokens for an
+// encoder's masks, or the likeliest of the choices, each of which is scored whole. A beam search's sample n
+// is its n-th best text.
 class Answer final : public Job {
  public:
   // `seed` is the request's.
   Answer(std::shared_ptr<const Plan> plan, uint64_t seed, size_t sample = 0, Hooks hooks = {});
+  ~Answer() override;
 
   const Plan& plan() const { return *plan_; }
 
@@ -44,12 +52,14 @@ class Answer final : public Job {
 
   // The rest are for once it is done, and throw its Error if it failed.
   const Result& result() const;
+  // What a reader has seen in the model's last stack: the plan's start and the output, or an encoder's text.
   std::vector<TokenId> prompt_and_output() const;
   Json to_json() const;
 
  private:
   void conclude() override;
   void choose();
+  void revisit_winner();
 
   std::shared_ptr<const Plan> plan_;
   uint64_t seed_;  // the sample's own
@@ -62,7 +72,10 @@ class Answer final : public Job {
   const Scoring* echoing_ = nullptr;
   Generation* generation_ = nullptr;
   std::vector<const Scoring*> choices_;
+  std::unique_ptr<BeamSearch> search_;
+  bool is_decided_ = false;  // which choice or beam wins
   Hooks winner_hooks_;
+  Result winner_scores_;  // of the beam, once it has run again
 };
 
 }  // namespace attn_run

@@ -19,6 +19,7 @@ struct Request {
   PromptSpec prompt;
 
   std::optional<size_t> max_tokens = 256;  // empty: to the end of the context
+  bool max_tokens_is_default = true;       // so an encoder-decoder's own limit may lower it
   std::vector<std::string> stops;
   bool ignore_eos = false;
   size_t samples = 1;
@@ -39,6 +40,15 @@ struct Request {
   double presence_penalty = 0;
   double frequency_penalty = 0;
   std::map<TokenId, float> logit_bias;
+
+  std::optional<size_t> min_tokens;       // before an end token may come
+  std::optional<size_t> no_repeat_ngram;  // no run of so many tokens comes twice; 0 is off
+  std::optional<TokenId> forced_first;
+  std::optional<TokenId> forced_last;  // if the output reaches `max_tokens`
+
+  std::optional<size_t> beams;
+  std::optional<double> length_penalty;
+  std::optional<std::string> early_stopping;  // "true", "false" or "never"
 
   bool draft = true;
   bool model_rules = true;  // heed the model's other decoding settings, such as its banned tokens

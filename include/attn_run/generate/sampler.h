@@ -34,9 +34,10 @@ class Sampler {
   // Notes a token of the output, for the penalties.
   void accept(TokenId token);
 
- private:
+  // The bias and the penalties alone.
   void adjust(std::span<float> logits) const;
 
+ private:
   const Sampling& sampling_;
   uint64_t seed_;
   bool penalizes_;
