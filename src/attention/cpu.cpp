@@ -13,8 +13,8 @@ class CpuAttention final : public Attention {
       : shape_(shape),
         kernels_(kernels),
         layout_(shape.page_layout()),
-        page_bytes_(layout_.back()),
-        pages_(limits.pages * page_bytes_, Buffer::Pages::huge),
+        lasting_(limits.pages * layout_.lasting_bytes, Buffer::Pages::huge),
+        recent_(limits.recent_pages * layout_.recent_bytes, Buffer::Pages::huge),
         scratch_floats_(attention_scratch(limits.length)),
         scratch_(limits.threads * scratch_floats_ * sizeof(float)) {}
 
@@ -23,8 +23,8 @@ class CpuAttention final : public Attention {
     const Range mine = worker.share(rows.size());
     for (size_t head = 0; head < shape_.kv_heads; ++head) {
       for (const size_t r : mine.indices()) {
-        kernels_.store(cache(layer, head, rows[r].pages), rows[r].position, &k[r][head * width],
-                       &v[r][head * width]);
+        kernels_.store(cache(layer, head, rows[r].pages_of(shape_.part_of(layer))), rows[r].position,
+                       &k[r][head * width], &v[r][head * width]);
       }
     }
   }
@@ -56,9 +56,10 @@ class CpuAttention final : public Attention {
     });
   }
 
-  void copy_page(PageId from, PageId to, size_t positions) override {
+  void copy_page(PageId from, PageId to, size_t positions, PagePart part) override {
     for (size_t layer = 0; layer < shape_.layers.size(); ++layer) {
-      if (shape_.layers[layer].bidirectional) continue;
+      if (shape_.layers[layer].bidirectional || !shape_.attends(layer) || shape_.part_of(layer) != part)
+        continue;
       for (size_t head = 0; head < shape_.kv_heads; ++head)
         kernels_.copy_positions(cache(layer, head, &from), cache(layer, head, &to), positions);
     }
@@ -86,20 +87,24 @@ class CpuAttention final : public Attention {
       query.out = &z[r][head * shape_.head_width()];
     }
     const Row& row = rows[pairs.begin / group];
-    kernels_.attend(cache(layer, kv_head, keys == KeysOf::own ? row.pages : row.source_pages),
-                    {queries.data(), pairs.size()}, shape_.scale, scratch);
+    kernels_.attend(
+        cache(layer, kv_head, keys == KeysOf::own ? row.pages_of(shape_.part_of(layer)) : row.source_pages),
+        {queries.data(), pairs.size()}, shape_.scale, scratch);
   }
 
   HeadCache cache(size_t layer, size_t kv_head, const PageId* pages) const {
     const CacheFormat format = shape_.cache_format(layer);
-    return {format, &pages_.as()[layout_[layer] + kv_head * format.bytes()], page_bytes_, pages};
+    const size_t offset = layout_.offsets[layer] + kv_head * format.bytes();
+    if (shape_.part_of(layer) == PagePart::recent)
+      return {format, &recent_.as()[offset], layout_.recent_bytes, pages};
+    return {format, &lasting_.as()[offset], layout_.lasting_bytes, pages};
   }
 
   AttentionShape shape_;
   const Kernels& kernels_;
-  std::vector<size_t> layout_;
-  size_t page_bytes_;
-  Buffer pages_;  // [page][layer][kv head]
+  PageLayout layout_;
+  Buffer lasting_;  // [page][layer][kv head]
+  Buffer recent_;   // likewise
   size_t scratch_floats_;
   Buffer scratch_;  // [threads][scratch_floats_]
 };

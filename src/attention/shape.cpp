@@ -2,6 +2,7 @@
 #include <array>
 #include <numbers>
 #include <optional>
+#include <utility>
 
 #include "attn_run/attention/attention.h"
 
@@ -18,22 +19,23 @@ RelativeBias::RelativeBias(ConstRows near, size_t context)
   }
 }
 
-std::vector<size_t> AttentionShape::page_layout() const {
-  std::vector<size_t> layout;
-  size_t end = 0;
+PageLayout AttentionShape::page_layout() const {
+  PageLayout layout;
   // A masked cell must hold a number, so each format has a place of its own.
   std::array<std::optional<size_t>, 2> encoder_places;
   for (size_t layer = 0; layer < layers.size(); ++layer) {
     std::optional<size_t> own_place;
     auto& place = layers[layer].bidirectional ? encoder_places[layers[layer].int8 ? 1 : 0] : own_place;
-    if (!place) {
-      place = end;
-      end += kv_heads * cache_format(layer).bytes();
-    }
-    layout.push_back(*place);
+    size_t& end = part_of(layer) == PagePart::recent ? layout.recent_bytes : layout.lasting_bytes;
+    if (!place && attends(layer)) place = std::exchange(end, end + kv_heads * cache_format(layer).bytes());
+    layout.offsets.push_back(place.value_or(0));
   }
-  layout.push_back(end);
   return layout;
+}
+
+size_t AttentionShape::page_bytes() const {
+  const PageLayout layout = page_layout();
+  return layout.lasting_bytes + layout.recent_bytes;
 }
 
 }  // namespace attn_run

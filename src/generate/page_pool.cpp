@@ -10,7 +10,7 @@ size_t common_prefix(std::span<const TokenId> a, std::span<const TokenId> b) {
 
 PageId PagePool::take() {
   // A new page is new memory, so idle pages are kept only up to the size of the work itself.
-  const bool keep_idle = idle_.size() <= std::max<size_t>(most_in_use_, 32);
+  const bool keep_idle = idle_.size() <= std::max(most_in_use_, least_idle_);
   if (blank_.empty() && keep_idle && pages_.size() < capacity_) {
     blank_.push_back(static_cast<PageId>(pages_.size()));
     pages_.emplace_back();

@@ -9,24 +9,49 @@
 namespace attn_run {
 namespace {
 
-// Also settles the size of the cache.
-size_t page_count(const Config& config, RunnerOptions& options) {
-  if (!options.cache_bytes) options.cache_bytes = available_memory() / 2;
-  // The pool keeps about as many idle pages as it has had in use. An encoder's step may have a text in
-  // every row.
-  const size_t useful = 2 * options.batch_size * divide_up(config.context, page_size) + 32 +
-                        (config.has(Stack::encoder) ? Decoder::usual_rows : 0);
-  const size_t page_bytes =
-      config.attention.page_bytes() + (options.draft ? options.draft->config.attention.page_bytes() : 0);
-  return std::min({*options.cache_bytes / page_bytes, useful, size_t{std::numeric_limits<PageId>::max()}});
+RecentPages::Limits recent_limits(const Config& config) {
+  RecentPages::Limits limits{.reach = config.has_state() ? 1U : 0U, .has_state = config.has_state()};
+  for (const AttentionShape::Layer& layer : config.attention.layers)
+    limits.reach = std::max(limits.reach, std::min(layer.window, config.context));
+  return limits;
 }
 
-SchedulerLimits scheduler_limits(const Config& config, size_t batch_size, size_t pages) {
-  return {.pages = pages,
-          .sequences = batch_size,
+// Also settles the size of the cache.
+SchedulerLimits scheduler_limits(const Config& config, RunnerOptions& options) {
+  if (!options.cache_bytes) options.cache_bytes = available_memory() / 2;
+  const uint64_t budget = *options.cache_bytes;
+  const PageLayout layout = config.attention.page_layout();
+  const bool on_gpu = options.compute.backend == Backend::cuda;  // which keeps what a window has passed
+  const size_t recent_bytes = (on_gpu ? 0 : layout.recent_bytes) + StateLayers::page_bytes(config);
+  const size_t lasting_bytes = layout.lasting_bytes + (on_gpu ? layout.recent_bytes : 0) +
+                               (options.draft ? options.draft->config.attention.page_bytes() : 0);
+  if (budget < lasting_bytes + recent_bytes)
+    fail("the cache needs at least {}. Raise `cache_size`, or free some memory.",
+         format_size(lasting_bytes + recent_bytes));
+
+  // A pool keeps about as many idle pages as it has had in use. An encoder's step may have a text in every
+  // row.
+  const size_t useful = 2 * options.batch_size * divide_up(config.context, page_size) + 32 +
+                        (config.has(Stack::encoder) ? Decoder::usual_rows : 0);
+  const auto affordable = [&](uint64_t bytes, size_t each) {
+    return std::min({each != 0 ? bytes / each : useful, useful, size_t{std::numeric_limits<PageId>::max()}});
+  };
+  // Recent pages get half of the cache at most, unless one sequence needs more. If they cannot have even
+  // that, every page has both parts.
+  RecentPages::Limits recent = recent_limits(config);
+  const size_t whole_pages = affordable(budget, lasting_bytes + recent_bytes);
+  const size_t for_one = recent.most_held(Decoder::usual_rows);
+  const size_t wanted = 2 * (options.batch_size * recent.most_held(1) + for_one);
+  recent.pages =
+      std::min({whole_pages, wanted,
+                std::max(for_one, affordable(lasting_bytes != 0 ? budget / 2 : budget, recent_bytes))});
+  return {.pages = recent.pages < for_one ? whole_pages
+                                          : affordable(budget - recent.pages * recent_bytes, lasting_bytes),
+          .sequences = options.batch_size,
           .rows = Decoder::usual_rows,
           .logit_rows = Decoder::usual_rows / 2,
-          .encoder_rows = config.has(Stack::encoder) ? Decoder::max_rows(config) : 0};
+          .encoder_rows = config.has(Stack::encoder) ? Decoder::max_rows(config) : 0,
+          .recent = recent};
 }
 
 // A sequence that runs only for its reader needs no layer past the last that it reads. A step that stops
@@ -45,13 +70,14 @@ size_t layers_needed(const Sequence& sequence, size_t layers) {
 }
 
 // They run side by side, unless one overwrites a page that another touches.
-void copy_pages(Decoder& decoder, std::span<const Batch::Copy> copies, size_t threads) {
+void copy_pages(Decoder& decoder, std::span<const PageCopy> copies, size_t threads) {
   if (copies.empty()) return;
-  const bool in_order = copies.size() == 1 || std::ranges::any_of(copies, [&](const Batch::Copy& copy) {
-                          return std::ranges::count(copies, copy.to, &Batch::Copy::from) > 0;
+  const bool in_order = copies.size() == 1 || std::ranges::any_of(copies, [&](const PageCopy& copy) {
+                          return std::ranges::count(copies, copy.to, &PageCopy::from) > 0;
                         });
-  parallel_for(in_order ? 1 : threads, copies.size(),
-               [&](size_t i) { decoder.copy_page(copies[i].from, copies[i].to, copies[i].positions); });
+  parallel_for(in_order ? 1 : threads, copies.size(), [&](size_t i) {
+    decoder.copy_page(copies[i].from, copies[i].to, copies[i].positions, copies[i].part);
+  });
 }
 
 void deliver(const Batch::Part& part, Rows values, const Compute& compute) {
@@ -72,13 +98,9 @@ void deliver(const Batch::Part& part, Rows values, const Compute& compute) {
 Runner::Runner(Weights weights, RunnerOptions options)
     : weights_(std::move(weights)),
       options_(std::move(options)),
-      pages_(page_count(weights_.config, options_)),
-      speculator_(std::make_unique<Speculator>(weights_, options_, pages_)),
-      scheduler_(scheduler_limits(weights_.config, options_.batch_size, pages_)) {
-  if (pages_ == 0)
-    fail("the cache needs at least {}. Raise `cache_size`, or free some memory.",
-         format_size(weights_.config.attention.page_bytes()));
-}
+      limits_(scheduler_limits(weights_.config, options_)),
+      speculator_(std::make_unique<Speculator>(weights_, options_, limits_.pages)),
+      scheduler_(limits_) {}
 
 Runner::~Runner() = default;
 
@@ -181,7 +203,7 @@ bool Runner::settle(Job& job) {
 }
 
 void Runner::run(const Batch& batch) {
-  if (!decoder_) decoder_.emplace(weights_, options_.compute, pages_);
+  if (!decoder_) decoder_.emplace(weights_, options_.compute, limits_.pages, limits_.recent.pages);
   copy_pages(*decoder_, batch.copies, options_.compute.threads);
 
   const Config& config = weights_.config;

@@ -74,6 +74,7 @@ void Scheduler::record() {
     const bool ends = is_computed && !sequence.keeps_pages;
     // The last page is worth publishing after a prompt, and at the end, but not after every token.
     publish(sequence, ends || part.positions.size() > 1);
+    recent_.release_before(sequence.recent_, sequence.computed_);
     if (ends) {
       retire(sequence);
     } else if (is_computed) {
@@ -119,6 +120,7 @@ bool Scheduler::inherit(Sequence& sequence, const Sequence& parent) {
   if (!can_go_on || &parent == &sequence) return can_go_on;
   sequence.pages_ = parent.pages_;
   for (const PageId page : sequence.pages_) pool_.hold(page);
+  recent_.share(parent.recent_, sequence.recent_);
   sequence.computed_ = parent.computed_;
   sequence.full_pages_ = parent.full_pages_;
   sequence.prefix_ = parent.prefix_;
@@ -193,8 +195,7 @@ void Scheduler::admit_waiting() {
     Sequence& sequence = **next;
     if (left_to_encode(sequence) != nullptr) return;
     const std::vector<PagePool::Match> matches = cached_start(sequence);
-    const size_t cached = matches.empty() ? 0 : (matches.size() - 1) * page_size + matches.back().tokens;
-    if (start_is_on_its_way(sequence, cached)) {
+    if (start_is_on_its_way(sequence, matched_tokens(matches))) {
       ++next;
       continue;
     }
@@ -215,12 +216,13 @@ std::vector<PagePool::Match> Scheduler::cached_start(const Sequence& sequence) c
     if (match.tokens > 0) matches.push_back(match);
     if (match.tokens < page_size) break;
   }
+  recent_.trim(matches, tokens);
   return matches;
 }
 
 // Whether this step computes a good deal more of the sequence's start, so that it pays to wait for it.
 bool Scheduler::start_is_on_its_way(const Sequence& sequence, size_t cached) const {
-  constexpr size_t worth_waiting = 4;
+  const size_t worth_waiting = limits_.recent.has_state ? page_size : 4;
   return std::ranges::any_of(batch_.parts, [&](const Batch::Part& part) {
     return part.sequence->shares_pages && part.positions.size() >= worth_waiting &&
            common_prefix(reusable(sequence), part.sequence->tokens) >=
@@ -236,25 +238,30 @@ bool Scheduler::admit(Sequence& sequence, const std::vector<PagePool::Match>& ma
     sequence.prefix_ = match.prefix;
   }
   sequence.full_pages_ = sequence.pages_.size();
-  sequence.computed_ = sequence.full_pages_ * page_size;
+  sequence.computed_ = matched_tokens(matches);
+  const std::optional<PageId> recent_original = recent_.adopt(sequence.recent_, matches, sequence.tokens);
   if (!find_pages(pages_needed(sequence) - sequence.full_pages_, sequence)) {
     release(sequence);
     return false;
   }
   grow(sequence);
-  if (matches.size() > sequence.full_pages_) {
-    // The original may just have been taken for another use, but nothing is written before the copies.
-    const Batch::Copy copy{matches.back().page, sequence.pages_[sequence.full_pages_], matches.back().tokens};
-    if (copy.from != copy.to) batch_.copies.push_back(copy);
-    sequence.computed_ += matches.back().tokens;
-  }
+  // The original may just have been taken for another use, but nothing is written before the copies.
+  const auto copy_open_page = [&](PageId from, const std::vector<PageId>& pages, PagePart part) {
+    const PageId to = pages[sequence.full_pages_];
+    if (from != to) batch_.copies.push_back({from, to, matches.back().tokens, part});
+  };
+  if (matches.size() > sequence.full_pages_)
+    copy_open_page(matches.back().page, sequence.pages_, PagePart::lasting);
+  if (recent_original) copy_open_page(*recent_original, sequence.recent_.pages, PagePart::recent);
   return true;
 }
 
 void Scheduler::add_rows(Sequence& sequence) {
   const bool goes_whole = batch_.stack == Stack::encoder;
   const Sequence* source = goes_whole ? &sequence : sequence.encoded_;
-  Row row{.sequence = static_cast<uint32_t>(batch_.parts.size()), .pages = sequence.pages_.data()};
+  Row row{.sequence = static_cast<uint32_t>(batch_.parts.size()),
+          .pages = sequence.pages_.data(),
+          .recent_pages = sequence.recent_.pages.data()};
   if (source != nullptr) {
     row.source_length = static_cast<uint32_t>(source->tokens.size());
     row.source_pages = source->pages_.data();
@@ -274,14 +281,23 @@ void Scheduler::add_rows(Sequence& sequence) {
       {&sequence, {first_position, sequence.computed_}, {first_logit, batch_.logit_count}});
 }
 
+// That this step may have room for.
+Range Scheduler::next_positions(const Sequence& sequence) const {
+  const size_t room = limits_.rows - std::min(limits_.rows, batch_.rows.size());
+  return {sequence.computed_, std::min(sequence.tokens.size(), sequence.computed_ + room)};
+}
+
 // Gives it pages of its own for all the tokens that it has yet to compute. When pages run out, others give
 // theirs up. Returns false if this one had to.
 bool Scheduler::grow(Sequence& sequence) {
   std::vector<PageId>& pages = sequence.pages_;
   const size_t open_page = sequence.computed_ / page_size;
   const auto must_copy = [&] { return open_page < pages.size() && pool_.is_shared(pages[open_page]); };
-  while (must_copy() || pages.size() < pages_needed(sequence)) {
-    if (pool_.available() == 0) {
+  const auto lacks_recent = [&] {
+    return recent_.missing(sequence.recent_, next_positions(sequence)) > recent_.available();
+  };
+  while (lacks_recent() || must_copy() || pages.size() < pages_needed(sequence)) {
+    if (lacks_recent() || pool_.available() == 0) {
       if (evict_resting(sequence)) continue;
       const bool is_newest = running_.back() == &sequence;
       preempt_newest();
@@ -293,12 +309,14 @@ bool Scheduler::grow(Sequence& sequence) {
       pages.push_back(pool_.take());
     }
   }
+  recent_.grow(sequence.recent_, next_positions(sequence), batch_.copies);
   return true;
 }
 
 // A newcomer waits for its pages, unless nothing else would run.
 bool Scheduler::find_pages(size_t count, const Sequence& newcomer) {
-  while (pool_.available() < count) {
+  while (pool_.available() < count ||
+         recent_.available() < recent_.missing(newcomer.recent_, next_positions(newcomer))) {
     if (!running_.empty() || !batch_.rows.empty() || !evict_resting(newcomer)) return false;
   }
   return true;
@@ -328,17 +346,18 @@ void Scheduler::publish(Sequence& sequence, bool partial_page) {
   if (!sequence.shares_pages) return;
   const std::span<const TokenId> computed = std::span(sequence.tokens).first(sequence.computed_);
   size_t& page = sequence.full_pages_;
-  for (; page < computed.size() / page_size; ++page) {
-    sequence.prefix_ = pool_.publish(sequence.pages_[page], sequence.prefix_, on_page(computed, page));
-  }
-  if (partial_page && computed.size() % page_size != 0) {
-    pool_.publish(sequence.pages_[page], sequence.prefix_, on_page(computed, page));
-  }
+  const auto publish_page = [&] {
+    recent_.publish(sequence.recent_, page, sequence.prefix_, on_page(computed, page));
+    return pool_.publish(sequence.pages_[page], sequence.prefix_, on_page(computed, page));
+  };
+  for (; page < computed.size() / page_size; ++page) sequence.prefix_ = publish_page();
+  if (partial_page && computed.size() % page_size != 0) publish_page();
 }
 
 void Scheduler::release(Sequence& sequence) {
   // From the end, so that a page outlasts those that can only be reached through it.
   for (; !sequence.pages_.empty(); sequence.pages_.pop_back()) pool_.release(sequence.pages_.back());
+  recent_.release(sequence.recent_);
   sequence.computed_ = 0;
   sequence.full_pages_ = 0;
   sequence.prefix_ = 0;

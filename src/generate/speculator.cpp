@@ -86,7 +86,11 @@ Speculator::Speculator(const Weights& weights, const RunnerOptions& options, siz
     : most_rows_((Runner::max_guesses + 1) / (is_quantized(weights.head.format) ? 1 : 2)),
       vocabulary_(weights.config.vocabulary),
       clock_(options.clock) {
+  // A wrong guess would stay in a state.
+  if (weights.config.has_state()) most_rows_ = 0;
   if (!options.draft) return;
+  if (weights.config.has_state() || options.draft->config.has_state())
+    fail("guesses cannot be taken back in a model whose layers carry a state. Leave out `draft_model`.");
   const Config& config = options.draft->config;
   draft_vocabulary_ = config.vocabulary;
   draft_context_ = config.context;

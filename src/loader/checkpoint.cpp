@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <set>
+#include <tuple>
 
 #include "attn_run/base/error.h"
 #include "attn_run/base/machine.h"
+#include "attn_run/base/math.h"
 #include "attn_run/base/utf8.h"
 #include "panels.h"
 #include "relative_bias.h"
@@ -152,7 +154,7 @@ class Packer {
     const Range layers = config_.layers_of(stack);
     first_layer_ = layers.begin;
     for (const size_t layer : layers.indices()) add_layer(layer);
-    if (find(in_layer(layers.end, names_.output), "weight") != nullptr)
+    if (find(in_layer(layers.end, names_.down), "weight") != nullptr)
       fail("the weights have more layers than the {} that the config gives", layers.size());
   }
 
@@ -168,18 +170,89 @@ class Packer {
       if (!theirs.empty()) add_norm(layer_tensor(layer, ours), in_layer(layer, theirs), size);
     };
     norm("attention_norm", names_.attention_norm, config_.width);
-    norm("q_norm", names_.q_norm, config_.attention.head_size);
-    norm("k_norm", names_.k_norm, config_.attention.head_size);
     norm("attention_output_norm", names_.attention_output_norm, config_.width);
     norm("cross_norm", names_.cross_norm, config_.width);
     norm("ffn_norm", names_.ffn_norm, config_.width);
     norm("ffn_output_norm", names_.ffn_output_norm, config_.width);
 
-    take_heads(layer, names_.qkv, {names_.q, names_.k, names_.v}, {0, 3});
-    finish_in_parts(layer_tensor(layer, "qkv"));
-    add_output(layer, "output", names_.output);
+    const Mixer mixer = config_.attention.layers[layer].mixer;
+    if (mixer == Mixer::attention) {
+      norm("q_norm", names_.q_norm, config_.attention.head_size);
+      norm("k_norm", names_.k_norm, config_.attention.head_size);
+      take_heads(layer, names_.qkv, {names_.q, names_.k, names_.v}, {0, config_.gated_attention ? 4U : 3U});
+      finish_in_parts(layer_tensor(layer, "qkv"));
+      add_output(layer, "output", names_.output);
+    }
+    if (mixer == Mixer::convolution) add_convolution(layer);
+    if (mixer == Mixer::delta) add_delta_rule(layer);
     if (!names_.cross_output.empty()) add_cross_attention(layer);
     add_ffn(layer);
+  }
+
+  void add_convolution(size_t layer) {
+    const size_t width = config_.width;
+    const Stored input = matrix(layer, names_.state.input, width, 3 * width);
+    for (size_t part = 0; part < 3; ++part) take(input, part * width, width);
+    add_taps(layer, width, padded(width));
+    finish(layer_tensor(layer, "qkv"), width, false);
+    take(matrix(layer, names_.state.output, width, width), 0, width);
+    finish(layer_tensor(layer, "output"), width, false);
+  }
+
+  void add_delta_rule(size_t layer) {
+    const StateShape& shape = config_.state;
+    const StateNames& names = names_.state;
+    const size_t heads = shape.value_heads;
+    const size_t keys = 2 * shape.key_heads * shape.key_size;
+    const size_t values = heads * shape.value_size;
+    // Two matrices with so many outputs, and where the second's start.
+    const auto pair = [&](std::string_view first, size_t outputs, std::string_view second, size_t more,
+                          std::string_view both) {
+      if (both.empty() || find(in_layer(layer, both), "weight") == nullptr)
+        return std::tuple{matrix(layer, first, config_.width, outputs),
+                          matrix(layer, second, config_.width, more), size_t{0}};
+      const Stored fused = matrix(layer, both, config_.width, outputs + more);
+      return std::tuple{fused, fused, outputs};
+    };
+    const auto [input, gate, first_gate] =
+        pair(names.input, keys + values, names.gate, values, names.input_and_gate);
+    for (size_t first = 0; first < keys; first += shape.key_size) take(input, first, shape.key_size);
+    for (size_t first = 0; first < values; first += shape.value_size)
+      take(input, keys + first, shape.value_size);
+    add_taps(layer, keys + values, columns_.size());
+    for (size_t first = 0; first < values; first += shape.value_size)
+      take(gate, first_gate + first, shape.value_size);
+    const auto [beta, decay, first_decay] = pair(names.beta, heads, names.decay, heads, names.beta_and_decay);
+    take(beta, 0, heads);
+    take(decay, first_decay, heads);
+    std::ranges::copy(read_floats(need(in_layer(layer, names.decay_bias), "bias", {heads})),
+                      &bias_[bias_.size() - padded(heads)]);
+    finish_in_parts(layer_tensor(layer, "qkv"));
+
+    std::vector<float> rates = read_floats(need(in_layer(layer, names.decay_rates), "", {heads}));
+    for (float& rate : rates) rate = names.rates_are_logs ? static_cast<float>(-math::exp(rate)) : rate;
+    add_floats(layer_tensor(layer, "decay_rates"), rates, heads);
+    add_floats(layer_tensor(layer, "state_norm.weight"),
+               read_floats(need(in_layer(layer, names.norm), "weight", {shape.value_size})),
+               shape.value_size);
+    take(matrix(layer, names.output, values, config_.width), 0, config_.width);
+    finish(layer_tensor(layer, "output"), shape.value_size, false, heads);
+  }
+
+  // Each of the first `columns` of the matrix in hand gets the taps of the channel that has its number.
+  void add_taps(size_t layer, size_t channels, size_t columns) {
+    const std::string name = in_layer(layer, names_.state.taps);
+    const size_t taps = config_.state.taps;
+    const bool is_squeezed = find(name, "weight") != nullptr && find(name, "weight")->shape.size() == 2;
+    const Source& source = need(
+        name, "weight", is_squeezed ? std::vector{channels, taps} : std::vector<size_t>{channels, 1, taps});
+    const std::span<float> table =
+        store_.add<float>(layer_tensor(layer, "taps"), DType::f32, {taps * columns});
+    for (size_t column = 0; column < columns; ++column) {
+      if (columns_[column].source == nullptr) continue;
+      const std::vector<float> own = read_floats(source, columns_[column].index);
+      for (size_t tap = 0; tap < taps; ++tap) table[tap * columns + column] = own[tap];
+    }
   }
 
   void add_cross_attention(size_t layer) {
@@ -191,18 +264,23 @@ class Packer {
     add_output(layer, "cross_output", names_.cross_output);
   }
 
-  // Takes the heads of some of q, k and v: from the matrix `fused` if there is one.
+  // Takes the heads of some of q, k, v and the gate: from the matrix `fused` if there is one. A head's gate
+  // follows its q.
   void take_heads(size_t layer, std::string_view fused, const std::array<std::string_view, 3>& apart,
                   Range parts) {
     const AttentionShape& shape = config_.attention;
+    const size_t q_step = config_.gated_attention ? 2 : 1;
+    const std::array<size_t, 4> starts{0, q_step * shape.heads, q_step * shape.heads + shape.kv_heads,
+                                       q_step * shape.heads + 2 * shape.kv_heads};
     for (const size_t part : parts.indices()) {
-      const size_t heads = part == 0 ? shape.heads : shape.kv_heads;
-      const size_t before = fused.empty() || part == 0 ? 0 : shape.heads + (part - 1) * shape.kv_heads;
+      const size_t home = part % 3;
+      const size_t stored_heads = fused.empty() ? starts[home + 1] - starts[home] : starts[3];
       const Stored stored =
-          matrix(layer, fused.empty() ? apart[part] : fused, config_.width,
-                 (fused.empty() ? heads : shape.heads + 2 * shape.kv_heads) * shape.head_size);
-      for (size_t head = 0; head < heads; ++head)
-        take_head(stored, names_.qkv_by_head ? 3 * head + part : before + head, part < 2);
+          matrix(layer, fused.empty() ? apart[home] : fused, config_.width, stored_heads * shape.head_size);
+      const size_t first = (fused.empty() ? 0 : starts[home]) + part / 3;
+      for (size_t head = 0; head < (home == 0 ? shape.heads : shape.kv_heads); ++head)
+        take_head(stored, names_.qkv_by_head ? 3 * head + part : first + head * (home == 0 ? q_step : 1),
+                  part < 2);
     }
   }
 
@@ -284,7 +362,7 @@ class Packer {
     const std::vector<float> biases = std::exchange(bias_, {});
     for (size_t first = 0, end = 0, part = 0; first < columns.size(); first = end, ++part) {
       while (end < columns.size() && columns[end].source->encoding() == columns[first].source->encoding())
-        end += config_.attention.head_width();
+        end += panel_width;
       columns_.assign(columns.data() + first, columns.data() + end);
       bias_.assign(biases.data() + first, biases.data() + end);
       finish(part == 0 ? name : fmt::format("{}_{}", name, part), config_.width, names_.inputs_first);

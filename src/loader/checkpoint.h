@@ -31,6 +31,21 @@ Source stored_source(const Tensor& tensor, size_t row_bytes, const std::shared_p
 
 using Checkpoint = std::map<std::string, Source, std::less<>>;
 
+// In a layer with a state. A convolution has only `input`, `taps` and `output`.
+struct StateNames {
+  std::string_view input;  // B, C and x; or q, k and v
+  std::string_view gate;
+  std::string_view input_and_gate;  // if those two are one matrix
+  std::string_view beta, decay;
+  std::string_view beta_and_decay;
+  std::string_view decay_bias;
+  std::string_view decay_rates;  // a whole name
+  std::string_view taps;
+  std::string_view norm;
+  std::string_view output;
+  bool rates_are_logs = false;  // of minus the rate
+};
+
 // Where a family keeps its tensors. Each name is completed by "weight" or "bias". A bias is used if the
 // checkpoint has it, and an empty name is a part that the family lacks.
 struct TensorNames {
@@ -61,6 +76,7 @@ struct TensorNames {
   std::string_view ffn_norm;
   std::string_view gate, up, down;
   std::string_view ffn_output_norm;
+  StateNames state;
 
   bool layer_norm = false;  // else RMSNorm
   bool final_norm_optional = false;

@@ -33,10 +33,11 @@ void transfer(Archive& archive, Description& description) {
     entry("int8_cache", layer.int8);
     entry.optional("bidirectional", layer.bidirectional);
     entry.optional("rotary", layer.rotary, true);
+    entry.optional_choice("mixer", layer.mixer, {"attention", "convolution", "delta"});
   });
   archive.choice("wiring", config.wiring, {"norm_first", "norm_last", "parallel"});
   archive("norm_epsilon", config.norm_epsilon);
-  const Names activations{"none", "relu", "gelu_tanh", "gelu_erf", "silu", "tanh"};
+  const Names activations{"none", "relu", "gelu_tanh", "gelu_erf", "silu", "tanh", "sigmoid"};
   archive.choice("activation", config.activation, activations);
   archive("gated", config.gated);
   archive("embedding_scale", config.embedding_scale);
@@ -57,6 +58,13 @@ void transfer(Archive& archive, Description& description) {
   archive("special_tokens", description.format.special_tokens);
   archive.optional("score_cap", config.attention.score_cap);
   archive.optional("narrow_heads", config.attention.narrow_heads);
+  archive.optional("gated_attention", config.gated_attention);
+  archive.optional("taps", config.state.taps);
+  archive.optional("state_key_heads", config.state.key_heads);
+  archive.optional("state_value_heads", config.state.value_heads);
+  archive.optional("state_key_size", config.state.key_size);
+  archive.optional("state_value_size", config.state.value_size);
+  archive.optional("state_interleaved", config.state.interleaved);
   archive.optional("branch_scale", config.branch_scale, 1.F);
   archive.optional("token_types", config.token_types);
   archive.optional("bias_reach", config.bias_reach);

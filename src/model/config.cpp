@@ -10,12 +10,46 @@ void check_size(std::string_view name, size_t size, size_t most, size_t least = 
     fail("the model's {} is {}, but must be from {} to {}", name, size, least, with_commas(most));
 }
 
+// An int8 sum over this many inputs still fits in 32 bits.
+constexpr size_t widest = 1 << 17;
+
+void check_state(const Config& config) {
+  const StateShape& state = config.state;
+  const auto has = [&](Mixer mixer) {
+    return std::ranges::count(config.attention.layers, mixer, &AttentionShape::Layer::mixer) > 0;
+  };
+  if (!has(Mixer::convolution) && !has(Mixer::delta)) return;
+  if (config.has(Stack::encoder)) fail("a model with an encoder cannot have layers with a state");
+  check_size("number of convolution taps", state.taps, page_size, 2);
+  if (!has(Mixer::delta)) return;
+  check_size("linear attention's key size", state.key_size, max_head_size);
+  check_size("linear attention's value size", state.value_size, max_head_size);
+  check_size("linear attention's value head count", state.value_heads, widest / max_head_size);
+  check_size("linear attention's key head count", state.key_heads, state.value_heads);
+  if (state.value_heads % state.key_heads != 0)
+    fail("the model's {} value heads cannot share {} key heads evenly", state.value_heads, state.key_heads);
+}
+
 }  // namespace
+
+size_t Config::mixer_inputs(size_t layer) const {
+  switch (attention.layers[layer].mixer) {
+    case Mixer::convolution: return 3 * padded(width);
+    case Mixer::delta: return 2 * (state.key_width() + state.value_width() + padded(state.value_heads));
+    default: return (gated_attention ? 2 : 1) * query_width() + 2 * kv_width();
+  }
+}
+
+size_t Config::mixer_outputs(size_t layer) const {
+  switch (attention.layers[layer].mixer) {
+    case Mixer::convolution: return padded(width);
+    case Mixer::delta: return state.value_width();
+    default: return query_width();
+  }
+}
 
 void check_config(const Config& config) {
   const AttentionShape& attention = config.attention;
-  // An int8 sum over this many inputs still fits in 32 bits.
-  constexpr size_t widest = 1 << 17;
   check_size("vocabulary size", config.vocabulary, 1 << 24);
   check_size("context length", config.context, 1 << 24, 2);
   check_size("layer count", config.layers(), max_layers);
@@ -31,6 +65,7 @@ void check_config(const Config& config) {
     fail("the model's attention scale is {}, but must be positive", attention.scale);
   if (!(config.norm_epsilon >= 0))
     fail("the model's norm epsilon is {}, but must not be negative", config.norm_epsilon);
+  check_state(config);
   check_size("number of token types", config.token_types, 256, 0);
   check_size("reach of the relative bias", config.bias_reach, 1 << 16, 0);
   if (config.head == Head::labels) check_size("number of labels", config.labels.size(), max_labels);

@@ -11,6 +11,13 @@ namespace {
 // Room for the cosines, or the sines, of one set of frequencies.
 size_t angle_count(const Config& config) { return std::max(config.attention.head_size, config.width); }
 
+// The most that any layer needs.
+size_t greatest(const Config& config, size_t (Config::*columns)(size_t) const) {
+  size_t most = 0;
+  for (size_t layer = 0; layer < config.layers(); ++layer) most = std::max(most, (config.*columns)(layer));
+  return most;
+}
+
 }  // namespace
 
 // One worker's way through a step. All workers make the same calls. Each owns a share of the rows, and
@@ -39,12 +46,13 @@ class Decoder::Pass {
     if (layers_.begin == stack_layers_.begin) embed();
     for (const size_t index : layers_.indices()) {
       layer_ = index;
+      use_rows(rows_);
       run_layer(weights_.layers[index]);
     }
     if (rows_.empty()) return;
     call_hook(Site::final_resid, x_);
     if (feeds_decoder()) return store_source();
-    keep_only_logit_rows();
+    keep_only_logit_rows(x_.columns_from(0, 0));
     if (!rows_.empty()) compute_logits();
   }
 
@@ -54,9 +62,13 @@ class Decoder::Pass {
     const bool parallel = config_.wiring == Wiring::parallel;
     call_hook(Site::resid, x_);
 
-    compute_qkv(layer);       // q, k, v = norm(x) W_qkv
-    encode_positions(layer);  // turn q and k by their positions' angles
-    attend();                 // z = softmax(q k^T / sqrt(d)) v
+    compute_qkv(layer);  // q, k, v = norm(x) W_qkv
+    if (layer.state) {
+      carry_state(*layer.state);  // z from a convolution or a delta rule
+    } else {
+      encode_positions(layer);  // turn q and k by their positions' angles
+      attend();                 // z = softmax(q k^T / sqrt(d)) v
+    }
     if (rows_.empty()) return;
     if (parallel) compute_hidden(layer);
     add_to_x(z_, layer.output, layer.attention_output_norm, Site::attn);  // x += z W_output
@@ -71,7 +83,7 @@ class Decoder::Pass {
 
   void compute_qkv(const Layer& layer) {
     const ConstRows input = branch_input(layer.attention_norm, Site::qkv_input);
-    Rows output = q_.columns_from(0, 0);  // k and v follow q in each row
+    Rows output = qkv_.columns_from(0, 0);
     for (const Linear& part : layer.qkv) {
       output = output.columns_from(output.columns, part.outputs);
       project(input, part, output);
@@ -89,10 +101,20 @@ class Decoder::Pass {
   // The keys and values join those of earlier positions in the KV cache, and each query reads them all.
   void attend() {
     decoder_.attention_->store(worker_, layer_, rows_, k_, v_);
-    const bool needs_every_row = feeds_decoder() || (hook_ != nullptr && hook_->wants_every_row());
-    if (layer_ + 1 == layers_.end && !needs_every_row) keep_only_logit_rows();
+    if (drops_rows()) keep_only_logit_rows(qkv_);
     decoder_.attention_->attend(worker_, layer_, rows_, q_, z_, KeysOf::own);
+    if (config_.gated_attention) {
+      const ConstRows gates = v_.columns_from(v_.columns, z_.columns);
+      for (const size_t r : own_rows())
+        kernels_.gate(z_[r].data(), gates[r].data(), z_.columns, Activation::sigmoid, z_[r].data());
+    }
     if (!rows_.empty()) call_hook(Site::z, z_);
+  }
+
+  void carry_state(const StateWeights& state) {
+    decoder_.state_layers_.mix(worker_, layer_, state, rows_, qkv_, z_);
+    if (drops_rows()) keep_only_logit_rows(z_);
+    if (!rows_.empty()) call_hook(Site::state_output, z_);
   }
 
   void attend_to_source(const CrossAttention& cross) {
@@ -135,9 +157,12 @@ class Decoder::Pass {
     if (config_.wiring == Wiring::norm_last) normalize(norm, x_, x_);
   }
 
-  ConstRows normed_x(const Norm& norm, Site site) {
-    const Rows input = norm ? normed_ : x_;
+  Rows normed_x(const Norm& norm, Site site) {
+    const Rows input = norm || is_hooked(site) ? normed_ : x_;
     normalize(norm, x_, input);
+    if (!norm && is_hooked(site)) {
+      for (const size_t r : own_rows()) std::ranges::copy(x_[r], input[r].begin());
+    }
     call_hook(site, input);
     return input;
   }
@@ -156,7 +181,8 @@ class Decoder::Pass {
   }
 
   void compute_logits() {
-    ConstRows input = normed_x(ends_.final_norm, Site::head_input);
+    Rows input = normed_x(ends_.final_norm, Site::head_input);
+    if (worker_.index() == 0) decoder_.states_ = input;
     if (!step_.wants_logits || config_.head == Head::none) return;
     if (config_.transform != Activation::none) {
       project(input, weights_.transform, branch_, {.activation = config_.transform});
@@ -226,10 +252,15 @@ class Decoder::Pass {
   }
 
   // Once the last layer's keys and values are cached, the other rows have no further use.
-  void keep_only_logit_rows() {
+  bool drops_rows() const {
+    return layer_ + 1 == layers_.end && !feeds_decoder() && (hook_ == nullptr || !hook_->wants_every_row());
+  }
+
+  // Of x, and of what the layer has in hand.
+  void keep_only_logit_rows(Rows in_hand) {
     if (decoder_.logit_rows_.size() == rows_.size()) return;
     worker_.alone([&] {
-      for (const Rows values : {x_, q_}) {
+      for (const Rows values : {x_, in_hand}) {
         for (size_t r = 0, kept = 0; r < rows_.size(); ++r) {
           if (rows_[r].wants_logits && kept++ != r) std::ranges::copy(values[r], values[kept - 1].begin());
         }
@@ -278,10 +309,11 @@ class Decoder::Pass {
     rows_ = rows;
     x_ = decoder_.residual_.first(rows.size());
     normed_ = decoder_.normed_.first(rows.size());
-    q_ = decoder_.qkv_.first(rows.size()).columns_from(0, config_.query_width());
+    qkv_ = decoder_.qkv_.first(rows.size()).columns_from(0, config_.mixer_inputs(layer_));
+    q_ = qkv_.columns_from(0, config_.query_width());
     k_ = q_.columns_from(q_.columns, config_.kv_width());
     v_ = k_.columns_from(k_.columns, config_.kv_width());
-    z_ = decoder_.z_.first(rows.size());
+    z_ = decoder_.z_.first(rows.size()).columns_from(0, config_.mixer_outputs(layer_));
     hidden_ = decoder_.hidden_.first(rows.size());
     branch_ = decoder_.branch_.first(rows.size());
   }
@@ -306,6 +338,7 @@ class Decoder::Pass {
   std::span<const Row> rows_;
   Rows x_;       // [rows, width], the residual stream
   Rows normed_;  // [rows, width]
+  Rows qkv_;     // [rows, mixer_inputs], which in an attention layer holds the next three
   Rows q_;       // [rows, heads * head_width]
   Rows k_;       // [rows, kv_heads * head_width]
   Rows v_;       // likewise
@@ -314,22 +347,24 @@ class Decoder::Pass {
   Rows branch_;  // [rows, width], what is about to be added to x
 };
 
-Decoder::Decoder(const Weights& weights, const Compute& compute, size_t pages)
+Decoder::Decoder(const Weights& weights, const Compute& compute, size_t pages, size_t recent_pages)
     : weights_(weights),
       compute_(compute),
       max_rows_(max_rows(weights.config)),
-      attention_(make_attention(compute.backend, weights.config.attention,
-                                {compute.threads, pages, std::min(weights.config.context, pages * page_size)},
-                                *compute.kernels)),
-      matmul_(
-          *compute.kernels, compute.threads, max_rows_,
-          padded(std::max({weights.config.width, weights.config.ffn_width, weights.config.query_width()}))),
+      attention_(make_attention(
+          compute.backend, weights.config.attention,
+          {compute.threads, pages, std::min(weights.config.context, pages * page_size), recent_pages},
+          *compute.kernels)),
+      state_layers_(weights.config, *compute.kernels, recent_pages),
+      matmul_(*compute.kernels, compute.threads, max_rows_,
+              padded(std::max({weights.config.width, weights.config.ffn_width,
+                               greatest(weights.config, &Config::mixer_outputs)}))),
       residual_(max_rows_, weights.config.width),
       normed_(max_rows_, weights.config.width),
       branch_(max_rows_, weights.config.width),
       angles_(max_rows_, 2 * weights.config.frequencies.size() * angle_count(weights.config)),
-      qkv_(max_rows_, weights.config.query_width() + 2 * weights.config.kv_width()),
-      z_(max_rows_, weights.config.query_width()),
+      qkv_(max_rows_, greatest(weights.config, &Config::mixer_inputs)),
+      z_(max_rows_, greatest(weights.config, &Config::mixer_outputs)),
       hidden_(max_rows_, weights.config.ffn_width),
       logits_(max_rows_, weights.config.outputs()) {
   for (const Layer& layer : weights.layers) matrices_.push_back(layer.matrices());
@@ -345,10 +380,17 @@ Rows Decoder::run(const Step& step) {
   return logits_.first(logit_rows_.size()).columns_from(0, config.outputs());
 }
 
+void Decoder::copy_page(PageId from, PageId to, size_t positions, PagePart part) {
+  attention_->copy_page(from, to, positions, part);
+  if (part == PagePart::recent) state_layers_.copy_page(from, to);
+}
+
+void Decoder::copy_page(PageId from, PageId to) {
+  for (const PagePart part : {PagePart::lasting, PagePart::recent}) copy_page(from, to, page_size, part);
+}
+
 Rows Decoder::states() const {
-  return (weights_.ends.final_norm ? normed_ : residual_)
-      .first(logit_rows_.size())
-      .columns_from(0, weights_.config.width);
+  return states_.slice({0, logit_rows_.size()}).columns_from(0, weights_.config.width);
 }
 
 Rows Decoder::unembed(ConstRows residual, std::span<const TokenId> only_logits) {

@@ -37,6 +37,21 @@ Norm head_norm(const Weights& weights, const std::string& name, size_t heads) {
   return optional_norm(weights, name, is_long ? heads * size : size);
 }
 
+std::optional<StateWeights> state_of(const Weights& weights, size_t layer) {
+  const Config& config = weights.config;
+  if (config.attention.attends(layer)) return std::nullopt;
+  const StateShape& shape = config.state;
+  const bool is_delta = config.attention.layers[layer].mixer == Mixer::delta;
+  const size_t columns = is_delta ? 2 * shape.key_width() + shape.value_width() : padded(config.width);
+  StateWeights state;
+  state.taps = {weights.store.floats(layer_tensor(layer, "taps"), shape.taps * columns), shape.taps, columns};
+  if (!is_delta) return state;
+  state.decay_rates = weights.store.floats(layer_tensor(layer, "decay_rates"), padded(shape.value_heads));
+  state.norm = {shape.value_size, config.norm_epsilon,
+                weights.store.floats(layer_tensor(layer, "state_norm.weight"), padded(shape.value_size))};
+  return state;
+}
+
 Layer layer_of(const Weights& weights, size_t index) {
   const Config& config = weights.config;
   const TensorStore& store = weights.store;
@@ -45,10 +60,11 @@ Layer layer_of(const Weights& weights, size_t index) {
   const auto norm = [&](std::string_view part) { return optional_norm(weights, name(part), width); };
   Layer layer{
       .attention_norm = norm("attention_norm"),
-      .qkv = linear_in_parts(store, name("qkv"), width, config.query_width() + 2 * config.kv_width()),
+      .qkv = linear_in_parts(store, name("qkv"), width, config.mixer_inputs(index)),
       .q_norm = head_norm(weights, name("q_norm"), config.attention.heads),
       .k_norm = head_norm(weights, name("k_norm"), config.attention.kv_heads),
-      .output = store.linear(name("output"), config.query_width(), width),
+      .state = state_of(weights, index),
+      .output = store.linear(name("output"), config.mixer_outputs(index), width),
       .attention_output_norm = norm("attention_output_norm"),
       .cross = std::nullopt,
       .ffn_norm = norm("ffn_norm"),

@@ -41,7 +41,7 @@ struct Searches {
 
   void step() {
     const Batch& batch = scheduler.schedule();
-    for (const Batch::Copy& copy : batch.copies)
+    for (const PageCopy& copy : batch.copies)
       std::copy_n(cache[copy.from].begin(), copy.positions, cache[copy.to].begin());
     copies += batch.copies.size();
     (batch.stack == Stack::encoder ? encoder_steps : decoder_steps).push_back(batch.rows.size());

@@ -10,6 +10,9 @@
 
 namespace attn_run {
 
+// Layers with a window or a state need only a sequence's last pages. Theirs lie apart, and can be given back.
+enum class PagePart { lasting, recent };
+
 // One token of one sequence. In a step, a sequence's rows stand together, in order of position.
 struct Row {
   uint32_t sequence = 0;
@@ -22,6 +25,12 @@ struct Row {
   const PageId* source_pages = nullptr;  // for a decoder's row
   uint8_t type = 0;                      // which text of a pair the token is from, if the model asks
   Range hidden_keys = {};                // earlier positions that the row must not see
+  // Where the layers that soon forget have their pages, if not under the same numbers; see PagePart.
+  const PageId* recent_pages = nullptr;
+
+  const PageId* pages_of(PagePart part) const {
+    return part == PagePart::recent && recent_pages != nullptr ? recent_pages : pages;
+  }
 };
 
 // The rows from `first` on that belong to its sequence.
@@ -48,12 +57,23 @@ class RelativeBias {
 // Whose keys and values a query reads: its own sequence's, or in cross-attention the source's.
 enum class KeysOf { own, source };
 
+// How a layer lets a token use those before it. All but attention carry a state; see model/state_layers.h.
+enum class Mixer { attention, convolution, delta };
+
+// Where each attention layer starts in its part of a page, and the parts' sizes.
+struct PageLayout {
+  std::vector<size_t> offsets;
+  size_t lasting_bytes = 0;
+  size_t recent_bytes = 0;
+};
+
 struct AttentionShape {
   struct Layer {
-    size_t window = 0;                                   // see visible_keys
-    bool int8 = false;                                   // how keys and values are cached
-    bool bidirectional = false;                          // an encoder's; those come first
-    bool rotary = true;                                  // if the model is
+    size_t window = 0;           // see visible_keys
+    bool int8 = false;           // how keys and values are cached
+    bool bidirectional = false;  // an encoder's; those come first
+    bool rotary = true;          // if the model is
+    Mixer mixer = Mixer::attention;
     std::shared_ptr<const RelativeBias> bias = nullptr;  // set by Weights
   };
 
@@ -70,6 +90,11 @@ struct AttentionShape {
   size_t kv_head_of(size_t head) const { return head / (heads / kv_heads); }
   CacheFormat cache_format(size_t layer) const { return {layers[layer].int8, head_width()}; }
 
+  bool attends(size_t layer) const { return layers[layer].mixer == Mixer::attention; }
+  PagePart part_of(size_t layer) const {
+    return layers[layer].window != 0 ? PagePart::recent : PagePart::lasting;
+  }
+
   // What a row's head sees, and what is done to its scores. The caller adds `q` and `out`.
   Query query(size_t layer, size_t head, const Row& row, KeysOf keys = KeysOf::own) const {
     const Layer& kind = layers[layer];
@@ -81,10 +106,10 @@ struct AttentionShape {
         .cap = score_cap};
   }
 
-  // Where each layer starts in a page, and then the page's size. An encoder's keys are done with when their
-  // layer is, so its layers use one place in turn.
-  std::vector<size_t> page_layout() const;
-  size_t page_bytes() const { return page_layout().back(); }
+  // An encoder's keys are done with when their layer is, so its layers use one place in turn.
+  PageLayout page_layout() const;
+  // Of both parts.
+  size_t page_bytes() const;
 };
 
 // A back end: q, k and v in, z out. It owns the cached keys and values, in numbered pages.
@@ -103,13 +128,14 @@ class Attention {
                       KeysOf keys) = 0;
 
   // Between steps. Only the page's first `positions` need arrive.
-  virtual void copy_page(PageId from, PageId to, size_t positions) = 0;
+  virtual void copy_page(PageId from, PageId to, size_t positions, PagePart part) = 0;
 };
 
 struct AttentionLimits {
   size_t threads = 1;
   size_t pages = 0;
   size_t length = 0;  // of a sequence
+  size_t recent_pages = pages;
 };
 
 std::unique_ptr<Attention> make_cpu_attention(const AttentionShape& shape, const AttentionLimits& limits,

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "attn_run/base/error.h"
-#include "attn_run/generate/page_pool.h"
+#include "attn_run/generate/recent_pages.h"
 #include "attn_run/model/decoder.h"
 
 namespace attn_run {
@@ -87,6 +87,7 @@ class Sequence {
   EncodedSource* encoded_ = nullptr;
   size_t computed_ = 0;
   std::vector<PageId> pages_;
+  RecentPages::Table recent_;
   size_t full_pages_ = 0;  // published as such
   PagePool::Prefix prefix_ = 0;
 };

@@ -23,7 +23,8 @@ class PagePool {
     Prefix prefix = 0;  // that ends with this page
   };
 
-  explicit PagePool(size_t capacity) : capacity_(capacity) {}
+  // It keeps as many idle pages as it has had in use, or `least_idle` if that is more.
+  explicit PagePool(size_t capacity, size_t least_idle = 32) : capacity_(capacity), least_idle_(least_idle) {}
 
   size_t capacity() const { return capacity_; }
   size_t available() const { return capacity_ - in_use_; }
@@ -53,6 +54,7 @@ class PagePool {
   void forget(Page& page);
 
   size_t capacity_;
+  size_t least_idle_;
   size_t in_use_ = 0;
   size_t most_in_use_ = 0;
   Prefix last_prefix_ = 0;
@@ -61,6 +63,11 @@ class PagePool {
   std::list<PageId> idle_;  // still published; the least recently used first
   Index index_;
 };
+
+// Of full pages, and then perhaps part of one.
+inline size_t matched_tokens(std::span<const PagePool::Match> matches) {
+  return matches.empty() ? 0 : (matches.size() - 1) * page_size + matches.back().tokens;
+}
 
 // How many tokens the two have in common at their start.
 size_t common_prefix(std::span<const TokenId> a, std::span<const TokenId> b);

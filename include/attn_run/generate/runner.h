@@ -60,7 +60,7 @@ class Runner {
 
   Weights weights_;
   RunnerOptions options_;
-  size_t pages_;
+  SchedulerLimits limits_;
   std::unique_ptr<Speculator> speculator_;
   std::optional<Decoder> decoder_;  // from the first step on
   std::mutex stepping_;

@@ -16,14 +16,9 @@ struct Batch {
     Range positions;
     Range logit_rows;  // of the step's logits, or states
   };
-  struct Copy {
-    PageId from;
-    PageId to;
-    size_t positions;  // the page's first so many
-  };
 
   Stack stack = Stack::decoder;
-  std::vector<Copy> copies;  // to make first, in order
+  std::vector<PageCopy> copies;  // to make first, in order
   std::vector<Part> parts;
   std::vector<Row> rows;  // a row's `sequence` is the index of its part
   size_t logit_count = 0;
@@ -36,6 +31,7 @@ struct SchedulerLimits {
   size_t rows = 0;       // in a step
   size_t logit_rows = 0;
   size_t encoder_rows = 0;  // in a step that whole sequences push past `rows`; 0 if there is no encoder
+  RecentPages::Limits recent = {};
 };
 
 // The encoder's side of all the sequences that have one source and the same hooks.
@@ -47,7 +43,8 @@ struct EncodedSource final : Sequence {
 // Continuous batching: each step takes the running sequences' next rows, and fills up with new prompts.
 class Scheduler {
  public:
-  explicit Scheduler(const SchedulerLimits& limits) : limits_(limits), pool_(limits.pages) {}
+  explicit Scheduler(const SchedulerLimits& limits)
+      : limits_(limits), pool_(limits.pages), recent_(limits.recent) {}
 
   // Takes on a sequence that is new or was just forked, and ignores any other. It must stay where it is until
   // it is finished, or dropped if it keeps its pages. One that cannot fit even alone finishes with an error.
@@ -91,6 +88,7 @@ class Scheduler {
   bool admit(Sequence& sequence, const std::vector<PagePool::Match>& matches);
   void add_rows(Sequence& sequence);
 
+  Range next_positions(const Sequence& sequence) const;
   bool grow(Sequence& sequence);
   bool find_pages(size_t count, const Sequence& newcomer);
   bool evict_resting(const Sequence& needy);
@@ -101,6 +99,7 @@ class Scheduler {
 
   SchedulerLimits limits_;
   PagePool pool_;
+  RecentPages recent_;
   std::deque<Sequence*> waiting_;
   std::vector<Sequence*> running_;  // the oldest first
   std::vector<Sequence*> resting_;  // finished, and still on their pages

@@ -31,6 +31,18 @@ struct Product {
   const uint16_t* bounds = nullptr;
 };
 
+// One head of a gated delta rule, over consecutive positions. At each of them
+//   S *= decay;  S += k (beta (v - k S));  out = q S
+struct DeltaRule {
+  float* state;  // S, [k.columns][v.columns], in an order of the kernel's own
+  ConstRows q;
+  ConstRows k;
+  ConstRows v;
+  ConstRows decays;  // one column
+  ConstRows betas;   // likewise
+  Rows out;          // as v
+};
+
 constexpr size_t prepared_bytes(size_t rows, size_t inputs) {
   return 4 * padded(rows) + rows * (4 * inputs + 64);
 }
@@ -63,6 +75,16 @@ struct Kernels {
   void (*hadamard)(float* values, size_t count);
   // x = cap * tanh(x / cap)
   void (*soft_cap)(float* values, size_t count, float cap);
+  // out = values * activation(gates). `out` may be `values`.
+  void (*gate)(const float* values, const float* gates, size_t count, Activation activation, float* out);
+
+  // A causal convolution of each column by itself, down the rows and in place, and then the activation.
+  // `taps` is [taps][columns], the oldest first, and `history` the [taps - 1][columns] inputs before the
+  // rows.
+  void (*convolve)(ConstRows taps, float* history, Rows values, Activation activation);
+  // In place: beta = sigmoid(beta), and decay = exp(rate * softplus(decay)).
+  void (*delta_gates)(float* betas, float* decays, const float* rates, size_t count);
+  void (*delta_rule)(const DeltaRule& rule);
 
   // Puts a position's key and, unless it is null, its value in their page.
   void (*store)(const HeadCache& cache, size_t position, const float* key, const float* value);

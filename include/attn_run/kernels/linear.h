@@ -70,7 +70,7 @@ struct Linear {
   const std::byte* panel(size_t index) const { return panels + index * panel_bytes(format, inputs); }
 };
 
-enum class Activation { none, relu, gelu_tanh, gelu_erf, silu, tanh };
+enum class Activation { none, relu, gelu_tanh, gelu_erf, silu, tanh, sigmoid };
 
 // What becomes of y on its way to the output.
 struct Epilogue {

@@ -36,6 +36,19 @@ struct Frequencies {
   float amplitude = 1;  // multiplies cos and sin
 };
 
+// The sizes of the layers with a state. A convolution has only `taps`, and is as wide as the model.
+struct StateShape {
+  size_t taps = 0;
+  size_t key_heads = 0;
+  size_t value_heads = 0;
+  size_t key_size = 0;
+  size_t value_size = 0;
+  bool interleaved = false;  // the value heads of a key head lie key_heads apart, and not side by side
+
+  size_t key_width() const { return key_heads * padded(key_size); }
+  size_t value_width() const { return value_heads * padded(value_size); }
+};
+
 // All that tells one model from another, but for its tensors. Sizes are not padded.
 struct Config {
   std::string family;
@@ -44,6 +57,8 @@ struct Config {
   size_t width = 0;
   size_t ffn_width = 0;
   AttentionShape attention;
+  bool gated_attention = false;  // z is multiplied by the sigmoid of more columns of qkv
+  StateShape state;
 
   Wiring wiring = Wiring::norm_first;
   float norm_epsilon = 0;
@@ -80,6 +95,11 @@ struct Config {
   size_t outputs() const { return head == Head::tokens ? vocabulary : labels.size(); }
   size_t query_width() const { return attention.heads * attention.head_width(); }
   size_t kv_width() const { return attention.kv_heads * attention.head_width(); }
+
+  bool has_state() const { return state.taps != 0; }
+  // The columns that a layer's first projection gives, and that its output projection takes.
+  size_t mixer_inputs(size_t layer) const;
+  size_t mixer_outputs(size_t layer) const;
 };
 
 // An Error that names the first size that the decoder cannot run.

@@ -6,6 +6,7 @@
 
 #include "attn_run/kernels/matmul.h"
 #include "attn_run/model/hook.h"
+#include "attn_run/model/state_layers.h"
 #include "attn_run/model/weights.h"
 
 namespace attn_run {
@@ -43,8 +44,11 @@ class Decoder {
     return config.has(Stack::encoder) ? std::max(usual_rows, config.context) : usual_rows;
   }
 
-  // The cache has `pages` pages, which cost memory only once they are used.
-  Decoder(const Weights& weights, const Compute& compute, size_t pages);
+  // The cache has `pages` pages, which cost memory only once they are used. Rows that name their
+  // recent pages may do with fewer of those.
+  Decoder(const Weights& weights, const Compute& compute, size_t pages)
+      : Decoder(weights, compute, pages, pages) {}
+  Decoder(const Weights& weights, const Compute& compute, size_t pages, size_t recent_pages);
 
   // Returns [rows that want logits, outputs], in order. It is the caller's until the next step.
   Rows run(const Step& step);
@@ -56,9 +60,9 @@ class Decoder {
   Rows unembed(ConstRows residual, std::span<const TokenId> only_logits = {});
 
   // Copies that touch no page in common may run on several threads.
-  void copy_page(PageId from, PageId to, size_t positions = page_size) {
-    attention_->copy_page(from, to, positions);
-  }
+  void copy_page(PageId from, PageId to, size_t positions, PagePart part);
+  // Both parts, whole.
+  void copy_page(PageId from, PageId to);
 
  private:
   class Pass;
@@ -76,10 +80,12 @@ class Decoder {
   Compute compute_;
   size_t max_rows_;
   std::unique_ptr<Attention> attention_;
+  StateLayers state_layers_;
   Matmul matmul_;
 
   std::vector<std::vector<const Linear*>> matrices_;  // by layer
   std::vector<Row> logit_rows_;
+  Rows states_;
   Activations residual_;
   Activations normed_;
   Activations branch_;

@@ -8,14 +8,15 @@ namespace attn_run {
 
 // The places where a hook may read or change a step, in the order in which a layer reaches them.
 enum class Site {
-  resid,        // [width], the residual stream entering the layer
-  qkv_input,    // [width]
-  q,            // [heads * head_width], after any norm and rotation
-  k,            // [kv_heads * head_width], likewise, and before it is cached
-  v,            // [kv_heads * head_width]
-  z,            // [heads * head_width], the input of the output projection
-  attn,         // [width], what attention adds to the residual stream
-  cross_input,  // [width]; this and the next five are those of an encoder-decoder's cross-attention
+  resid,         // [width], the residual stream entering the layer
+  qkv_input,     // [width]
+  q,             // [heads * head_width], after any norm and rotation
+  k,             // [kv_heads * head_width], likewise, and before it is cached
+  v,             // [kv_heads * head_width]
+  z,             // [heads * head_width], the input of the output projection
+  state_output,  // [mixer_outputs], that input in a layer with a state, which has no q, k, v or z
+  attn,          // [width], what attention adds to the residual stream
+  cross_input,   // [width]; this and the next five are those of an encoder-decoder's cross-attention
   cross_q,
   cross_k,  // visited at the end of the encoder's step, with the source's rows and the decoder's layer
   cross_v,  // likewise

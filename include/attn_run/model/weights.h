@@ -22,6 +22,13 @@ struct CrossAttention {
   Linear output;
 };
 
+// What a layer with a state has between its projections.
+struct StateWeights {
+  ConstRows taps;                      // [taps][the columns that are convolved]
+  const float* decay_rates = nullptr;  // [value heads], not positive
+  Norm norm;                           // of a value head
+};
+
 // Members are named as in the store, after "layers.N.". A norm that the model lacks is empty.
 struct Layer {
   Norm attention_norm;
@@ -29,7 +36,8 @@ struct Layer {
   std::vector<Linear> qkv;
   Norm q_norm;  // of each head, or of all at once
   Norm k_norm;
-  Linear output;  // z -> width
+  std::optional<StateWeights> state;  // taps, decay_rates, state_norm
+  Linear output;                      // z -> width
   Norm attention_output_norm;
 
   std::optional<CrossAttention> cross;  // cross_norm, cross_q...
@@ -49,7 +57,7 @@ template <class MaybeConstLayer, class Visit>
 void for_each_matrix(MaybeConstLayer& layer, const Visit& visit) {
   for (size_t part = 0; part < layer.qkv.size(); ++part)
     visit(part == 0 ? "qkv" : "qkv_" + std::to_string(part), layer.qkv[part], Site::qkv_input);
-  visit("output", layer.output, Site::z);
+  visit("output", layer.output, layer.state ? Site::state_output : Site::z);
   if (layer.cross) {
     visit("cross_kv", layer.cross->kv, Site::head_input);  // the encoder's
     visit("cross_q", layer.cross->q, Site::cross_input);

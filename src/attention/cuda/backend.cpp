@@ -23,7 +23,8 @@ size_t row_bytes(const AttentionShape& shape, size_t layer) {
 std::vector<size_t> layer_offsets(const AttentionShape& shape) {
   std::vector<size_t> offsets{0};
   for (size_t layer = 0; layer < shape.layers.size(); ++layer) {
-    offsets.push_back(offsets.back() + shape.kv_heads * 2 * page_size * row_bytes(shape, layer));
+    const size_t heads = shape.attends(layer) ? shape.kv_heads : 0;
+    offsets.push_back(offsets.back() + heads * 2 * page_size * row_bytes(shape, layer));
   }
   return offsets;
 }
@@ -64,8 +65,10 @@ class CudaAttention final : public Attention {
     });
   }
 
-  void copy_page(PageId from, PageId to, size_t /*positions*/) override {
-    device_->copy(pages_.address(to), pages_.address(from), layer_offsets_.back());
+  // Here the layers with a window have their place in the lasting pages too.
+  void copy_page(PageId from, PageId to, size_t /*positions*/, PagePart part) override {
+    if (part == PagePart::lasting)
+      device_->copy(pages_.address(to), pages_.address(from), layer_offsets_.back());
   }
 
  private:

@@ -24,6 +24,8 @@ HWY_INLINE Floats capped(Floats x, float cap) {
   return hn::CopySign(all(cap) * (all(1) - decay) / (all(1) + decay), x);
 }
 
+HWY_INLINE Floats sigmoid(Floats x) { return logistic_times(all(1), x * all(-log2_e)); }
+
 HWY_INLINE Floats activate(Activation activation, Floats x) {
   // (1 + tanh(u)) / 2 is the logistic function of 2 u, and GELU's u is sqrt(2 / pi) (x + 0.044715 x^3).
   constexpr float gelu_slope = -2 * 0.7978845608F * log2_e;
@@ -34,6 +36,7 @@ HWY_INLINE Floats activate(Activation activation, Floats x) {
     case Activation::gelu_erf: return gelu_erf(x);
     case Activation::silu: return logistic_times(x, x * all(-log2_e));
     case Activation::tanh: return capped(x, 1);
+    case Activation::sigmoid: return sigmoid(x);
     default: return x;
   }
 }

@@ -2,6 +2,7 @@
 #include "attend.h"
 #include "multiply.h"
 #include "packing.h"
+#include "state.h"
 #include "targets.h"
 
 namespace attn_run::ATTN_RUN_TARGET {
@@ -12,9 +13,10 @@ constinit const Kernels kernels {
   .bound_inputs = bound_inputs,
 #endif
   .read_column = read_column, .interleave = interleave, .normalize = normalize, .rotate = rotate,
-  .hadamard = hadamard, .soft_cap = soft_cap, .store = store_position, .copy_positions = copy_positions,
-  .attend = attend, .attention_weights = attention_weights, .sum = sum, .maximum = maximum,
-  .find_at_least = find_at_least, .exponentiate = exponentiate, .zero_below = zero_below,
+  .hadamard = hadamard, .soft_cap = soft_cap, .gate = gate, .convolve = convolve, .delta_gates = delta_gates,
+  .delta_rule = delta_rule, .store = store_position, .copy_positions = copy_positions, .attend = attend,
+  .attention_weights = attention_weights, .sum = sum, .maximum = maximum, .find_at_least = find_at_least,
+  .exponentiate = exponentiate, .zero_below = zero_below,
 };
 
 }  // namespace attn_run::ATTN_RUN_TARGET

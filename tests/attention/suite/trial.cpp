@@ -51,7 +51,8 @@ size_t Trial::fork(size_t parent, size_t length, Text text) {
   child.pages.resize(divide_up(length, page_size));
   if (length % page_size != 0) {
     const PageId copy = take_page();
-    attention_->copy_page(child.pages.back(), copy, child.tokens.size() % page_size);
+    for (const PagePart part : {PagePart::lasting, PagePart::recent})
+      attention_->copy_page(child.pages.back(), copy, length % page_size, part);
     child.pages.back() = copy;
   }
   sequences_.push_back(std::move(child));
