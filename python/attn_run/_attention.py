@@ -39,7 +39,14 @@ class Attention:
     tokens: list[str]
     token_ids: list[int]
     offsets: list[tuple[int, int]]
-    """Each token is text[start:end]."""
+    """Each token is text[start:end]: these count characters, where a dump's count bytes."""
+    stack: str
+    """The kind of attention: "encoder", "decoder" or "cross"."""
+    key_text: str
+    """What the columns stand for. In cross-attention it is the source, and else the same as `text`."""
+    key_tokens: list[str]
+    key_token_ids: list[int]
+    key_offsets: list[tuple[int, int]]
     prompt_tokens: int
     layers: list[int]
     heads: list[list[int | str]]
@@ -55,20 +62,22 @@ class Attention:
         for name in ("text", "tokens", "token_ids", "prompt_tokens", "layers", "heads", "queries"):
             setattr(self, name, header[name])
         self.offsets = in_characters(self.text, header["offsets"])
+        for name in ("text", "tokens", "token_ids"):
+            setattr(self, f"key_{name}", header.get(f"key_{name}", header[name]))
+        self.key_offsets = in_characters(self.key_text, header.get("key_offsets", header["offsets"]))
+        self.stack = header.get("stack", "decoder")
         self.result = result
 
     @cached_property
     def weights(self) -> NDArray[np.float32]:
-        """[layer, head, query, key], in the order of `layers`, `heads`, `queries` and `tokens`."""
+        """[layer, head, query, key], in the order of `layers`, `heads`, `queries` and `key_tokens`.
+
+        If the layers have different numbers of heads, the first two axes are one, as in a .npy dump.
+        """
         counts = [len(heads) for heads in self.heads]
-        if len(set(counts)) > 1:
-            raise Error(
-                f"an array needs as many heads from each layer, but `heads` picks {counts} from layers "
-                f"{self.layers}. Read each with head(layer, head), or pick equal numbers.",
-                "heads",
-            )
         matrices = [(layer, head) for layer, count in enumerate(counts) for head in range(count)]
-        return self._weigh(matrices, len(counts), counts[0])
+        outer = (len(counts), counts[0]) if len(set(counts)) == 1 else (len(matrices),)
+        return self._weigh(matrices, *outer)
 
     def head(self, layer: int, head: int | str) -> NDArray[np.float32]:
         """[query, key], by the model's own numbers. It computes no other head."""
@@ -83,7 +92,7 @@ class Attention:
 
     def _weigh(self, matrices: list[tuple[int, int]], *outer: int) -> NDArray[np.float32]:
         floats: _core.Floats = finish_chore(self._look.weigh(matrices))
-        return floats.array().reshape(*outer, len(self.queries), len(self.tokens))
+        return floats.array().reshape(*outer, len(self.queries), len(self.key_tokens))
 
     def _repr_html_(self) -> str:
         with TemporaryDirectory() as folder:

@@ -206,13 +206,14 @@ class Model:
         return self._each(rows, self._scoring(options), errors, progress)
 
     def attention(self, prompt: Prompt | None = None, **options: Unpack[AttentionOptions]) -> Attention:
-        """Where the model looks as it reads the prompt and, if `max_tokens` is given, as it answers."""
+        """Where the model looks as it reads the prompt and, if `max_tokens` is given, as it answers.
+
+        It also answers if the rows that are asked for are the output's, as those of cross-attention are.
+        """
         dump_keywords = _core.attention_keywords()
         settings = checked(options, REQUEST_KEYWORDS + dump_keywords)
         selection = {name: settings.pop(name) for name in dump_keywords if name in settings}
         request = one_request(prompt, settings)
-        if request.keys().isdisjoint(["choices", "json_schema", "regex"]):
-            request.setdefault("max_tokens", 0)
         ticket = self._session.attend(request_json(request), to_json(selection))
         wait_for(ticket)
         return Attention(ticket.look(), json.loads(ticket.result()))

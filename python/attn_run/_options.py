@@ -17,6 +17,7 @@ class ModelOptions(TypedDict, total=False):
     draft_model: Source | None
     threads: int | None
     ablate: str | Sequence[str] | None
+    stack: Literal["encoder", "decoder", "cross"] | None
     attention_backend: Literal["cpu", "cuda"]
     batch_size: int
     cache_size: int | str | None
@@ -72,6 +73,7 @@ class ScoreOptions(TypedDict, total=False):
 class AttentionOptions(RequestOptions, total=False):
     heads: str | Sequence[str] | None
     queries: str | int | None
+    stack: Literal["encoder", "decoder", "cross"] | None
     merge_heads: Literal["mean", "max"] | None
     top_keys: int | None
     max_dump_size: int | str

@@ -71,6 +71,7 @@ std::vector<std::string> attention_keywords() {
   DumpOptions dumps;
   std::vector<std::string> names = keywords_of(options_of(dumps));
   std::erase_if(names, [](const std::string& name) { return name.ends_with("_attention"); });
+  names.emplace_back("stack");
   return names;
 }
 
@@ -97,6 +98,14 @@ DumpOptions read_dump_options(const std::string& keywords) {
   DumpOptions dumps;
   set_options(options_of(dumps), keywords);
   return dumps;
+}
+
+std::optional<AttentionKind> read_stack(const std::string& keywords) {
+  ModelOptions model;
+  Options options;
+  model.declare_stack(options);
+  set_options(options, keywords);
+  return model.stack();
 }
 
 Request read_request(const std::string& keywords) {

@@ -24,6 +24,7 @@ void check_keyword(const std::string& name, const std::vector<std::string>& know
 
 EngineOptions read_engine_options(const std::string& keywords);
 DumpOptions read_dump_options(const std::string& keywords);
+std::optional<AttentionKind> read_stack(const std::string& keywords);
 
 // Whether it has a prompt is not checked.
 Request read_request(const std::string& keywords);

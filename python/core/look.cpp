@@ -11,7 +11,7 @@ namespace attn_run::python {
 std::string Look::header() const { return dump_header(map); }
 
 Chore Look::weigh(std::vector<std::pair<size_t, size_t>> matrices) const {
-  const size_t cells = map.queries.size() * map.tokens.size();
+  const size_t cells = map.queries.size() * map.keys();
   if (const uint64_t bytes = matrices.size() * cells * sizeof(float); bytes > max_bytes) {
     fail_usage(
         "the weights would take {}, and `max_dump_size` is {}.\nRead one at a time with head(), pick fewer "
@@ -22,7 +22,7 @@ Chore Look::weigh(std::vector<std::pair<size_t, size_t>> matrices) const {
     auto floats = std::make_shared<Floats>();
     floats->values.resize(matrices.size() * cells);
     parallel_for(threads, cells > 0 ? matrices.size() : 0, [&](size_t i) {
-      const Rows out{floats->values.data() + i * cells, map.queries.size(), map.tokens.size()};
+      const Rows out{floats->values.data() + i * cells, map.queries.size(), map.keys()};
       map.compute(matrices[i].first, matrices[i].second, map.queries, out);
     });
     return floats;

@@ -17,7 +17,7 @@ struct Look {
   // A dump's JSON without its weights.
   std::string header() const;
 
-  // Floats of [matrices, queries, tokens]. Each matrix is an index into map.layers, and one within that
+  // Floats of [matrices, queries, keys]. Each matrix is an index into map.layers, and one within that
   // layer.
   Chore weigh(std::vector<std::pair<size_t, size_t>> matrices) const;
 

@@ -15,6 +15,17 @@
 #include "keywords.h"
 
 namespace attn_run::python {
+namespace {
+
+// Whether there is nothing to look at unless the model answers.
+bool needs_output(const Request& request, const Selection& selection, const Config& config) {
+  if (!request.choices.empty() || request.json_schema || request.regex) return true;
+  if (selection.kind == AttentionKind::encoder || config.head != Head::tokens) return false;
+  return config.is_encoder_decoder() || selection.queries.kind == Queries::Kind::answer ||
+         selection.queries.kind == Queries::Kind::generated;
+}
+
+}  // namespace
 
 // Filled by the thread that steps.
 struct Ticket::Mailbox {
@@ -158,9 +169,15 @@ std::unique_ptr<Ticket> Session::generate(const std::string& keywords, std::opti
 std::unique_ptr<Ticket> Session::attend(const std::string& keywords, const std::string& dump_keywords) const {
   const Engine& engine = shared_->engine;
   const DumpOptions dumps = read_dump_options(dump_keywords);
-  const auto plan = engine.plan(read_request(keywords));
+  Selection selection = dumps.selection(engine, read_stack(dump_keywords));
+  selection.for_viewer = true;
+  Request request = read_request(keywords);
+  if (!parse_json(keywords).contains("max_tokens") &&
+      !needs_output(request, selection, engine.model().config()))
+    request.max_tokens = 0;
+  const auto plan = engine.plan(std::move(request));
   if (plan->request.samples > 1) fail_usage("attention is that of one text, so it takes no `samples`");
-  const auto recorder = engine.recorder(*plan, dumps.selection(engine.model().config()));
+  const auto recorder = engine.recorder(*plan, selection);
   const auto answer =
       std::make_shared<Answer>(plan, plan->request.seed.value_or(0), 0, Hooks{.reader = recorder});
 

@@ -45,7 +45,7 @@ class BatchCommand final : public Command {
     Engine& engine = model_.open();
     if (dumps_.wanted()) options.dumps = dumps(engine, inputs);
     const auto workload = batch::make_answer_workload(engine, std::move(options));
-    return rows_.run(engine, *workload, dumps_.settings(), inputs);
+    return rows_.run(engine, *workload, dumps_.settings(engine), inputs);
   }
 
  private:
@@ -64,7 +64,7 @@ class BatchCommand final : public Command {
   batch::Dumps dumps(const Engine& engine, Paths in_use) const {
     std::ranges::copy(rows_.files(), std::back_inserter(in_use));
     std::ranges::copy(engine.model().files, std::back_inserter(in_use));
-    batch::Dumps all{dumps_.selection(engine.model().config()), dumps_.files(), dumps_.max_bytes(), in_use};
+    batch::Dumps all{dumps_.selection(engine), dumps_.files(), dumps_.max_bytes(), in_use};
     if (!dumps_.shows()) return all;
     // On stderr, since stdout is for the results.
     all.show = [threads = engine.compute().threads](const std::string& name, const AttentionMap& map) {

@@ -1,5 +1,6 @@
 #include "dump_options.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "attn_run/base/error.h"
@@ -13,7 +14,7 @@ void DumpOptions::declare(Options& options, std::string_view file_help) {
   });
   options.flag("--show-attention", "Draw the weights in the terminal", show_);
   options.text("--heads", "HEADS", "Only these LAYER.HEAD, such as 5.1,6.9 or 7.* or 0-3.2-5", heads_);
-  options.value("--queries", "ROWS", "Only these rows: all, last, generated, or positions A-B",
+  options.value("--queries", "ROWS", "Only these rows: answer (those that chose it), last, generated, or A-B",
                 [this](const std::string& text) { queries_ = Queries::parse(queries_text_ = text); });
   options.choice("--merge-heads", {"mean", "max"}, "Merge each layer's heads into one matrix",
                  [this](size_t index) { merge_ = static_cast<Merge>(index); });
@@ -27,13 +28,21 @@ void DumpOptions::check() const {
       "--heads, --queries, --merge-heads and --top-keys need --dump-attention FILE or --show-attention");
 }
 
-Selection DumpOptions::selection(const Config& config) const {
-  return {in_setting("heads", [&] { return parse_head_set(heads_.value_or("*.*"), config); }),
-          queries_.value_or(Queries()), merge_, top_keys_};
+Selection DumpOptions::selection(const Engine& engine, std::optional<AttentionKind> stack) const {
+  const Config& config = engine.model().config();
+  const AttentionKind kind = choose_kind(config, stack.value_or(engine.stack()));
+  return {in_setting("heads", [&] { return parse_head_set(heads_.value_or("*.*"), config, kind); }),
+          queries_.value_or(Queries()),
+          merge_,
+          top_keys_,
+          kind,
+          std::ranges::count(files_, DumpFormat::html, dump_format) > 0};
 }
 
-Json DumpOptions::settings() const {
+Json DumpOptions::settings(const Engine& engine) const {
+  const bool names_stack = wanted() && engine.stack() != choose_kind(engine.model().config());
   return {{"dump_attention", files_.empty() ? Json() : Json(files_)},
+          {"stack", names_stack ? Json(name_of(engine.stack())) : Json()},
           {"heads", heads_ ? Json(*heads_) : Json()},
           {"queries", queries_ ? Json(queries_text_) : Json()},
           {"merge_heads", merge_ ? Json(*merge_ == Merge::mean ? "mean" : "max") : Json()},

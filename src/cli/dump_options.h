@@ -1,5 +1,6 @@
 #pragma once
 
+#include "attn_run/engine/engine.h"
 #include "attn_run/report/dump.h"
 #include "options.h"
 
@@ -14,13 +15,15 @@ class DumpOptions {
   void check() const;
 
   // By name, for a batch's checks.
-  Json settings() const;
+  Json settings(const Engine& engine) const;
 
   bool wanted() const { return show_ || !files_.empty(); }
   bool shows() const { return show_; }
   const std::vector<std::filesystem::path>& files() const { return files_; }
   uint64_t max_bytes() const { return max_bytes_; }
-  Selection selection(const Config& config) const;
+
+  // In the engine's stack, unless another is given.
+  Selection selection(const Engine& engine, std::optional<AttentionKind> stack = {}) const;
 
  private:
   std::vector<std::filesystem::path> files_;

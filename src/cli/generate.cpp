@@ -94,7 +94,7 @@ class Generate final : public Command {
   Sample start(Engine& engine, const std::shared_ptr<const Plan>& plan, size_t index) const {
     Sample sample{.files = dump_targets(*plan, index)};
     if (dumps_.wanted()) {
-      sample.recorder = engine.recorder(*plan, dumps_.selection(engine.model().config()));
+      sample.recorder = engine.recorder(*plan, dumps_.selection(engine));
       check_dumps(*sample.recorder, sample.files, dumps_.max_bytes());
     }
     sample.answer = engine.submit(plan, index, {.reader = sample.recorder});

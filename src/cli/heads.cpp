@@ -13,7 +13,7 @@ class Heads final : public Command {
  public:
   void declare(Options& options) override {
     model_.declare(options);
-    options.group("Text (by default BOS, then 50 random tokens twice)");
+    options.group("Text (by default 50 random tokens, twice)");
     prompt_.declare_text(options, "Score the heads on this text, without a chat template");
     prompt_.declare_ids(options);
     prompt_.declare_messages(options);
@@ -22,9 +22,10 @@ class Heads final : public Command {
     options.count("--seed", "Picks the random tokens (0)", 0, std::numeric_limits<size_t>::max(), seed_);
     files_.declare_output(options);
     std::vector<std::string_view> scores;
-    for (const HeadScoreField& field : head_score_fields) scores.push_back(field.name);
-    options.choice("--sort", scores, "The score that ranks the table (induction)",
-                   [this](size_t index) { order_ = head_score_fields[index]; });
+    for (const HeadScoreField& field : head_score_fields()) scores.push_back(field.name);
+    options.choice("--sort", scores,
+                   "The score that ranks the table (induction, next or alignment, by stack)",
+                   [this](size_t index) { order_ = head_score_fields()[index]; });
     options.count("--top", "How many heads the table lists (10)", 1, 1 << 30, top_);
   }
 
@@ -37,15 +38,29 @@ class Heads final : public Command {
 
     const Engine& engine = model_.open();
     files_.open(engine.model(), inputs);
+    const HeadScoreField order = order_in(engine.stack());
     const Survey survey =
-        has_text ? survey_heads(engine.model(), read_texts(engine.model()), engine.options(), show_progress())
-                 : survey_repeated_text(engine.model(), seed_.value_or(0), engine.options());
-    files_.deliver(files_.wants_json() ? survey_json(survey) : survey_table(survey, order_, top_),
+        has_text ? survey_heads(engine.model(), read_texts(engine.model()), engine.stack(), engine.options(),
+                                show_progress())
+                 : survey_repeated_text(engine.model(), seed_.value_or(0), engine.stack(), engine.options());
+    files_.deliver(files_.wants_json() ? survey_json(survey) : survey_table(survey, order, top_),
                    [&] { return survey_svg(survey, describe_subject(engine)); });
     return 0;
   }
 
  private:
+  HeadScoreField order_in(AttentionKind kind) const {
+    constexpr std::array<std::string_view, attention_kind_names.size()> usual{"next", "induction",
+                                                                              "alignment"};
+    const std::string_view wanted = order_ ? order_->name : usual[static_cast<size_t>(kind)];
+    std::vector<std::string_view> names;
+    for (const HeadScoreField& field : head_score_fields(kind)) {
+      if (names.emplace_back(field.name) == wanted) return field;
+    }
+    fail_usage("--sort: {} heads have no {} score. Theirs are {}.", name_of(kind), wanted,
+               fmt::join(names, ", "));
+  }
+
   std::vector<std::vector<TokenId>> read_texts(const Model& model) const {
     std::vector<std::vector<TokenId>> texts;
     if (prompt_.given()) {
@@ -64,7 +79,7 @@ class Heads final : public Command {
   ExperimentFiles files_;
   std::optional<bool> bos_;
   std::optional<size_t> seed_;
-  HeadScoreField order_{"induction", &HeadScores::induction};
+  std::optional<HeadScoreField> order_;
   size_t top_ = 10;
 };
 
@@ -72,7 +87,7 @@ class Heads final : public Command {
 
 const CommandEntry heads_command{
     "heads",
-    "Score every head: previous-token, duplicate, induction, sink and entropy",
+    "Score every head: previous-token, induction, alignment, sink and more",
     {"attn-run heads -m openai-community/gpt2 --plot heads.svg",
      R"(attn-run heads -m openai-community/gpt2 -p "The cat sat. The cat" --sort previous)"},
     make_command<Heads>};

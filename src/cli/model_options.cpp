@@ -39,9 +39,16 @@ void ModelOptions::declare(Options& options) {
   declare_precision(options);
   options.repeatable("--ablate", "HEADS", "Switch these heads off, such as 5.1,6.9 or 7.* or 0-3.2-5",
                      [this](const auto& sets) { options_.ablate = fmt::format("{}", fmt::join(sets, ",")); });
+  declare_stack(options);
   options.choice("--attention-backend", {"cpu", "cuda"},
                  "Where attention runs: the CPU (the default) or an NVIDIA GPU",
                  [this](size_t index) { options_.attention_backend = static_cast<Backend>(index); });
+}
+
+void ModelOptions::declare_stack(Options& options) {
+  options.choice("--stack", {attention_kind_names.begin(), attention_kind_names.end()},
+                 "Which attention of an encoder-decoder its heads are named in (cross)",
+                 [this](size_t index) { options_.stack = static_cast<AttentionKind>(index); });
 }
 
 void ModelOptions::declare_draft(Options& options) {

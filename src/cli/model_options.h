@@ -14,11 +14,14 @@ class ModelOptions {
   void declare_precision(Options& options);
   // For one that runs it.
   void declare(Options& options);
+  // A part of that.
+  void declare_stack(Options& options);
   // After that, for one that generates text.
   void declare_draft(Options& options);
   // After that, for one that runs many sequences at once.
   void declare_batching(Options& options);
 
+  std::optional<AttentionKind> stack() const { return options_.stack; }
   // With the user's model, or else the bundled one.
   EngineOptions engine_options() const;
   // The engine lasts as long as this object.

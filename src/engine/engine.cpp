@@ -84,6 +84,7 @@ Engine::Engine(Model model, const EngineOptions& options)
     : Runner(model.weights, runner_options(model, options)),
       planner_(std::move(model)),
       loading_{compute(), options.refresh, options.progress},
+      stack_(choose_kind(planner_.model().config(), options.stack)),
       ablated_(options.ablate ? format_head_set(parse_head_set(*options.ablate, planner_.model().config()))
                               : "") {}
 
@@ -124,14 +125,17 @@ std::shared_ptr<Answer> Engine::submit(const std::shared_ptr<const Plan>& plan, 
   return answer;
 }
 
-std::shared_ptr<Recorder> Engine::recorder(const Plan& plan, Selection selection) const {
-  return std::make_shared<Recorder>(model(), *compute().kernels, std::move(selection), plan.prompt.ids.size(),
-                                    plan.most_tokens());
+std::shared_ptr<Recorder> Engine::recorder(const Plan& plan, const Selection& selection) const {
+  const Extent extent = !model().config().has(Stack::decoder)
+                            ? Extent{.source = plan.prompt.ids}
+                            : Extent{plan.start().size(), plan.most_tokens(), plan.source()};
+  return std::make_shared<Recorder>(model(), *compute().kernels, selection, extent);
 }
 
 std::pair<Result, AttentionMap> Engine::look(Request request, std::string_view heads) {
   const auto planned = plan(std::move(request));
-  const auto reader = recorder(*planned, {parse_head_set(heads, model().config())});
+  const auto reader =
+      recorder(*planned, {.heads = parse_head_set(heads, model().config(), stack_), .kind = stack_});
   const auto answer = submit(planned, 0, {.reader = reader});
   finish(*answer);
   return {answer->result(), reader->map(answer->prompt_and_output())};

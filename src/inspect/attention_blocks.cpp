@@ -16,7 +16,7 @@ class BlockPlan {
  public:
   explicit BlockPlan(const AttentionMap& map)
       : queries_(map.queries),
-        rows_(std::max<size_t>(12, block_cells / std::max<size_t>(1, map.tokens.size()) / 6 * 6)),
+        rows_(std::max<size_t>(12, block_cells / std::max<size_t>(1, map.keys()) / 6 * 6)),
         per_matrix_(divide_up(queries_.size(), rows_)) {
     for (size_t layer = 0; layer < map.layers.size(); ++layer) {
       for (size_t matrix = 0; matrix < map.matrices(layer); ++matrix) {
@@ -99,10 +99,10 @@ void detail::stream_blocks(const AttentionMap& map, size_t threads,
   Turns turns(plan.size(), slots);
   parallel_for(threads, std::min(threads, plan.size()), [&](size_t) {
     try {
-      std::vector<float> scratch(plan.most_rows() * map.tokens.size());
+      std::vector<float> scratch(plan.most_rows() * map.keys());
       while (const auto number = turns.start()) {
         const AttentionBlock block = plan[*number];
-        const Rows weights{scratch.data(), block.positions.size(), map.tokens.size()};
+        const Rows weights{scratch.data(), block.positions.size(), map.keys()};
         map.compute(block.layer, block.matrix, block.positions, weights);
         make(block, weights, *number % slots);
         turns.finish(*number, [&](size_t oldest) { take(plan[oldest], oldest % slots); });

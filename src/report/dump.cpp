@@ -1,7 +1,6 @@
 #include "attn_run/report/dump.h"
 
 #include <algorithm>
-#include <array>
 
 #include "attn_run/base/error.h"
 #include "attn_run/formats/npy.h"
@@ -20,13 +19,14 @@ void check_npy(const AttentionMap& map, const fs::path& path) {
     fail_usage("{}: .npy holds whole rows, so it cannot take `top_keys`. Write .json, or drop `top_keys`.",
                path.string());
   }
+}
+
+// [layer, head, query, key] if each layer has as many heads; else those two axes are one.
+std::vector<size_t> npy_shape(const AttentionMap& map) {
   for (size_t layer = 1; layer < map.layers.size(); ++layer) {
-    if (map.matrices(layer) == map.matrices(0)) continue;
-    fail_usage(
-        "{}: .npy needs as many heads from each layer, but `heads` picks {} from layer {} and {} from layer "
-        "{}.\nWrite .json, or pick equal numbers.",
-        path.string(), map.matrices(0), map.layers[0].number, map.matrices(layer), map.layers[layer].number);
+    if (map.matrices(layer) != map.matrices(0)) return {count_matrices(map), map.queries.size(), map.keys()};
   }
+  return {map.layers.size(), map.matrices(0), map.queries.size(), map.keys()};
 }
 
 // Returns the size of the header's own file.
@@ -34,8 +34,7 @@ uint64_t write_npy(const AttentionMap& map, const fs::path& path, OutputFile& fi
   check_npy(map, path);
   OutputFile header(npy_header_path(path));
   header.write(dump_header(map) + "\n");
-  file.write(
-      npy_header(std::array{map.layers.size(), map.matrices(0), map.queries.size(), map.tokens.size()}));
+  file.write(npy_header(npy_shape(map)));
   stream_blocks<std::vector<float>>(
       map, threads,
       [](const AttentionBlock&, ConstRows rows, std::vector<float>& part) {
@@ -55,14 +54,15 @@ uint64_t most_bytes(const AttentionMap& map, size_t tokens, DumpFormat format) {
     case DumpFormat::svg: return most_svg_bytes(map, tokens);
     case DumpFormat::npy: break;
   }
-  return header_bytes(tokens) + count_matrices(map) * map.queries.size() * tokens * sizeof(float);
+  return header_bytes(map, tokens) +
+         count_matrices(map) * map.queries.size() * most_keys(map, tokens) * sizeof(float);
 }
 
 // The options that would shrink this dump.
 std::string smaller_choices(const AttentionMap& map, DumpFormat format) {
   std::vector<std::string_view> choices;
   if (count_matrices(map) > 1) choices.push_back("`heads`");
-  if (map.queries.size() > 1) choices.push_back("`queries` last");
+  if (map.queries.size() > 1) choices.push_back("`queries` answer or last");
   if (count_matrices(map) > map.layers.size()) choices.push_back("`merge_heads` mean");
   if (format == DumpFormat::json) choices.push_back(map.top_keys ? "a lower `top_keys`" : "`top_keys` 8");
   if (format == DumpFormat::npy) choices.push_back("`top_keys` 8 in a .json");

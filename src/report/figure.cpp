@@ -12,7 +12,6 @@ namespace {
 constexpr double longest_side = 520;
 constexpr double largest_cell = 26;
 constexpr double least_label_pitch = 8;
-constexpr size_t label_columns = 18;
 
 // The labels of an axis that there is room to show.
 struct Ticks {
@@ -37,7 +36,7 @@ Ticks choose_ticks(const Axis& axis, size_t count, double cell) {
   ticks.size = std::min(10.0, ticks.pitch - 1);
   for (size_t i = 0; i < count; i += step) {
     ticks.labels.push_back(axis.labels.empty() ? std::to_string(i)
-                                               : make_label(axis.labels[i], label_columns));
+                                               : make_label(axis.labels[i], axis.label_columns));
     ticks.widest = std::max(ticks.widest, text_width(ticks.labels.back(), ticks.size));
   }
   return ticks;

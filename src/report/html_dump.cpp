@@ -1,5 +1,6 @@
 // The viewer's page is viewer/index.html with data before its closing tags: a block of base64 per matrix,
-// then the header. viewer/data.js reads them.
+#include <spdlog/fmt/fmt.h>
+
 #include <algorithm>
 #include <bit>
 #include <nlohmann/json.hpp>
@@ -77,34 +78,46 @@ Json describe_masks(const AttentionMap& map) {
   return {{"bounds", masks}, {"by_layer", by_layer}};
 }
 
-std::string page_header(const AttentionMap& map, size_t kept, std::span<const HeadScores> scores) {
-  Json extras{{"kept_keys", kept},
-              {"masks", describe_masks(map)},
-              {"ramps", {{"light", ramp_on_light}, {"dark", ramp_on_dark}}},
-              {"scores", Json::array()}};
-  for (const HeadScores& head : scores) extras["scores"].push_back(scores_json(head));
-  // With no "<", no token can end the script or open a comment in it.
-  std::string safe;
-  for (const char letter : "[" + dump_header(map) + "," + extras.dump() + "]") {
-    safe += letter == '<' ? std::string_view("\\u003c") : std::string_view(&letter, 1);
+Json describe_predictions(const AttentionMap& map, size_t threads) {
+  Json by_row = Json::object();
+  if (!map.predict) return by_row;
+  for (const Prediction& prediction : map.predict(threads)) {
+    Json& list = by_row[std::to_string(prediction.position)];
+    for (const auto& [token, probability, chosen] : prediction.candidates)
+      list.push_back({{"token", token}, {"probability", probability}, {"chosen", chosen}});
   }
-  return R"(<script type="application/json" id="header">)" + safe + "</script>\n";
+  return by_row;
 }
 
-}  // namespace
+// What the viewer needs beside a dump's header.
+Json describe_extras(const AttentionMap& map, size_t kept, std::span<const HeadScores> scores,
+                     size_t threads) {
+  Json extras{{"kept_keys", kept},
+              {"masks", describe_masks(map)},
+              {"sinks", map.sinks},
+              {"predictions", describe_predictions(map, threads)}};
+  for (const HeadScoreField& field : head_score_fields(map.kind))
+    extras["score_fields"].push_back(
+        {{"name", field.name}, {"label", field.label}, {"meaning", field.meaning}});
+  for (const HeadScores& head : scores) {
+    const std::optional<double> on_sinks = head.on_sinks.value();
+    extras["scores"].push_back(scores_json(head, map.kind));
+    extras["on_sinks"].push_back(on_sinks ? Json(*on_sinks) : Json());
+  }
+  return extras;
+}
 
-void write_html(const AttentionMap& map, OutputFile& file, size_t threads, uint64_t budget) {
-  const size_t kept = kept_keys(map, map.tokens.size(), budget);
+// Returns the map's entry in the page's header.
+std::string write_matrices(const AttentionMap& map, OutputFile& file, size_t threads, uint64_t budget) {
+  const size_t kept = kept_keys(map, map.keys(), budget);
   const HeadScorer scorer(map);
   std::vector<HeadScores> scores(count_matrices(map));
-  const size_t body_end = viewer_page.rfind("</body>");
-  file.write(viewer_page.substr(0, body_end));
   std::string pending;
   stream_blocks<PackedRows>(
       map, threads,
       [&](const AttentionBlock& block, ConstRows rows, PackedRows& part) {
         part.pack(map.layers[block.layer], block.positions, rows, kept);
-        part.scores = scorer.score(map.layers[block.layer], block.positions, rows);
+        part.scores = scorer.score(block, rows);
       },
       [&](const AttentionBlock& block, const PackedRows& part) {
         const bool first = block.positions.begin == map.queries.begin;
@@ -114,18 +127,51 @@ void write_html(const AttentionMap& map, OutputFile& file, size_t threads, uint6
         file.write((first ? R"(<script type="text/plain" class="matrix">)" : "") +
                    take_base64(pending, last) + (last ? "</script>\n" : ""));
       });
-  file.write(page_header(map, kept, scores));
+  return fmt::format("[{},{}]", dump_header(map), describe_extras(map, kept, scores, threads).dump());
+}
+
+// With no "<", no token can end the script or open a comment in it.
+std::string header_element(std::string_view json) {
+  std::string safe;
+  for (const char letter : json)
+    safe += letter == '<' ? std::string_view("\\u003c") : std::string_view(&letter, 1);
+  return R"(<script type="application/json" id="header">)" + safe + "</script>\n";
+}
+
+uint64_t budget_share(const AttentionMap& map, uint64_t budget) {
+  return budget / (1 + map.other_kinds.size());
+}
+
+uint64_t most_matrix_bytes(const AttentionMap& map, size_t tokens, uint64_t budget) {
+  // A shorter sequence may fill the budget more exactly than this one does.
+  const uint64_t whole = count_cells(map, map.top_keys ? map.top_keys : most_keys(map, tokens)) *
+                         (map.top_keys ? sizeof(KeyWeight) : sizeof(float));
+  const uint64_t least = count_cells(map, least_kept_keys) * sizeof(KeyWeight);
+  const uint64_t weights = std::min(whole, std::max(budget, least));
+  const uint64_t predictions = 512 * (1 + map.queries.end - std::min(map.queries.end, map.prompt_tokens));
+  return header_bytes(map, tokens) + describe_masks(map).dump().size() + predictions +
+         320 * count_matrices(map) + divide_up(weights, 3) * 4;
+}
+
+}  // namespace
+
+void write_html(const AttentionMap& map, OutputFile& file, size_t threads, uint64_t budget) {
+  const size_t body_end = viewer_page.rfind("</body>");
+  file.write(viewer_page.substr(0, body_end));
+  std::string stacks = write_matrices(map, file, threads, budget_share(map, budget));
+  for (const AttentionMap& other : map.other_kinds)
+    stacks += "," + write_matrices(other, file, threads, budget_share(map, budget));
+  const Json ramps{{"light", ramp_on_light}, {"dark", ramp_on_dark}};
+  file.write(header_element(fmt::format(R"({{"ramps":{},"stacks":[{}]}})", ramps.dump(), stacks)));
   file.write(viewer_page.substr(body_end));
 }
 
 uint64_t most_html_bytes(const AttentionMap& map, size_t tokens) {
-  // A shorter sequence may fill the budget more exactly than this one does.
-  const uint64_t whole = count_cells(map, map.top_keys ? map.top_keys : tokens) *
-                         (map.top_keys ? sizeof(KeyWeight) : sizeof(float));
-  const uint64_t least = count_cells(map, least_kept_keys) * sizeof(KeyWeight);
-  const uint64_t weights = std::min(whole, std::max(viewer_budget, least));
-  return viewer_page.size() + header_bytes(tokens) + describe_masks(map).dump().size() +
-         256 * count_matrices(map) + divide_up(weights, 3) * 4;
+  const uint64_t budget = budget_share(map, viewer_budget);
+  uint64_t bytes = viewer_page.size() + most_matrix_bytes(map, tokens, budget);
+  for (const AttentionMap& other : map.other_kinds)
+    bytes += most_matrix_bytes(other, std::max(tokens, other.queries.end), budget);
+  return bytes;
 }
 
 }  // namespace attn_run

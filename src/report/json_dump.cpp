@@ -84,6 +84,12 @@ class BlockText {
   TopKeys top_;
 };
 
+Json offsets_json(std::span<const Range> offsets) {
+  Json list = Json::array();
+  for (const Range& offset : offsets) list.push_back(Json::array({offset.begin, offset.end}));
+  return list;
+}
+
 // The weights of a selection that has no rows.
 std::string empty_matrices(const AttentionMap& map) {
   Json layers = Json::array();
@@ -96,8 +102,6 @@ std::string empty_matrices(const AttentionMap& map) {
 }  // namespace
 
 std::string dump_header(const AttentionMap& map) {
-  Json offsets = Json::array();
-  for (const Range& offset : map.offsets) offsets.push_back(Json::array({offset.begin, offset.end}));
   Json layers = Json::array();
   Json heads = Json::array();
   Json windows = Json::array();
@@ -114,10 +118,17 @@ std::string dump_header(const AttentionMap& map) {
   header["version"] = 1;
   header["model"] = map.model;
   header["precision"] = map.precision;
+  if (map.has_encoder) header["stack"] = name_of(map.kind);
   header["text"] = map.text;
   header["tokens"] = map.tokens;
   header["token_ids"] = map.token_ids;
-  header["offsets"] = std::move(offsets);
+  header["offsets"] = offsets_json(map.offsets);
+  if (map.source) {
+    header["key_text"] = map.source->transcript.text;
+    header["key_tokens"] = map.key_tokens();
+    header["key_token_ids"] = map.key_ids();
+    header["key_offsets"] = offsets_json(map.source->transcript.offsets);
+  }
   header["prompt_tokens"] = map.prompt_tokens;
   header["layers"] = std::move(layers);
   header["heads"] = std::move(heads);
@@ -143,10 +154,11 @@ void write_json(const AttentionMap& map, OutputFile& file, size_t threads) {
 uint64_t most_json_bytes(const AttentionMap& map, size_t tokens) {
   const uint64_t matrices = count_matrices(map);
   const uint64_t rows = matrices * map.queries.size();
-  const uint64_t frame = header_bytes(tokens) + 8 * matrices + 2 * rows;
-  if (map.top_keys) return frame + count_cells(map, map.top_keys) * most_pair_bytes(tokens);
-  const uint64_t visible = count_cells(map, tokens);
-  return frame + visible * max_weight_text + (rows * tokens - visible) * 2;
+  const size_t keys = most_keys(map, tokens);
+  const uint64_t frame = header_bytes(map, tokens) + 8 * matrices + 2 * rows;
+  if (map.top_keys) return frame + count_cells(map, map.top_keys) * most_pair_bytes(keys);
+  const uint64_t visible = count_cells(map, keys);
+  return frame + visible * max_weight_text + (rows * keys - visible) * 2;
 }
 
 }  // namespace attn_run

@@ -62,10 +62,24 @@ std::string make_label(std::string_view text, size_t width) {
   return whole.substr(0, end) + (cut ? "…" : "") + (right_to_left ? "\u200E" : "");
 }
 
+std::string row_label(const AttentionMap& map, size_t position, size_t width) {
+  std::string own = make_label(map.tokens[position], width);
+  if (!map.names_choices || !map.chose_next(position)) return own;
+  return fmt::format("{} → {}", own, make_label(map.tokens[position + 1], width));
+}
+
+std::string_view attention_title(const AttentionMap& map) {
+  if (!map.has_encoder) return "Attention";
+  if (map.kind == AttentionKind::cross) return "Cross-attention";
+  return map.kind == AttentionKind::encoder ? "Encoder attention" : "Decoder attention";
+}
+
 std::string matrix_title(const AttentionMap& map, size_t layer, size_t matrix) {
   const AttentionMap::Layer& chosen = map.layers[layer];
-  if (!map.merge) return fmt::format("Layer {}, head {}", chosen.number, chosen.heads[matrix]);
-  return fmt::format("Layer {}, {} of {} head{}", chosen.number, merge_name(*map.merge), chosen.heads.size(),
+  const std::string place = map.has_encoder ? fmt::format("{}, layer {}", attention_title(map), chosen.number)
+                                            : fmt::format("Layer {}", chosen.number);
+  if (!map.merge) return fmt::format("{}, head {}", place, chosen.heads[matrix]);
+  return fmt::format("{}, {} of {} head{}", place, merge_name(*map.merge), chosen.heads.size(),
                      chosen.heads.size() == 1 ? "" : "s");
 }
 

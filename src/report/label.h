@@ -18,7 +18,13 @@ std::string make_label(std::string_view text, size_t width);
 
 inline std::string_view merge_name(Merge merge) { return merge == Merge::mean ? "mean" : "max"; }
 
-// "Layer 5, head 1" or "Layer 5, mean of 12 heads".
+// The row's token in at most `width` columns. If the map names choices, "to → Mary" in about twice that.
+std::string row_label(const AttentionMap& map, size_t position, size_t width);
+
+// "Attention", or for a model with an encoder, which: "Cross-attention".
+std::string_view attention_title(const AttentionMap& map);
+
+// "Layer 5, head 1" or "Layer 5, mean of 12 heads", after that title if the model has an encoder.
 std::string matrix_title(const AttentionMap& map, size_t layer, size_t matrix);
 
 }  // namespace attn_run

@@ -50,12 +50,11 @@ struct PooledRows {
 
 Pooling pooling_to_fit(const AttentionMap& map, size_t rows, size_t columns) {
   return {std::max<size_t>(1, divide_up(map.queries.size(), rows)),
-          std::max<size_t>(1, divide_up(map.tokens.size(), columns))};
+          std::max<size_t>(1, divide_up(map.keys(), columns))};
 }
 
 std::vector<Grid> pool_attention(const AttentionMap& map, Pooling pooling, size_t threads) {
-  const Grid blank{divide_up(map.queries.size(), pooling.queries),
-                   divide_up(map.tokens.size(), pooling.keys)};
+  const Grid blank{divide_up(map.queries.size(), pooling.queries), divide_up(map.keys(), pooling.keys)};
   std::vector<Grid> grids(count_matrices(map), blank);
   stream_blocks<PooledRows>(
       map, threads,

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <functional>
 
 #include "attn_run/base/error.h"
 #include "attn_run/inspect/attention_blocks.h"
@@ -19,19 +20,38 @@ size_t side_cells(const AttentionMap& map) {
 
 std::string subtitle(const AttentionMap& map, Pooling pooling) {
   std::vector<std::string> notes = reduction_notes(map, pooling);
-  notes.insert(notes.begin(),
-               {map.model, with_commas(map.tokens.size()) + (map.tokens.size() == 1 ? " token" : " tokens")});
+  const std::string length = map.source
+                                 ? fmt::format("{} source and {} output tokens", with_commas(map.keys()),
+                                               with_commas(map.tokens.size() - map.prompt_tokens))
+                                 : with_commas(map.keys()) + (map.keys() == 1 ? " token" : " tokens");
+  notes.insert(notes.begin(), {map.model, length});
   return fmt::format("{}", fmt::join(notes, " · "));
 }
 
 // Tokens while each can have a label; beyond that, positions.
-Axis token_axis(const AttentionMap& map, std::string_view title, Range positions, size_t step) {
+Axis token_axis(std::string_view title, Range positions, size_t step,
+                const std::function<std::string(size_t)>& label_of) {
   const bool by_token = positions.size() <= 64;
   Axis axis{fmt::format("{} {}", title, by_token ? "token" : "position")};
   for (size_t position = positions.begin; position < positions.end; position += step) {
-    axis.labels.push_back(by_token ? map.tokens[position] : std::to_string(position));
+    axis.labels.push_back(by_token ? label_of(position) : std::to_string(position));
   }
   return axis;
+}
+
+Axis query_axis(const AttentionMap& map, size_t step) {
+  Axis axis = token_axis(map.source ? "Output" : "Query", map.queries, step, [&](size_t row) {
+    if (!map.names_choices || !map.chose_next(row)) return map.tokens[row];
+    const std::string& chosen = map.tokens[row + 1];
+    return fmt::format("{} →{}{}", map.tokens[row], chosen.starts_with(' ') ? "" : " ", chosen);
+  });
+  if (map.names_choices) axis.label_columns *= 2;
+  return axis;
+}
+
+Axis key_axis(const AttentionMap& map, size_t step) {
+  return token_axis(map.source ? "Source" : "Key", {0, map.keys()}, step,
+                    [&](size_t key) { return map.key_tokens()[key]; });
 }
 
 void draw_one(Svg& svg, const AttentionMap& map, Pooling pooling, const Grid& grid) {
@@ -39,9 +59,10 @@ void draw_one(Svg& svg, const AttentionMap& map, Pooling pooling, const Grid& gr
                                 {.title = matrix_title(map, 0, 0),
                                  .subtitle = subtitle(map, pooling),
                                  .grid = grid,
-                                 .rows = token_axis(map, "Query", map.queries, pooling.queries),
-                                 .columns = token_axis(map, "Key", {0, map.tokens.size()}, pooling.keys),
+                                 .rows = query_axis(map, pooling.queries),
+                                 .columns = key_axis(map, pooling.keys),
                                  .quantity = "Weight"});
+  if (map.has_encoder || map.names_choices) return;
   if (map.prompt_tokens <= map.queries.begin || map.prompt_tokens >= map.queries.end) return;
   const double y = box.y + box.height * static_cast<double>(map.prompt_tokens - map.queries.begin) /
                                static_cast<double>(grid.rows * pooling.queries);
@@ -56,14 +77,15 @@ void draw_many(Svg& svg, const AttentionMap& map, Pooling pooling, std::span<con
   size_t across = wraps ? static_cast<size_t>(std::ceil(std::sqrt(grids.size()))) : 0;
   for (size_t layer = 0; layer < map.layers.size(); ++layer) across = std::max(across, map.matrices(layer));
   const double width = std::clamp(720 / static_cast<double>(across), 44.0, 180.0);
-  const double aspect = static_cast<double>(map.queries.size()) / static_cast<double>(map.tokens.size());
-  const double height = std::max(12.0, width * aspect);
+  const double aspect = static_cast<double>(map.queries.size()) / static_cast<double>(map.keys());
+  const double height = std::clamp(width * aspect, 12.0, 2 * width);
   const Point pitch{width + 8, height + 20};
   constexpr double top = 56;
 
   svg.heading({},
-              map.merge ? fmt::format("Attention by layer, {} of heads", merge_name(*map.merge))
-                        : "Attention by layer and head",
+              map.merge
+                  ? fmt::format("{} by layer, {} of heads", attention_title(map), merge_name(*map.merge))
+                  : fmt::format("{} by layer and head", attention_title(map)),
               subtitle(map, pooling));
   const Colours colours = Colours::covering(grids, ColourScale::sequential);
   for (size_t layer = 0, index = 0; layer < map.layers.size(); ++layer) {
@@ -80,7 +102,10 @@ void draw_many(Svg& svg, const AttentionMap& map, Pooling pooling, std::span<con
   }
   const double bar_height = std::clamp(svg.extent().y - top, 70.0, 180.0);
   svg.colour_bar({pitch.x * static_cast<double>(across) + 8, top, 10, bar_height}, colours, "Weight");
-  svg.text({0, svg.extent().y + 16}, "Queries run down and keys run across. Masked cells are blank.",
+  const std::string note = map.source ? "The output runs down and the source runs across."
+                                      : "Queries run down and keys run across.";
+  svg.text({0, svg.extent().y + 16},
+           note + (map.kind == AttentionKind::decoder ? " Masked cells are blank." : ""),
            {.size = 9, .colour = muted_colour});
 }
 
@@ -99,7 +124,8 @@ void write_svg(const AttentionMap& map, OutputFile& file, size_t threads) {
 }
 
 uint64_t most_svg_bytes(const AttentionMap& map, size_t tokens) {
-  const size_t cells = std::min(map.queries.size(), side_cells(map)) * std::min(tokens, side_cells(map));
+  const size_t cells =
+      std::min(map.queries.size(), side_cells(map)) * std::min(most_keys(map, tokens), side_cells(map));
   constexpr size_t labels_and_bar = 40'000;
   const size_t per_matrix = 500 + 30 * std::min<size_t>(cells, 129) + 10 * cells;  // frame, colours, strokes
   return labels_and_bar + count_matrices(map) * per_matrix;

@@ -32,6 +32,7 @@ constexpr std::array<Shade, 9> shades{{{0, '.', 236},
                                        {0.75f, '@', 230}}};
 constexpr size_t first_light_shade = 5;
 constexpr size_t least_number_width = 6;
+constexpr size_t most_explained_rows = 8;
 constexpr std::string_view reset = "\x1b[0m";
 
 size_t shade_of(float weight) {
@@ -49,13 +50,12 @@ class Drawing {
       : map_(map),
         colour_(colour),
         width_(std::max<size_t>(width, 24)),
-        digits_(std::to_string(map.tokens.size() - 1).size()) {
-    for (size_t query = map.queries.begin; query < map.queries.end; ++query) {
-      label_width_ = std::max(label_width_,
-                              display_width(make_label(map.tokens[query], std::min<size_t>(12, width_ / 5))));
-    }
+        token_width_(std::min<size_t>(12, width_ / (map.names_choices ? 8 : 5))),
+        digits_(std::to_string(std::max(map.tokens.size(), map.keys()) - 1).size()) {
+    for (const size_t query : map.queries.indices())
+      label_width_ = std::max(label_width_, display_width(row_label(map, query, token_width_)));
     const size_t room = width_ - margin();
-    const size_t share = room / map.tokens.size();
+    const size_t share = room / map.keys();
     cell_width_ = share >= least_number_width ? std::min<size_t>(share, 9) : std::clamp<size_t>(share, 1, 2);
     // A character is twice as tall as it is wide.
     if (share == 0) pooling_ = pooling_to_fit(map, room / 2, room);
@@ -70,10 +70,13 @@ class Drawing {
         add_line(std::string(margin(), ' ') +
                  (shows_numbers() ? key_tokens() : key_ruler(grids[index].columns)));
         for (size_t row = 0; row < grids[index].rows; ++row) add_row(grids[index], row);
-        if (!shows_numbers() && map_.queries.size() == 1) add_heaviest(layer, matrix);
+        if (!shows_numbers() && map_.queries.size() <= (map_.names_choices ? most_explained_rows : 1)) {
+          for (const size_t query : map_.queries.indices()) add_heaviest(layer, matrix, query);
+        }
         add_line("");
       }
     }
+    if (map_.source && !shows_numbers() && pooling_.keys == 1) add_source();
     add_legend();
     return text_;
   }
@@ -104,7 +107,7 @@ class Drawing {
 
   std::string key_tokens() const {
     std::string line;
-    for (const std::string& token : map_.tokens)
+    for (const std::string& token : map_.key_tokens())
       line += align_right(make_label(token, cell_width_ - 1), cell_width_);
     return line;
   }
@@ -126,7 +129,7 @@ class Drawing {
   void add_row(const Grid& grid, size_t row) {
     const size_t query = map_.queries.begin + row * pooling_.queries;
     std::string line = fmt::format("{:>{}} {} ", query, digits_,
-                                   align_right(make_label(map_.tokens[query], label_width_), label_width_));
+                                   align_right(row_label(map_, query, token_width_), label_width_));
     std::optional<size_t> painted;
     for (size_t column = 0; column < grid.columns; ++column) {
       const float weight = grid.at(row, column);
@@ -139,17 +142,28 @@ class Drawing {
     add_line(line);
   }
 
-  // A lone row's keys have no row of their own to name them.
-  void add_heaviest(size_t layer, size_t matrix) {
-    std::vector<float> row(map_.tokens.size());
-    map_.compute(layer, matrix, map_.queries, {row.data(), 1, row.size()});
-    const Range visible = map_.layers[layer].visible(map_.queries.begin);
+  // The keys of a few rows have no row of their own to name them.
+  void add_heaviest(size_t layer, size_t matrix, size_t query) {
+    std::vector<float> row(map_.keys());
+    map_.compute(layer, matrix, {query, query + 1}, {row.data(), 1, row.size()});
+    const Range visible = map_.layers[layer].visible(query);
     std::vector<std::pair<std::string, size_t>> items;
+    if (map_.queries.size() > 1) items.emplace_back(fmt::format("{:>{}}:", query, digits_), digits_ + 1);
     TopKeys top;
     for (const KeyWeight key :
          top.find(row, visible, map_.top_keys ? std::min<size_t>(map_.top_keys, 4) : 4)) {
       const std::string item =
-          fmt::format("{:.3f} {} ({}) ", key.weight, make_label(map_.tokens[key.key], 10), key.key);
+          fmt::format("{:.3f} {} ({}) ", key.weight, make_label(map_.key_tokens()[key.key], 10), key.key);
+      items.emplace_back(item, display_width(item));
+    }
+    add_wrapped(items);
+  }
+
+  // Nor have a source's.
+  void add_source() {
+    std::vector<std::pair<std::string, size_t>> items{{"source:", 7}};
+    for (size_t key = 0; key < map_.keys(); ++key) {
+      const std::string item = fmt::format("{} ({})", make_label(map_.key_tokens()[key], 12), key);
       items.emplace_back(item, display_width(item));
     }
     add_wrapped(items);
@@ -165,7 +179,8 @@ class Drawing {
     }
     if (!items.empty()) add_wrapped(std::exchange(items, {}));
     std::vector<std::string> notes = reduction_notes(map_, pooling_);
-    notes.insert(notes.begin(), {"rows read columns", "blank is masked"});
+    if (map_.kind == AttentionKind::decoder) notes.insert(notes.begin(), "blank is masked");
+    notes.insert(notes.begin(), "rows read columns");
     for (const std::string& note : notes)
       items.emplace_back(note + (&note == &notes.back() ? "" : ";"), note.size() + 1);
     add_wrapped(items);
@@ -174,7 +189,8 @@ class Drawing {
   const AttentionMap& map_;
   bool colour_;
   size_t width_;
-  size_t digits_;  // of the last position
+  size_t token_width_;  // the most that a token takes in a row's label
+  size_t digits_;       // of the last position
   size_t label_width_ = 1;
   size_t cell_width_ = 1;
   Pooling pooling_;

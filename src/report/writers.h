@@ -13,11 +13,16 @@ namespace attn_run {
 // Everything but the weights, as a JSON object.
 std::string dump_header(const AttentionMap& map);
 
-// An object of the five scores, with null for one that is not defined.
-Json scores_json(const HeadScores& scores);
+// An object of the kind's scores, with null for one that is not defined.
+Json scores_json(const HeadScores& scores, AttentionKind kind);
 
 // An allowance for the header: tokens are not known until they are generated.
-inline uint64_t header_bytes(size_t tokens) { return 4096 + 64 * uint64_t{tokens}; }
+inline uint64_t header_bytes(const AttentionMap& map, size_t tokens) {
+  return 4096 + 64 * uint64_t{tokens + (map.source ? map.keys() : 0)};
+}
+
+// The length of a row.
+inline size_t most_keys(const AttentionMap& map, size_t tokens) { return map.source ? map.keys() : tokens; }
 
 // The unmasked cells of all matrices, with at most `most_per_row` from each row.
 uint64_t count_cells(const AttentionMap& map, size_t most_per_row);

@@ -12,8 +12,8 @@
 namespace attn_run::server {
 namespace {
 
-constexpr auto dump_fields =
-    std::to_array<std::string_view>({"format", "heads", "queries", "merge_heads", "top_keys", "model"});
+constexpr auto dump_fields = std::to_array<std::string_view>(
+    {"format", "heads", "queries", "merge_heads", "top_keys", "stack", "model"});
 
 Request dump_request(const Json& body, Request request) {
   const auto is_given = [&](std::string_view name) { return find_field(body, name) != nullptr; };
@@ -47,14 +47,19 @@ bool is_second(const JsonObject& body, std::string_view name, std::string_view f
   return value == second;
 }
 
-Selection dump_selection(const JsonObject& body, const Config& config) {
+Selection dump_selection(const JsonObject& body, const Engine& engine) {
+  const Config& config = engine.model().config();
+  const auto stack = body.get<std::string>("stack", std::string(name_of(engine.stack())));
+  const AttentionKind kind =
+      choose_kind(config, in_setting("stack", [&] { return parse_attention_kind(stack); }));
   const auto heads = body.get<std::string>("heads", "*.*");
   const auto queries = body.get<std::string>("queries", "all");
-  Selection selection{in_setting("heads", [&] { return parse_head_set(heads, config); }),
+  Selection selection{in_setting("heads", [&] { return parse_head_set(heads, config, kind); }),
                       in_setting("queries", [&] { return Queries::parse(queries); })};
   if (body.raw("merge_heads") != nullptr)
     selection.merge = is_second(body, "merge_heads", "mean", "max") ? Merge::max : Merge::mean;
   selection.top_keys = std::min(body.get<size_t>("top_keys", 0), config.context);
+  selection.kind = kind;
   return selection;
 }
 
@@ -68,7 +73,9 @@ void Routes::attention(Exchange& exchange) {
                                                        : exchange.header("Accept").starts_with("text/html");
   Answers answers(queue_, 1);
   const auto plan = engine_.plan(dump_request(body, settings_.defaults));
-  const auto recorder = engine_.recorder(*plan, dump_selection(fields, engine_.model().config()));
+  Selection selection = dump_selection(fields, engine_);
+  selection.for_viewer = as_page;
+  const auto recorder = engine_.recorder(*plan, selection);
   check_dump(recorder->outline(), recorder->most_tokens(), as_page ? "attention.html" : "-",
              settings_.max_dump_size);
   const Quota::Share memory(recorder_bytes_,

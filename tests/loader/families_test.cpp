@@ -37,7 +37,7 @@ TEST_CASE("every family gives PyTorch's logits and attention") {
 
   const size_t length = expected.tokens.size();
   const auto recorder = std::make_shared<Recorder>(
-      model, choose_kernels(), Selection{parse_head_set("*.*", model.config())}, length, length);
+      model, choose_kernels(), Selection{parse_head_set("*.*", model.config())}, Extent{length, length});
   CHECK(largest_difference(logits(model.weights, expected.tokens, {.chunk = 9, .hook = recorder.get()}),
                            plain) == 0);
   CHECK(largest_difference(attention_rows(recorder->map(expected.tokens), expected.queries),

@@ -48,10 +48,9 @@ def test_weights_outlive_their_model():
     assert (weights == expected).all()
 
 
-def test_heads_that_make_no_array_are_read_one_at_a_time(tiny):
-    seen = tiny.attention(STORY, heads="0.1,2.0,2.3")
-    with pytest.raises(attn_run.Error, match="as many heads from each layer"):
-        seen.weights.sum()
+def test_unequal_numbers_of_heads_share_one_axis(tiny):
+    seen = tiny.attention(STORY, heads="2.3,0.1,2.0")
+    assert (seen.weights == tiny.attention(STORY).weights[[0, 2, 2], [1, 0, 3]]).all()
     assert (seen.head(2, 3) == tiny.attention(STORY).weights[2, 3]).all()
     with pytest.raises(attn_run.Error, match=r"head 1\.1 is not among"):
         seen.head(1, 1)

@@ -144,8 +144,6 @@ TEST_CASE("what a format cannot hold is refused") {
   CHECK(dump_format("-") == DumpFormat::json);
   CHECK_THROWS_WITH(dump_format("a.png"), mentions(".json, .npy, .html or .svg"));
   auto map = make_map(4, {{0, {0, 1}}, {5, {2}}});
-  CHECK_THROWS_WITH(check_dump(map, 4, "a.npy", 1 << 30), mentions("2 from layer 0 and 1 from layer 5"));
-  map.merge = Merge::mean;
   CHECK_NOTHROW(check_dump(map, 4, "a.npy", 1 << 30));
   map.top_keys = 2;
   CHECK_THROWS_WITH(check_dump(map, 4, "a.npy", 1 << 30), mentions("`top_keys`"));
@@ -156,6 +154,6 @@ TEST_CASE("the size check refuses any limit that the file would pass, and none t
   const std::string name = GENERATE("a.json", "top.json", "a.npy");
   if (name == "top.json") map.top_keys = 30;
   const uint64_t size = dumped(map, name).size();
-  CHECK_THROWS_WITH(check_dump(map, 200, name, size - 1), mentions("`heads`, `queries` last"));
+  CHECK_THROWS_WITH(check_dump(map, 200, name, size - 1), mentions("`heads`, `queries` answer or last"));
   CHECK_NOTHROW(check_dump(map, 200, name, 2 * size));
 }

@@ -24,6 +24,8 @@ struct EngineOptions {
   std::optional<Precision> precision;
   Backend attention_backend = Backend::cpu;
   std::optional<std::string> ablate;  // the heads to switch off, such as "5.1,7.*"
+  // Of an encoder-decoder, the attention that `ablate` means, and a dump unless it says otherwise.
+  std::optional<AttentionKind> stack;
   size_t batch_size = RunnerOptions().batch_size;
   std::optional<uint64_t> cache_size;      // in bytes; half of the available memory by default
   std::optional<std::string> draft_model;  // a smaller one with the same vocabulary, that guesses ahead
@@ -53,6 +55,8 @@ class Engine : public Runner {
 
   // The heads that are switched off, each by name. Empty if none is.
   const std::string& ablated() const { return ablated_; }
+  // The kind of attention that heads are named in.
+  AttentionKind stack() const { return stack_; }
   // Of all in the model that decides results.
   uint64_t model_hash() const;
   // The model's sizes, and what runs it.
@@ -67,7 +71,7 @@ class Engine : public Runner {
   using Runner::submit;
 
   // For one answer to `plan`, as its hooks' reader.
-  std::shared_ptr<Recorder> recorder(const Plan& plan, Selection selection) const;
+  std::shared_ptr<Recorder> recorder(const Plan& plan, const Selection& selection) const;
 
   // Answers a request, and gives the attention of these heads, such as "5.*".
   std::pair<Result, AttentionMap> look(Request request, std::string_view heads);
@@ -78,6 +82,7 @@ class Engine : public Runner {
  private:
   Planner planner_;
   LoadOptions loading_;
+  AttentionKind stack_;
   std::string ablated_;
 };
 

@@ -13,12 +13,12 @@ namespace attn_run {
 
 // Which rows of an attention matrix.
 struct Queries {
-  enum class Kind { all, last, generated, range };
+  enum class Kind { all, last, generated, answer, range };
 
   Kind kind = Kind::all;
   Range range;
 
-  // "all", "last", "generated", "A" or "A-B"; anything else is a usage error.
+  // "all", "last", "generated", "answer", "A" or "A-B"; anything else is a usage error.
   static Queries parse(std::string_view text);
 
   // Their positions in a sequence of `tokens`, cut to its end.
@@ -30,52 +30,49 @@ struct Selection {
   Queries queries;
   std::optional<Merge> merge;
   size_t top_keys = 0;
+  std::optional<AttentionKind> kind = std::nullopt;  // for choose_kind
+  // A viewer also shows the model's predictions, and the same heads in its other kinds of attention.
+  bool for_viewer = false;
 };
 
+// What is known of a sequence before it runs.
+struct Extent {
+  size_t prompt_tokens = 0;          // of the decoder
+  size_t most_tokens = 0;            // likewise, with the output
+  std::vector<TokenId> source = {};  // what the encoder reads, if there is one
+
+  // Of a text that the model only reads, with its first stack.
+  static Extent of_text(const Config& config, std::vector<TokenId> text);
+};
+
+class Recording;
+class Predictor;
+
 // Keeps one sequence's queries and keys for the selected heads, which is linear in its length. Weights are
-// recomputed from them on demand, by the attention kernel's own code. Make it with make_shared.
-class Recorder final : public Hook, public std::enable_shared_from_this<Recorder> {
+// recomputed from them on demand, by the attention kernel's own code.
+class Recorder final : public Hook {
  public:
-  // The sequence will have at most `most_tokens`. A usage error if it cannot reach the selected queries.
-  Recorder(const Model& model, const Kernels& kernels, Selection selection, size_t prompt_tokens,
-           size_t most_tokens);
+  // A usage error if the sequence cannot reach the selected queries.
+  Recorder(const Model& model, const Kernels& kernels, const Selection& selection, const Extent& extent);
 
   // A map with the selection alone, as if the sequence had its most tokens.
-  const AttentionMap& outline() const { return outline_; }
-  size_t most_tokens() const { return most_tokens_; }
+  AttentionMap outline() const;
+  size_t most_tokens() const;
 
   // The memory that it then takes, with the sequence's pages of the cache, which are shared with no other.
   size_t most_bytes() const;
 
-  // Once all of `token_ids` have run. The map shares the recorder.
-  AttentionMap map(std::span<const TokenId> token_ids) const;
+  // Once the sequence has run. `token_ids` are its decoder's, if it has one. The map shares what was kept.
+  AttentionMap map(std::span<const TokenId> token_ids = {}) const;
 
   bool wants(Site site, size_t layer) const override;
+  bool wants_every_row() const override { return predictor_ != nullptr; }
   void visit(Site site, size_t layer, std::span<const Row> rows, Rows values) override;
 
  private:
-  // What is kept of one layer.
-  struct Kept {
-    std::vector<size_t> kv_heads;
-    Buffer keys;     // [page][kv head], as the cache has them
-    Buffer queries;  // [slot][head][head_width]
-  };
-
-  size_t slot(size_t position) const;
-  float* query(size_t layer, size_t index, size_t position) const;
-  HeadCache keys(size_t layer, size_t kv_head) const;
-  void weigh(size_t layer, size_t index, Range positions, Rows out) const;
-  void merge(size_t layer, Range positions, Rows out) const;
-
-  Tokenizer tokenizer_;
-  AttentionShape shape_;
-  const Kernels& kernels_;
-  Selection selection_;
-  AttentionMap outline_;
-  size_t most_tokens_;
-  Range kept_positions_;  // whose queries may be asked for
-  size_t slots_;
-  std::vector<Kept> kept_;
+  std::vector<std::shared_ptr<Recording>> recordings_;  // of the selected kind, and then of any others
+  std::shared_ptr<Predictor> predictor_;                // may be null
+  size_t cache_bytes_;
 };
 
 }  // namespace attn_run

@@ -20,18 +20,25 @@ struct Survey {
 
   size_t texts = 0;
   size_t tokens = 0;
+  AttentionKind kind = AttentionKind::decoder;
+  bool has_encoder = false;
+  std::vector<size_t> layers;                  // their numbers within the stack
   std::vector<std::vector<HeadScores>> heads;  // [layer][head]
 
   // Of a repeated text alone.
+  size_t random_tokens = 0;
   std::vector<TokenId> token_ids;
   std::optional<Loss> loss;
 };
 
-// Pools the queries of all texts. Each has at least one token, and fits the context.
-Survey survey_heads(const Model& model, std::span<const std::vector<TokenId>> texts,
+// Pools the queries of all texts. Each has at least one token, and fits the context. An encoder-decoder's are
+// its sources, and its decoder reads what it writes for them without sampling.
+Survey survey_heads(const Model& model, std::span<const std::vector<TokenId>> texts, AttentionKind kind,
                     const RunnerOptions& options, const Progress& progress = no_progress);
 
-// On BOS and then 50 distinct random tokens, twice: fewer if the context or the vocabulary is too small.
-Survey survey_repeated_text(const Model& model, uint64_t seed, const RunnerOptions& options);
+// On 50 distinct random tokens, twice: fewer if the context or the vocabulary is too small. A decoder reads
+// them after its first token, an encoder between its special tokens, and an encoder-decoder on both sides.
+Survey survey_repeated_text(const Model& model, uint64_t seed, AttentionKind kind,
+                            const RunnerOptions& options);
 
 }  // namespace attn_run

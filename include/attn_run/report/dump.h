@@ -20,7 +20,7 @@ DumpFormat dump_format(const std::filesystem::path& path);
 std::vector<std::filesystem::path> dump_files(std::span<const std::filesystem::path> paths);
 
 // A usage error if the format cannot hold the selection, or if the dump could pass `max_bytes`. Of `map` it
-// reads only layers, merge, top_keys and queries, which are those of a sequence of `most_tokens`.
+// reads only what a Recorder's outline has, whose queries are those of a sequence of `most_tokens`.
 void check_dump(const AttentionMap& map, size_t most_tokens, const std::filesystem::path& path,
                 uint64_t max_bytes);
 

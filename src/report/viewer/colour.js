@@ -1,11 +1,12 @@
 // From weights to colours, by the chosen theme and scale.
-import { extras, matrixOf, tokenCount } from "./data.js";
-import { state } from "./state.js";
+import { matrixOf, rampStops } from "./data.js";
+import { element } from "./dom.js";
+import { shownHeads, state } from "./state.js";
+
+/** @typedef {import("./data.js").Head} Head */
+/** @typedef {number[][]} Ramp red, green and blue for each level */
 
 export const topLevel = 255;
-
-/** The log scale reaches this many powers of ten below its top: a little past an even spread. */
-export const decades = Math.max(3, Math.ceil(Math.log10(tokenCount)) + 1);
 
 export const systemPrefersDark = matchMedia("(prefers-color-scheme: dark)");
 
@@ -14,9 +15,14 @@ export function currentTheme() {
   return systemPrefersDark.matches ? "dark" : "light";
 }
 
+/** The log scale reaches this many powers of ten below its top: a little past an even spread. */
+export function decades() {
+  return Math.max(3, Math.ceil(Math.log10(state.stack.keys.tokens.length)) + 1);
+}
+
 /**
- * Red, green and blue for each level.
  * @param {number[]} stops
+ * @returns {Ramp}
  */
 function spreadRamp(stops) {
   return Array.from({ length: topLevel + 1 }, (_, level) => {
@@ -29,10 +35,23 @@ function spreadRamp(stops) {
   });
 }
 
-const ramps = { light: spreadRamp(extras.ramps.light), dark: spreadRamp(extras.ramps.dark) };
+/**
+ * @param {number[]} stops for a head on its own
+ * @param {number[]} hues for the heads of an overlay
+ */
+function themeRamps(stops, hues) {
+  return { alone: spreadRamp(stops), overlaid: hues.map((hue) => spreadRamp([stops[0], hue])) };
+}
 
-export function currentRamp() {
-  return currentTheme() === "dark" ? ramps.dark : ramps.light;
+const ramps = {
+  light: themeRamps(rampStops.light, [0x1d56c4, 0xcc1f5f, 0x0a8754, 0xb07d00, 0x7433c9, 0x3c4352]),
+  dark: themeRamps(rampStops.dark, [0x62a8ff, 0xff6b9f, 0x42d694, 0xf2cf4a, 0xbd94ff, 0xd5d9e4]),
+};
+
+/** @param {number} count how many heads share a picture */
+export function rampsFor(count) {
+  const { alone, overlaid } = currentTheme() === "dark" ? ramps.dark : ramps.light;
+  return count === 1 ? [alone] : overlaid.slice(0, count);
 }
 
 /**
@@ -41,31 +60,49 @@ export function currentRamp() {
  */
 export function levelOf(weight, peak) {
   if (weight <= 0) return 0;
-  const share = state.scale === "log" ? 1 + Math.log10(weight / peak) / decades : weight / peak;
+  const share = state.scale === "log" ? 1 + Math.log10(weight / peak) / decades() : weight / peak;
   return Math.max(0, Math.round(topLevel * share));
 }
 
 /**
- * The greatest weight of a head that is not hidden.
- * @param {import("./data.js").Head} head
+ * The greatest weight of these heads that is not hidden.
+ * @param {Head[]} heads
  */
-export function peakOf(head) {
-  const { peak, peakPastSink } = matrixOf(head);
-  return (state.sink === "hidden" ? peakPastSink : peak) || 1;
-}
-
-/** @param {number} level */
-export function fillOf(level) {
-  return `rgb(${currentRamp()[level]})`;
+export function peakOf(heads) {
+  return Math.max(...heads.map((head) => matrixOf(head)[state.sink === "hidden" ? "peakPastSinks" : "peak"])) || 1;
 }
 
 /**
- * A text colour that can be read on a level's fill.
  * @param {number} level
+ * @param {number} place among the shown heads
  */
-export function inkOn(level) {
-  const [red, green, blue] = currentRamp()[level];
+export function fillOf(level, place) {
+  return `rgb(${rampsFor(shownHeads().length)[place][level]})`;
+}
+
+/**
+ * A text colour that can be read on that fill.
+ * @param {number} level
+ * @param {number} place
+ */
+export function inkOn(level, place) {
+  const [red, green, blue] = rampsFor(shownHeads().length)[place][level];
   return 0.3 * red + 0.59 * green + 0.11 * blue > 130 ? "#12151f" : "#ffffff";
+}
+
+/**
+ * What stands for one head of an overlay. Empty if there is no overlay.
+ * @param {number} place
+ */
+export function hueOf(place) {
+  return shownHeads().length > 1 ? fillOf(topLevel, place) : "";
+}
+
+/** @param {number} place */
+export function swatch(place) {
+  const made = element("span", "swatch");
+  made.style.background = hueOf(place);
+  return made;
 }
 
 /** @param {string} name of a custom property in viewer.css */

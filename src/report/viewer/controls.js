@@ -1,16 +1,31 @@
 // The buttons that set the view, and the keyboard.
 import { currentTheme } from "./colour.js";
-import { tokenCount } from "./data.js";
+import { stacks } from "./data.js";
 import { byId, element } from "./dom.js";
 import { savePng, saveSvg } from "./export.js";
 import { moveHead } from "./head_grid.js";
 import { moveCursor, zoomBy } from "./heat_map.js";
-import { cycle, pickToken, state, update, watch } from "./state.js";
+import { choicesFor, cycle, pickToken, showStack, state, update, watch } from "./state.js";
+import { capitalised, sinksName } from "./words.js";
+
+/** @typedef {import("./state.js").Setting} Setting */
 
 const shortcutDialog = /** @type {HTMLDialogElement} */ (byId("shortcuts"));
 
 function switchTheme() {
   update({ theme: currentTheme() === "dark" ? "light" : "dark" });
+}
+
+// In the order in which a text passes through them.
+const shownStacks = ["encoder", "decoder", "cross"]
+  .flatMap((name) => stacks.filter((stack) => stack.name === name && stack.rowCount > 0));
+
+function switchStack() {
+  showStack(shownStacks[(shownStacks.indexOf(state.stack) + 1) % shownStacks.length]);
+}
+
+function switchOverlay() {
+  update({ overlay: state.overlay ? null : [] });
 }
 
 /** @param {number} step */
@@ -43,12 +58,14 @@ const shortcuts = [
   { words: "Previous or next token", keys: { ",": () => moveToken(-1), ".": () => moveToken(1) } },
   {
     words: "Zoom to fit, in or out",
-    keys: { "0": () => update({ span: tokenCount }), "+": () => zoomBy(2), "-": () => zoomBy(1 / 2) },
+    keys: { "0": () => update({ span: Infinity }), "+": () => zoomBy(2), "-": () => zoomBy(1 / 2) },
   },
   { words: "Order heads by the next score", keys: { o: () => cycle("sort") } },
   { words: "Linear or log colour", keys: { l: () => cycle("scale") } },
-  { words: "Hide or show the first token", keys: { h: () => cycle("sink") } },
-  { words: "What it reads, or who reads it", keys: { r: () => cycle("direction") } },
+  { words: "Hide or show the first or special tokens", keys: { h: () => cycle("sink") } },
+  { words: "What it reads, who reads it, or the whole answer", keys: { r: () => cycle("direction") } },
+  { words: "Overlay several heads, or stop", keys: { v: switchOverlay } },
+  ...(shownStacks.length > 1 ? [{ words: "Encoder, decoder or cross", keys: { e: switchStack } }] : []),
   { words: "Light or dark", keys: { t: switchTheme } },
   { words: "Save as SVG or PNG", keys: { s: saveSvg, p: savePng } },
   { words: "This list", keys: { "?": () => shortcutDialog.showModal() } },
@@ -67,13 +84,42 @@ function runShortcut(event) {
   shortcut.keys[key]();
 }
 
-export function startControls() {
-  for (const button of document.querySelectorAll("button")) {
-    const name = /** @type {import("./state.js").Setting | undefined} */ (button.dataset.setting);
-    if (!name) continue;
-    button.addEventListener("click", () => update({ [name]: button.value }));
-    watch([name], () => button.setAttribute("aria-pressed", String(state[name] === button.value)));
+/**
+ * Fills a group of buttons with the choices that the stack has.
+ * @param {Setting} name also the group's id
+ * @param {(choice: string) => string} labelOf
+ */
+function offerChoices(name, labelOf) {
+  watch([], () => byId(name).replaceChildren(...choicesFor(state.stack)[name].map((value) => {
+    const button = Object.assign(element("button", "", labelOf(value)), { value });
+    button.addEventListener("click", () => update({ [name]: value }));
+    return button;
+  })));
+  watch([name], () => byId(name).querySelectorAll("button")
+    .forEach((button) => button.setAttribute("aria-pressed", String(state[name] === button.value))));
+}
+
+function offerStacks() {
+  byId("stacks").hidden = shownStacks.length === 1;
+  for (const stack of shownStacks) {
+    const button = Object.assign(element("button", "", capitalised(stack.name)), { value: stack.name });
+    button.addEventListener("click", () => showStack(stack));
+    watch([], () => button.setAttribute("aria-pressed", String(state.stack === stack)));
+    byId("stacks").append(button);
   }
+}
+
+/** @type {Record<string, string>} */
+const directionLabels = { "reads": "What it reads", "read-by": "Who reads it", "answer": "Whole answer" };
+
+export function startControls() {
+  offerStacks();
+  offerChoices("scale", capitalised);
+  offerChoices("sort", capitalised);
+  offerChoices("direction", (choice) => directionLabels[choice]);
+  watch(["overlay"], () => byId("overlay").setAttribute("aria-pressed", String(state.overlay !== null)));
+  byId("overlay").addEventListener("click", switchOverlay);
+  watch([], () => (byId("sink").textContent = `Hide ${sinksName(state.stack)}`));
   watch(["sink"], () => byId("sink").setAttribute("aria-checked", String(state.sink === "hidden")));
   byId("sink").addEventListener("click", () => cycle("sink"));
   byId("theme").addEventListener("click", switchTheme);

@@ -26,29 +26,31 @@ export function contextOf(canvas) {
 }
 
 /**
- * A line of a bar chart that can be clicked.
+ * A line of a bar chart.
  * @param {Child} name
  * @param {number} share from 0 to 1
  * @param {string} value
- * @param {() => void} choose
+ * @param {() => void} [choose] makes it a button
+ * @param {string} [colour]
  */
-export function bar(name, share, value, choose) {
+export function bar(name, share, value, choose, colour = "") {
   const fill = element("span", "fill");
   fill.style.width = `${100 * Math.min(1, share)}%`;
-  const line = element("button", "", element("span", "name", name), element("span", "track", fill),
+  fill.style.background = colour;
+  const line = element(choose ? "button" : "div", "", element("span", "name", name), element("span", "track", fill),
     element("span", "value", value));
-  line.addEventListener("click", choose);
+  if (choose) line.addEventListener("click", choose);
   return line;
 }
 
 /**
  * @param {{clientX: number, clientY: number}} near
- * @param {string} headline
+ * @param {Child[]} headline
  * @param {Child[]} detail
  */
 export function showTooltip({ clientX, clientY }, headline, ...detail) {
   const tooltip = byId("tooltip");
-  tooltip.replaceChildren(element("b", "", headline), ...detail);
+  tooltip.replaceChildren(element("b", "", ...headline), ...detail);
   tooltip.hidden = false;
   tooltip.style.left = "0";
   const { width, height } = tooltip.getBoundingClientRect();

@@ -1,35 +1,30 @@
 // Every head as a thumbnail, and the chosen head's scores.
-import { header, heads, rowCount, tokenCount } from "./data.js";
+import { hueOf } from "./colour.js";
 import { bar, byId, element, hideTooltip, showTooltip } from "./dom.js";
 import { putImage, rasterise } from "./raster.js";
-import { state, update, watch } from "./state.js";
+import { shownHeads, state, toggleOverlaid, update, watch } from "./state.js";
 
 /** @typedef {import("./data.js").Head} Head */
-/** @typedef {import("./data.js").ScoreName} ScoreName */
-
-/** @type {Record<ScoreName, {label: string, hint: string}>} */
-const scoreWords = {
-  previous: { label: "Previous token", hint: "Weight on the token just before" },
-  duplicate: { label: "Duplicate", hint: "Weight on earlier copies of the same token" },
-  induction: { label: "Induction", hint: "Weight on what followed earlier copies" },
-  sink: { label: "Sink", hint: "Weight on the first token" },
-  entropy: { label: "Entropy", hint: "How spread out a row is, in nats; sharpest first" },
-};
 
 const gridElement = byId("heads");
 
-const thumbnails = heads.map((head) => {
+/** @type {ReturnType<typeof makeThumbnail>[]} */
+let thumbnails = [];
+
+/** @param {Head} head */
+function makeThumbnail(head) {
   const canvas = element("canvas", "");
   const score = element("span", "");
   const card = element("div", "head", canvas, element("div", "caption", element("b", "", head.name), score));
   card.id = `head-${head.name}`;
   card.setAttribute("role", "option");
   card.setAttribute("aria-label", head.title);
-  card.addEventListener("click", () => update({ head }));
-  card.addEventListener("mousemove", (event) => showTooltip(event, head.title, strongestTrait(head)));
+  card.addEventListener("click", ({ shiftKey }) =>
+    (state.overlay || shiftKey ? toggleOverlaid(head) : update({ head })));
+  card.addEventListener("mousemove", (event) => showTooltip(event, [head.title], strongestTrait(head)));
   card.addEventListener("mouseleave", hideTooltip);
   return { card, canvas, score };
-});
+}
 
 /** @param {number | null} score */
 function scoreText(score) {
@@ -37,31 +32,30 @@ function scoreText(score) {
 }
 
 /** @param {Head} head */
-function strongestTrait({ scores }) {
-  /** @type {ScoreName[]} */
-  const traits = ["previous", "duplicate", "induction", "sink"];
-  const best = traits.reduce((a, b) => (Number(scores[b]) > Number(scores[a]) ? b : a));
-  return `${scoreWords[best].label} ${scoreText(scores[best])} · Entropy ${scoreText(scores.entropy)}`;
+function strongestTrait({ scores, stack }) {
+  const traits = stack.extras.score_fields.filter(({ name }) => name !== "entropy");
+  const best = traits.reduce((a, b) => (Number(scores[b.name]) > Number(scores[a.name]) ? b : a));
+  return `${best.label} ${scoreText(scores[best.name])} · Entropy ${scoreText(scores.entropy)}`;
 }
 
 function sortedScore() {
-  return state.sort === "layer" ? null : /** @type {ScoreName} */ (state.sort);
+  return state.stack.extras.score_fields.find(({ name }) => name === state.sort);
 }
 
 function headsInOrder() {
-  const name = sortedScore();
-  if (!name) return heads;
+  if (!sortedScore()) return state.stack.heads;
   const rank = (/** @type {Head} */ { scores }) => {
-    const score = scores[name];
-    return score === null ? Number.MAX_VALUE : score * (name === "entropy" ? 1 : -1);
+    const score = scores[state.sort];
+    return score === null ? Number.MAX_VALUE : score * (state.sort === "entropy" ? 1 : -1);
   };
-  return [...heads].sort((a, b) => rank(a) - rank(b));
+  return [...state.stack.heads].sort((a, b) => rank(a) - rank(b));
 }
 
 function arrangeHeads() {
-  const name = sortedScore();
+  const { header } = state.stack;
+  const field = sortedScore();
   const across = header.heads[0];
-  const asTable = !name && across.length > 4 && header.layers.length > 1 &&
+  const asTable = !field && across.length > 4 && header.layers.length > 1 &&
     header.heads.every((numbers) => String(numbers) === String(across));
   gridElement.className = asTable ? "table" : "cards";
   gridElement.style.setProperty("--across", String(across.length));
@@ -69,12 +63,12 @@ function arrangeHeads() {
   gridElement.replaceChildren(...(asTable ? ["", ...across].map(axis) : []));
   for (const head of headsInOrder()) {
     if (asTable && head.number === across[0]) gridElement.append(axis(head.layer));
-    thumbnails[head.index].score.textContent = name ? scoreText(head.scores[name]) : "";
+    thumbnails[head.index].score.textContent = field ? scoreText(head.scores[field.name]) : "";
     gridElement.append(thumbnails[head.index].card);
   }
   gridElement.scrollTop = 0;
   const plainHint = asTable ? "Layers run down, heads across" : "In order of layer";
-  byId("sort-hint").textContent = name ? scoreWords[name].hint : plainHint;
+  byId("sort-hint").textContent = field ? `By ${field.meaning}` : plainHint;
 }
 
 let thumbnailTimer = 0;
@@ -83,12 +77,12 @@ let thumbnailTimer = 0;
 export function drawThumbnails() {
   const waiting = [...headsInOrder()];
   const pixels = thumbnails[0].canvas.clientWidth * devicePixelRatio;
-  const whole = { top: 0, left: 0, rows: rowCount, keys: tokenCount };
+  const whole = { top: 0, left: 0, rows: state.stack.rowCount, keys: state.stack.keys.tokens.length };
   const drawSome = () => {
     const deadline = performance.now() + 25;
     while (waiting.length > 0 && performance.now() < deadline) {
       const [head] = waiting.splice(0, 1);
-      putImage(rasterise(head, whole, pixels, pixels), thumbnails[head.index].canvas);
+      putImage(rasterise([head], whole, pixels, pixels), thumbnails[head.index].canvas);
     }
     gridElement.setAttribute("aria-busy", String(waiting.length > 0));
     if (waiting.length > 0) thumbnailTimer = setTimeout(drawSome);
@@ -97,18 +91,34 @@ export function drawThumbnails() {
   drawSome();
 }
 
-function showChosenHead() {
-  thumbnails.forEach(({ card }, index) => card.setAttribute("aria-selected", String(index === state.head.index)));
+export function markShownHeads() {
+  const shown = shownHeads();
+  for (const head of state.stack.heads) {
+    const { card } = thumbnails[head.index];
+    card.setAttribute("aria-selected", String(shown.includes(head)));
+    card.style.setProperty("--hue", shown.includes(head) ? hueOf(shown.indexOf(head)) : "");
+  }
   gridElement.setAttribute("aria-activedescendant", thumbnails[state.head.index].card.id);
+  gridElement.setAttribute("aria-multiselectable", String(state.overlay !== null));
+}
+
+function showScores() {
   byId("scores-title").replaceChildren("Scores of ", element("span", "chip", state.head.name));
-  const names = /** @type {ScoreName[]} */ (Object.keys(scoreWords));
-  byId("scores").replaceChildren(...names.map((name) => {
+  byId("scores").replaceChildren(...state.stack.extras.score_fields.map(({ name, label, meaning }) => {
     const score = state.head.scores[name];
-    const most = name === "entropy" ? Math.log(Math.max(2, tokenCount)) : 1;
-    const line = bar(scoreWords[name].label, Number(score) / most, scoreText(score), () => update({ sort: name }));
-    line.title = scoreWords[name].hint;
+    const most = name === "entropy" ? Math.log(Math.max(2, state.stack.keys.tokens.length)) : 1;
+    const line = bar(label, Number(score) / most, scoreText(score), () => update({ sort: name }));
+    line.title = `The ${meaning}`;
     return line;
   }));
+}
+
+/** Scrolls the grid alone: scrollIntoView would also move the page that frames this one. */
+function revealChosen() {
+  const card = thumbnails[state.head.index].card.getBoundingClientRect();
+  const frame = gridElement.getBoundingClientRect();
+  gridElement.scrollTop += Math.min(card.top - 6 - frame.top, Math.max(0, card.bottom + 6 - frame.bottom));
+  gridElement.scrollLeft += Math.min(card.left - 6 - frame.left, Math.max(0, card.right + 6 - frame.right));
 }
 
 /**
@@ -120,15 +130,18 @@ export function moveHead(across, down) {
   const order = headsInOrder();
   const lineOf = (/** @type {Head} */ head) => thumbnails[head.index].card.offsetTop;
   const perLine = order.filter((head) => lineOf(head) === lineOf(order[0])).length;
-  const place = order.indexOf(state.head) + across + down * perLine;
-  if (place < 0 || place >= order.length) return;
-  update({ head: order[place] });
-  thumbnails[state.head.index].card.scrollIntoView({ block: "nearest", inline: "nearest" });
+  const step = across + down * perLine;
+  let place = order.indexOf(state.head) + step;
+  while (shownHeads().includes(order[place])) place += step;
+  if (order[place]) update({ head: order[place] });
 }
 
 export function startHeadGrid() {
+  watch([], () => (thumbnails = state.stack.heads.map(makeThumbnail)));
   watch(["sort"], arrangeHeads);
-  watch(["head"], showChosenHead);
+  watch(["head", "overlay", "theme"], markShownHeads);
+  watch(["head"], showScores);
+  watch(["head"], revealChosen);
   watch(["sort", "scale", "sink", "theme"], drawThumbnails);
   addEventListener("resize", drawThumbnails);
 }

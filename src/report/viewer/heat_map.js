@@ -1,16 +1,18 @@
 // The heat map on the screen: hovering, picking, zooming and panning.
-import { firstQuery, hasRow, rowCount, tokenCount } from "./data.js";
+import { showCell } from "./cell.js";
+import { hasRow } from "./data.js";
 import { byId, clamp, hideTooltip } from "./dom.js";
+import { openingOf } from "./opening.js";
 import { cellBox, layOutPlot, paintPlot } from "./plot.js";
-import { centredOn, leastSpan, state, update, watch } from "./state.js";
+import { centredOnToken, leastSpan, mostHeads, picksKeys, shownHeads, state, update, watch } from "./state.js";
 import { CanvasSurface } from "./surfaces.js";
-import { hiddenWeightText, showCell } from "./words.js";
+import { headsTitle, hiddenWeightText } from "./words.js";
 
 const plotElement = byId("plot");
 const cursorElement = byId("cursor");
 
 // The cell that the arrow keys move from. The picked token gives one of the two.
-const cursor = { query: firstQuery + rowCount - 1, key: 0 };
+const cursor = { query: Infinity, key: 0 };
 
 function screenLayout() {
   return layOutPlot({ x: 0, y: 0, width: plotElement.clientWidth, height: plotElement.clientHeight });
@@ -21,17 +23,25 @@ function hideCursor() {
   hideTooltip();
 }
 
+function captionText() {
+  if (state.overlay) return `Click up to ${mostHeads} heads. A cell takes the colour of the one that weighs it most.`;
+  const { head, token, reason } = openingOf(state.stack);
+  if (reason && head === state.head && token === state.token && state.direction === "reads") return reason;
+  return "Each row shares one token's attention among the columns.";
+}
+
 export function drawHeatMap() {
   const layout = screenLayout();
   const canvas = /** @type {HTMLCanvasElement} */ (byId("plot-canvas"));
   paintPlot(new CanvasSurface(canvas, layout.area.width, layout.area.height, devicePixelRatio), layout, true);
   hideCursor();
-  const zoomed = state.span < tokenCount;
+  const zoomed = state.span < state.stack.extent;
   plotElement.classList.toggle("zoomed", zoomed);
-  byId("zoom-in").toggleAttribute("disabled", state.span <= leastSpan);
+  byId("zoom-in").toggleAttribute("disabled", state.span <= leastSpan());
   for (const id of ["zoom-out", "zoom-fit"]) byId(id).toggleAttribute("disabled", !zoomed);
-  byId("head-title").textContent = state.head.title;
-  byId("sink-note").textContent = state.sink === "hidden" ? hiddenWeightText(state.head) : "";
+  byId("head-title").textContent = headsTitle(shownHeads());
+  byId("caption").textContent = captionText();
+  byId("sink-note").textContent = state.sink === "hidden" ? hiddenWeightText(shownHeads()) : "";
 }
 
 /**
@@ -43,7 +53,7 @@ function showCursor(query, key) {
   Object.assign(cursorElement.style, { left: `${x}px`, top: `${y}px`, width: `${width}px`, height: `${height}px` });
   cursorElement.hidden = false;
   const { right, top } = cursorElement.getBoundingClientRect();
-  showCell({ clientX: right - 6, clientY: top + 6 }, state.head, query, key);
+  showCell({ clientX: right - 6, clientY: top + 6 }, query, key);
 }
 
 /**
@@ -56,7 +66,7 @@ function locate(event) {
   const across = (event.clientX - frame.left - box.x) / box.width;
   const down = (event.clientY - frame.top - box.y) / box.height;
   if (Math.min(across, down) < 0 || Math.max(across, down) >= 1) return null;
-  const query = firstQuery + region.top + Math.floor(down * region.rows);
+  const query = state.stack.firstQuery + region.top + Math.floor(down * region.rows);
   return { across, down, query, key: region.left + Math.floor(across * region.keys) };
 }
 
@@ -68,9 +78,11 @@ function pickCell(query, key) {
   Object.assign(cursor, { query, key });
   // Scrolls just far enough to show the cell.
   const span = Math.round(state.span);
+  const row = query - state.stack.firstQuery;
   update({
-    token: state.direction === "reads" ? query : key,
-    top: clamp(state.top, query - firstQuery + 1 - span, query - firstQuery),
+    token: picksKeys() ? key : query,
+    direction: picksKeys() ? "read-by" : "reads",
+    top: clamp(state.top, row + 1 - span, row),
     left: clamp(state.left, key + 1 - span, key),
   });
   showCursor(query, key);
@@ -81,10 +93,11 @@ function pickCell(query, key) {
  * @param {number} down
  */
 export function moveCursor(across, down) {
-  if (state.direction === "read-by") cursor.key = state.token;
-  else if (hasRow(state.token)) cursor.query = state.token;
+  const { firstQuery, rowCount, keys } = state.stack;
+  if (picksKeys()) cursor.key = state.token;
+  else if (hasRow(state.stack, state.token)) cursor.query = state.token;
   const query = clamp(cursor.query + down, firstQuery, firstQuery + rowCount - 1);
-  pickCell(query, clamp(cursor.key + across, 0, tokenCount - 1));
+  pickCell(query, clamp(cursor.key + across, 0, keys.tokens.length - 1));
 }
 
 /**
@@ -92,7 +105,7 @@ export function moveCursor(across, down) {
  * @param {number} factor
  */
 export function zoomBy(factor) {
-  update(centredOn(state.token, clamp(state.span / factor, leastSpan, tokenCount)));
+  update(centredOnToken(clamp(state.span / factor, leastSpan(), state.stack.extent)));
 }
 
 /** @param {WheelEvent} event */
@@ -101,7 +114,8 @@ function zoomAtPointer(event) {
   if (!at) return;
   event.preventDefault();
   const pixels = event.deltaY * (event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? 1 : 30);
-  const span = clamp(state.span * Math.exp(pixels * (event.ctrlKey ? 0.01 : 0.002)), leastSpan, tokenCount);
+  const factor = Math.exp(pixels * (event.ctrlKey ? 0.01 : 0.002));
+  const span = clamp(state.span * factor, leastSpan(), state.stack.extent);
   const shrink = state.span - span;
   update({ span, top: state.top + at.down * shrink, left: state.left + at.across * shrink });
 }
@@ -144,7 +158,7 @@ export function startHeatMap() {
   followPointer();
   byId("zoom-in").addEventListener("click", () => zoomBy(2));
   byId("zoom-out").addEventListener("click", () => zoomBy(1 / 2));
-  byId("zoom-fit").addEventListener("click", () => update({ span: tokenCount }));
-  watch(["head", "token", "span", "top", "left", "scale", "sink", "direction", "theme"], drawHeatMap);
+  byId("zoom-fit").addEventListener("click", () => update({ span: Infinity }));
+  watch(["head", "overlay", "token", "span", "top", "left", "scale", "sink", "direction", "theme"], drawHeatMap);
   new ResizeObserver(drawHeatMap).observe(plotElement);
 }

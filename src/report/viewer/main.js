@@ -1,11 +1,11 @@
 import { currentTheme, systemPrefersDark } from "./colour.js";
 import { startControls } from "./controls.js";
-import { extras, header, heads, rowCount, tokenCount } from "./data.js";
+import { stacks } from "./data.js";
 import { byId } from "./dom.js";
-import { drawThumbnails, startHeadGrid } from "./head_grid.js";
+import { drawThumbnails, markShownHeads, startHeadGrid } from "./head_grid.js";
 import { drawHeatMap, startHeatMap } from "./heat_map.js";
 import { shadePassage, startPassage } from "./passage.js";
-import { readFragment, watch } from "./state.js";
+import { readFragment, state, watch } from "./state.js";
 import { counted, keptKeysText, printable } from "./words.js";
 
 function applyTheme() {
@@ -13,19 +13,30 @@ function applyTheme() {
 }
 
 function noticeText() {
+  const { rowCount, extras, header } = state.stack;
   if (rowCount === 0) return "There are no rows to show: --queries picked no token of this text.";
-  if (!keptKeysText()) return "";
+  if (!keptKeysText(state.stack)) return "";
   const reason = extras.kept_keys === header.top_keys ? ", as --top-keys asked." :
     ", to keep this page small. For every weight, pick fewer --heads or --queries, or write .npy.";
-  return `${keptKeysText()}${reason} Other keys are drawn as 0. Head scores use whole rows.`;
+  return `${keptKeysText(state.stack)}${reason} Other keys are drawn as 0. Head scores use whole rows.`;
+}
+
+function lengthsText() {
+  const { name, header, keys } = state.stack;
+  const generated = header.tokens.length - header.prompt_tokens;
+  if (name === "encoder") return counted(keys.tokens.length, "token");
+  if (name === "decoder" && header.stack) return counted(generated, "generated token");
+  const given = name === "cross" ? counted(keys.tokens.length, "source token") :
+    counted(header.prompt_tokens, "prompt token");
+  return given + (generated ? `, ${generated.toLocaleString("en")} generated` : "");
 }
 
 function describeDump() {
-  const generated = tokenCount - header.prompt_tokens;
+  const { header, heads } = state.stack;
   document.title = `Attention · ${printable(header.model)}`;
   byId("model").textContent = printable(header.model);
   byId("summary").textContent = [
-    counted(header.prompt_tokens, "prompt token") + (generated ? `, ${generated.toLocaleString("en")} generated` : ""),
+    lengthsText(),
     counted(heads.length, typeof heads[0].number === "number" ? "head" : "merged layer"),
     header.precision,
   ].join(" · ");
@@ -33,9 +44,9 @@ function describeDump() {
   byId("notice").hidden = !noticeText();
 }
 
-describeDump();
-byId("panels").hidden = rowCount === 0;
-if (rowCount > 0) {
+watch([], describeDump);
+byId("panels").hidden = stacks[0].rowCount === 0;
+if (stacks[0].rowCount > 0) {
   readFragment();
   watch(["theme"], applyTheme);
   startControls();
@@ -44,6 +55,6 @@ if (rowCount > 0) {
   startHeadGrid();
   addEventListener("hashchange", readFragment);
   systemPrefersDark.addEventListener("change", () => {
-    for (const redraw of [applyTheme, shadePassage, drawHeatMap, drawThumbnails]) redraw();
+    for (const redraw of [applyTheme, shadePassage, drawHeatMap, drawThumbnails, markShownHeads]) redraw();
   });
 }

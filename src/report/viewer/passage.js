@@ -1,118 +1,176 @@
-// The text itself, shaded by what the picked token reads, or by who reads it.
+// The text itself, shaded by what the picked row reads, by who reads the picked token, or by the whole answer.
+import { linesByHead, showCell, strongestOf, weightsAt } from "./cell.js";
 import { fillOf, inkOn, levelOf } from "./colour.js";
-import { cellAt, firstQuery, hasRow, header, rowCount, tokenCount } from "./data.js";
-import { bar, byId, element, hideTooltip } from "./dom.js";
-import { pickToken, state, watch } from "./state.js";
-import { printable, shortText, showCell, tokenWithPosition } from "./words.js";
+import { answerRows, choseNext, forEachWeight, hasRow } from "./data.js";
+import { byId, element, hideTooltip, showTooltip } from "./dom.js";
+import { showReading } from "./reading.js";
+import { isHidden, picksKeys, pickToken, shownHeads, state, watch } from "./state.js";
+import { printable, shortText, tokenWithPosition } from "./words.js";
+
+/** @typedef {import("./data.js").Side} Side */
 
 const passageElement = byId("passage");
 
-/** Each token's part of the text. A character that several tokens share goes to the one that finishes it. */
-function tokenTexts() {
-  const bytes = new TextEncoder().encode(header.text);
+/** @type {Map<Side, HTMLElement[]>} */
+const tokenElements = new Map();
+
+/**
+ * By position on the side that is shaded, and by shown head. Null if the cell is masked, hidden or in no row.
+ * @type {(number[] | null)[]}
+ */
+let shades = [];
+
+/**
+ * Each token's part of the text. A character that several tokens share goes to the one that finishes it.
+ * @param {Side} side
+ */
+function tokenTexts({ text, tokens, offsets }) {
+  const bytes = new TextEncoder().encode(text);
   const decoder = new TextDecoder();
-  return header.tokens.map((token, position) => {
-    if (!/<0x[0-9A-F]{2}>/.test(token)) return token;
-    const [begin, end] = header.offsets[position];
+  return tokens.map((token, position) => {
+    if (!/<0x[0-9A-F]{2}>/.test(token)) return token || "·";
+    const [begin, end] = offsets[position];
     return decoder.decode(bytes.subarray(begin, end), { stream: true }) || "·";
   });
 }
 
-// A word's leading space stands outside its element, so that the shade is centred on the word.
-const pieces = tokenTexts().map((text, position) => {
-  const lead = /^ \S/.test(text) ? " " : "";
-  const token = element("span", "token", text.slice(lead.length).split("\n").map(printable).join("↵\n"));
-  token.dataset.position = String(position);
-  return { lead, token };
-});
-const tokenElements = pieces.map(({ token }) => token);
+/**
+ * @param {Side} side
+ * @param {Record<number, string>} titles by the position that each stands before
+ */
+function addSide(side, titles) {
+  let paragraph = element("p", "");
+  tokenElements.set(side, tokenTexts(side).map((text, position) => {
+    if (titles[position]) passageElement.append(element("h3", "", titles[position]), paragraph = element("p", ""));
+    // A word's leading space stands outside its element, so that the shade is centred on the word.
+    const lead = /^ \S/.test(text) ? " " : "";
+    const token = element("span", "token", text.slice(lead.length).split("\n").map(printable).join("↵\n"));
+    token.dataset[side === state.stack.queries ? "position" : "key"] = String(position);
+    paragraph.append(titles[position] ? "" : lead, token);
+    return token;
+  }));
+}
+
+function buildPassage() {
+  const { name, header, queries, keys } = state.stack;
+  passageElement.replaceChildren();
+  tokenElements.clear();
+  if (name === "cross") addSide(keys, { 0: "Source" });
+  const ofDecoderAlone = { 0: "Prompt", [header.prompt_tokens]: "Output" };
+  addSide(queries, header.stack ? { 0: name === "encoder" ? "Input" : "Output" } : ofDecoderAlone);
+}
+
+function shadedSide() {
+  return picksKeys() ? state.stack.queries : state.stack.keys;
+}
 
 /**
  * The query and key of the cell that ties a token to the picked one, if the page has that row.
  * @param {number} position
  */
 function pairWith(position) {
-  const [query, key] = state.direction === "reads" ? [state.token, position] : [position, state.token];
-  return hasRow(query) ? { query, key } : null;
+  const [query, key] = picksKeys() ? [position, state.token] : [state.token, position];
+  return hasRow(state.stack, query) ? { query, key } : null;
 }
 
-/**
- * Null if the cell is masked, hidden or in no row.
- * @param {number} position
- */
-function weightWith(position) {
-  const pair = pairWith(position);
-  if (!pair || (pair.key === 0 && state.sink === "hidden")) return null;
-  const cell = cellAt(state.head, pair.query, pair.key);
-  if (cell === "masked") return null;
-  return cell === "dropped" ? 0 : cell;
+function meanOverAnswer() {
+  const rows = answerRows(state.stack);
+  const heads = shownHeads();
+  const means = state.stack.keys.tokens.map(() => heads.map(() => 0));
+  heads.forEach((head, place) => {
+    for (const query of rows) forEachWeight(head, query, (key, weight) => (means[key][place] += weight / rows.length));
+  });
+  return means.map((weights, key) => (isHidden(key) ? null : weights));
 }
 
-/** @param {boolean} anyWeight */
-function readingWords(anyWeight) {
-  if (state.direction === "reads" && !hasRow(state.token)) {
-    const rows = rowCount === 1 ? `row ${firstQuery}` : `rows ${firstQuery} to ${firstQuery + rowCount - 1}`;
-    return ` has no row here: this page holds only ${rows}.`;
-  }
-  if (!anyWeight) return " has no weight in view.";
-  return state.direction === "reads" ? " reads" : " is read by";
+function findShades() {
+  if (state.direction === "answer") return meanOverAnswer();
+  return shadedSide().tokens.map((_, position) => {
+    const pair = pairWith(position);
+    return pair && !isHidden(pair.key) ? weightsAt(pair.query, pair.key) : null;
+  });
+}
+
+/** The token that the reader picked, and the one whose row chose it, if they differ. */
+function markedTokens() {
+  const { queries, keys } = state.stack;
+  const tokens = tokenElements.get(picksKeys() ? keys : queries) || [];
+  if (state.direction === "answer") return [];
+  const chose = !picksKeys() && choseNext(state.stack, state.token);
+  return chose ? [tokens[state.token + 1], tokens[state.token]] : [tokens[state.token]];
 }
 
 export function shadePassage() {
-  const weights = tokenElements.map((_, position) => weightWith(position));
-  const heaviest = weights.map((weight, position) => ({ weight: Number(weight), position }))
-    .filter(({ weight }) => weight > 0).sort((a, b) => b.weight - a.weight).slice(0, 5);
+  shades = findShades();
+  const strongest = shades.map((weights, position) => ({ ...strongestOf(weights || [0]), position }));
+  const heaviest = strongest.filter(({ weight }) => weight > 0).sort((a, b) => b.weight - a.weight).slice(0, 5);
   const peak = heaviest.length > 0 ? heaviest[0].weight : 1;
-  tokenElements.forEach((token, position) => {
-    const weight = weights[position];
-    const level = levelOf(Number(weight), peak);
-    token.classList.toggle("masked", weight === null && position !== state.token);
-    token.style.setProperty("--shade", level > 0 ? fillOf(level) : "");
-    token.style.setProperty("--level", String(level));
-    token.style.color = level > 0 ? inkOn(level) : "";
-    if (position === state.token) token.setAttribute("aria-current", "true");
-    else token.removeAttribute("aria-current");
-  });
-  byId("reading").replaceChildren(tokenWithPosition(state.token, "chip"), readingWords(heaviest.length > 0));
-  byId("heaviest").replaceChildren(...heaviest.map(({ weight, position }) =>
-    bar(tokenWithPosition(position, ""), weight / peak, shortText(weight), () => pickToken(position))));
+  const [picked, chooser] = markedTokens();
+  for (const [side, tokens] of tokenElements) {
+    const isShaded = side === shadedSide();
+    tokens.forEach((token, position) => {
+      const { weight, place } = isShaded ? strongest[position] : { weight: 0, place: 0 };
+      const level = levelOf(weight, peak);
+      token.classList.toggle("masked", isShaded && shades[position] === null && token !== picked);
+      token.classList.toggle("chooser", token === chooser);
+      token.style.setProperty("--shade", level > 0 ? fillOf(level, place) : "");
+      token.style.setProperty("--level", String(level));
+      token.style.color = level > 0 ? inkOn(level, place) : "";
+      if (token === picked) token.setAttribute("aria-current", "true");
+      else token.removeAttribute("aria-current");
+    });
+  }
+  showReading(heaviest, pickInText);
 }
 
 /** Scrolls the passage alone: scrollIntoView would also move a narrow page away from the heat map. */
 function revealPicked() {
-  const token = tokenElements[state.token].getBoundingClientRect();
+  const [picked] = markedTokens();
+  if (!picked) return;
+  const token = picked.getBoundingClientRect();
   const frame = passageElement.getBoundingClientRect();
   if (token.top < frame.top || token.bottom > frame.bottom) {
     passageElement.scrollTop += token.top - frame.top - frame.height / 2;
   }
 }
 
+/**
+ * A token of the output stands for the row that chose it, which is the one before its own.
+ * @param {Side} side
+ * @param {number} position
+ */
+function pickInText(side, position) {
+  const { stack } = state;
+  const asKey = stack.name === "cross" ? side === stack.keys : picksKeys();
+  pickToken(!asKey && choseNext(stack, position - 1) ? position - 1 : position, asKey);
+}
+
 /** @param {Event} event */
-function positionUnder({ target }) {
-  return target instanceof HTMLElement && target.dataset.position ? Number(target.dataset.position) : null;
+function tokenUnder({ target }) {
+  const { position, key } = /** @type {HTMLElement} */ (target).dataset;
+  if (!position && !key) return null;
+  return { side: key ? state.stack.keys : state.stack.queries, position: Number(key || position) };
+}
+
+/** @param {MouseEvent} event */
+function describeToken(event) {
+  const token = tokenUnder(event);
+  if (!token || token.side !== shadedSide()) return hideTooltip();
+  const [pair, means] = [pairWith(token.position), shades[token.position]];
+  if (state.direction !== "answer") return pair ? showCell(event, pair.query, pair.key) : hideTooltip();
+  if (!means) return hideTooltip();
+  showTooltip(event, linesByHead(means.map(shortText)), "The answer's mean weight on ",
+    tokenWithPosition(token.side, token.position, "chip"));
 }
 
 export function startPassage() {
-  const parts = [
-    { title: "Prompt", begin: 0, end: header.prompt_tokens },
-    { title: "Output", begin: header.prompt_tokens, end: tokenCount },
-  ];
-  for (const { title, begin, end } of parts.filter((part) => part.end > part.begin)) {
-    const paragraph = element("p", "");
-    for (const { lead, token } of pieces.slice(begin, end)) paragraph.append(lead, token);
-    passageElement.append(element("h3", "", title), paragraph);
-  }
   passageElement.addEventListener("click", (event) => {
-    const token = positionUnder(event);
-    if (token !== null) pickToken(token);
+    const token = tokenUnder(event);
+    if (token) pickInText(token.side, token.position);
   });
-  passageElement.addEventListener("mousemove", (event) => {
-    const position = positionUnder(event);
-    const pair = position === null ? null : pairWith(position);
-    if (pair) showCell(event, state.head, pair.query, pair.key);
-    else hideTooltip();
-  });
+  passageElement.addEventListener("mousemove", describeToken);
   passageElement.addEventListener("mouseleave", hideTooltip);
-  watch(["head", "token", "direction", "scale", "sink", "theme"], shadePassage);
+  watch([], buildPassage);
+  watch(["head", "overlay", "token", "direction", "scale", "sink", "theme"], shadePassage);
   watch(["token"], revealPicked);
 }

@@ -1,8 +1,10 @@
 // How tokens, weights and reductions are put into words.
-import { cellAt, extras, header, heads, tokenCount } from "./data.js";
-import { element, showTooltip } from "./dom.js";
+import { sinkShare } from "./data.js";
+import { element } from "./dom.js";
 
 /** @typedef {import("./data.js").Head} Head */
+/** @typedef {import("./data.js").Side} Side */
+/** @typedef {import("./data.js").Stack} Stack */
 
 /**
  * With the characters that would steer the layout, or that XML cannot hold, as visible signs.
@@ -13,19 +15,28 @@ export function printable(text) {
     (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`);
 }
 
-/** @param {number} position */
-export function tokenLabel(position) {
-  const text = printable(header.tokens[position]);
-  return /^ *$/.test(text) ? "␣".repeat(text.length) : text.replace(/^ /, "");
+/** @param {string} token */
+export function labelOf(token) {
+  const text = printable(token);
+  return /^ *$/.test(text) ? "␣".repeat(text.length || 1) : text.replace(/^ /, "");
 }
 
 /**
+ * @param {Side} side
+ * @param {number} position
+ */
+export function tokenLabel(side, position) {
+  return labelOf(side.tokens[position]);
+}
+
+/**
+ * @param {Side} side
  * @param {number} position
  * @param {string} className
  */
-export function tokenWithPosition(position, className) {
+export function tokenWithPosition(side, position, className) {
   return element("span", className,
-    element("bdi", "", tokenLabel(position)), element("span", "position", String(position)));
+    element("bdi", "", tokenLabel(side, position)), element("span", "position", String(position)));
 }
 
 /**
@@ -36,11 +47,16 @@ export function counted(count, noun) {
   return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 }
 
+/** @param {string} word */
+export function capitalised(word) {
+  return word[0].toUpperCase() + word.slice(1);
+}
+
 /**
  * The fewest digits that read back as this f32.
  * @param {number} weight
  */
-function exactText(weight) {
+export function exactText(weight) {
   let digits = 1;
   while (digits < 9 && Math.fround(Number(weight.toPrecision(digits))) !== weight) digits++;
   const shortest = Number(weight.toPrecision(digits));
@@ -52,36 +68,41 @@ export function shortText(value) {
   return value > 0 && value < 0.001 ? value.toExponential(0) : value.toFixed(3);
 }
 
-/**
- * @param {{clientX: number, clientY: number}} near
- * @param {Head} head
- * @param {number} query
- * @param {number} key
- */
-export function showCell(near, head, query, key) {
-  const cell = cellAt(head, query, key);
-  const verb = cell === "masked" ? " cannot see " : " reads ";
-  const absent = cell === "masked" ? "Masked" : `Not among the row's top ${extras.kept_keys}`;
-  showTooltip(near, typeof cell === "number" ? exactText(cell) : absent,
-    tokenWithPosition(query, "chip"), verb, tokenWithPosition(key, "chip"));
+/** @param {number} share */
+export function percentText(share) {
+  return share > 0 && share < 0.0005 ? "<0.1%" : `${(100 * share).toFixed(1)}%`;
+}
+
+/** @param {Head[]} heads */
+export function headsTitle(heads) {
+  return heads.length === 1 ? heads[0].title : `Heads ${heads.map(({ name }) => name).join(", ")}`;
+}
+
+/** @param {Stack} stack */
+export function sinksName(stack) {
+  return stack.name === "decoder" ? "first token" : "special tokens";
 }
 
 /**
- * How much weight hiding the first token takes out of view.
- * @param {Head} head
+ * How much weight hiding the sinks takes out of view.
+ * @param {Head[]} shown
  */
-export function hiddenWeightText(head) {
-  if (head.scores.sink === null) return "First token hidden";
-  const overall = heads.reduce((sum, other) => sum + Number(other.scores.sink), 0) / heads.length;
+export function hiddenWeightText(shown) {
+  const [{ stack, index, number }] = shown;
+  const hidden = `${capitalised(sinksName(stack))} hidden`;
+  if (stack.extras.on_sinks[index] === null) return hidden;
+  const meanOf = (/** @type {Head[]} */ heads) => heads.reduce((sum, head) => sum + sinkShare(head), 0) / heads.length;
   // The rows of a greatest-of-heads matrix do not sum to 1, so there a share would mislead.
-  if (head.number === "max") return `First token hidden: its mean weight is ${shortText(head.scores.sink)}`;
-  const percent = (/** @type {number} */ share) => `${(100 * share).toFixed(1)}%`;
-  const others = heads.length > 1 ? ` (all heads: ${percent(overall)})` : "";
-  return `Hiding ${percent(head.scores.sink)} of the weight${others}`;
+  if (number === "max") return `${hidden}: the mean weight is ${shortText(meanOf(shown))}`;
+  const others = stack.heads.length > shown.length ? ` (all heads: ${percentText(meanOf(stack.heads))})` : "";
+  return `Hiding ${percentText(meanOf(shown))} of the weight${others}`;
 }
 
-/** Empty if the page holds every weight. */
-export function keptKeysText() {
-  if (!extras.kept_keys || extras.kept_keys >= tokenCount) return "";
+/**
+ * Empty if the page holds every weight.
+ * @param {Stack} stack
+ */
+export function keptKeysText({ extras, keys }) {
+  if (!extras.kept_keys || extras.kept_keys >= keys.tokens.length) return "";
   return `Each row keeps its ${counted(extras.kept_keys, "heaviest key")}`;
 }

@@ -3,8 +3,9 @@ import { byId, element } from "../../report/viewer/dom.js";
 
 const addedStyle = `
   header { padding-block: 0 10px; }
-  header .mark, #theme, #sort-hint { display: none; }
+  header::before, #stacks, #theme, #sort-hint { display: none; }
   #power { margin-left: auto; white-space: nowrap; }
+  .heading > #overlay:last-child { margin-left: 0; }
   #heads:focus-visible { outline: none; }
   .head { position: relative; }
   .head.off canvas { opacity: 0.25; }
@@ -38,7 +39,7 @@ function part(viewer, selector) {
 
 /** @param {Document} viewer */
 function chosenHead(viewer) {
-  return nameOf(part(viewer, ".head[aria-selected=true]"));
+  return String(part(viewer, "#heads").getAttribute("aria-activedescendant")).replace("head-", "");
 }
 
 /**
@@ -77,7 +78,8 @@ function addSwitches(viewer, { off, toggle }) {
   grid.addEventListener("click", (event) => {
     const target = /** @type {Element} */ (event.target);
     const card = target.closest(".head");
-    if (card && nameOf(card) === chosenHead(viewer)) toggle([nameOf(card)]);
+    const overlays = event.shiftKey || grid.getAttribute("aria-multiselectable") === "true";
+    if (card && !overlays && nameOf(card) === chosenHead(viewer)) toggle([nameOf(card)]);
     if (target.matches(".layer")) toggle([...grid.querySelectorAll(`[id^='head-${target.textContent}.']`)].map(nameOf));
   }, { capture: true });
   grid.addEventListener("keydown", (event) => event.key === "Enter" && toggle([chosenHead(viewer)]));
