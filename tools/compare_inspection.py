@@ -1,17 +1,21 @@
-"""Times attention dumps and a patching sweep in attn-run and in transformers, side by side.
+"""Times attention dumps and a patching sweep in attn-run and in transformers or TransformerLens.
 
     python tools/compare_inspection.py dump --text wiki.test.raw
     python tools/compare_inspection.py last-row --text wiki.test.raw
     python tools/compare_inspection.py long --text wiki.test.raw
     python tools/compare_inspection.py patch [--heads-per-layer 2]
+    python tools/compare_inspection.py lens --transformer-lens VENV/bin/python
+    python tools/compare_inspection.py patch --transformer-lens VENV/bin/python [--layers 2]
 
 Each engine runs as its own process, on the same token ids and in f32. Dumps are timed from start to exit.
 Of a sweep, only the sweep itself is timed for transformers, and the whole process for attn-run.
+Beside TransformerLens, each engine has two times: from start to exit, and with its model already loaded.
 """
 
 import argparse
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -116,12 +120,40 @@ def compare(job: Dump | None, options: argparse.Namespace) -> None:
             print(f"transformers  {theirs:6.2f} s {memory:6.0f} MB   {theirs / ours:.1f} times as long")
 
 
+def compare_with_transformer_lens(options: argparse.Namespace) -> None:
+    """On GPT-2 and the indirect-object prompts. It also checks that both find the same."""
+    command = [options.program, options.job, "-m", GPT2, "--input", str(PAIRS), "--bos", "--json", "--stats"]
+    whole = loaded = float("inf")
+    for _ in range(options.repeats):
+        start = time.perf_counter()
+        done = subprocess.run(command, capture_output=True, text=True, check=True)
+        whole = min(whole, time.perf_counter() - start)
+        loaded = min(loaded, float(re.findall(r"(?:lens|sweep) +([\d.]+) s", done.stderr)[0]))
+    found = json.loads(done.stdout)
+    ours = [cell for layer in found.get("effect") or found["attribution"]["heads"] for cell in layer]
+
+    script = str(ROOT / "tools/transformer_lens_peer.py")
+    seconds, _, output = measure(
+        [options.transformer_lens, script, options.job, GPT2, str(PAIRS), options.layers]
+    )
+    peer = json.loads(output.splitlines()[-1])
+    peer_whole = seconds - peer["surplus"]
+    print("                 start to exit     loaded")
+    print(f"attn-run         {whole:11.3f} s {loaded:8.3f} s")
+    print(f"TransformerLens  {peer_whole:11.3f} s {peer['seconds']:8.3f} s")
+    print(f"times as long    {peer_whole / whole:11.1f}   {peer['seconds'] / loaded:8.1f}")
+    differences = [abs(a - b) for a, b in zip(ours, peer["values"], strict=False)]
+    print(f"The values of {len(differences)} heads differ by at most {max(differences):.1e}.")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("job", choices=[*DUMPS, "patch"])
+    parser.add_argument("job", choices=[*DUMPS, "patch", "lens"])
     parser.add_argument("--text", help="a long text, whose start is the prompt of a dump")
     parser.add_argument("--program", default=str(ROOT / "build/release/attn-run"))
     parser.add_argument("--heads-per-layer", type=int, default=12, help="time a slice of transformers' sweep")
+    parser.add_argument("--transformer-lens", metavar="PYTHON", help="compare with that, in this Python")
+    parser.add_argument("--layers", default="12", help="time a slice of TransformerLens's sweep")
     parser.add_argument("--repeats", type=int, default=3, help="runs of each engine; the fastest counts")
     parser.add_argument("--peer", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -130,6 +162,10 @@ def main() -> None:
         peer_dump(job, json.loads(f"[{options.peer[0]}]"), Path(options.peer[1]))
     elif options.peer:
         print(peer_sweep(options.heads_per_layer))
+    elif options.transformer_lens and not job:
+        compare_with_transformer_lens(options)
+    elif options.job == "lens":
+        parser.error("lens needs --transformer-lens")
     elif job and not options.text:
         parser.error("a dump needs --text")
     else:

@@ -45,6 +45,7 @@ extern const CommandEntry score_command;
 extern const CommandEntry embed_command;
 extern const CommandEntry classify_command;
 extern const CommandEntry heads_command;
+extern const CommandEntry lens_command;
 extern const CommandEntry patch_command;
 extern const CommandEntry attend_command;
 extern const CommandEntry convert_command;
@@ -62,6 +63,7 @@ inline constexpr std::array commands{
     &embed_command,     //
     &classify_command,  //
     &heads_command,     //
+    &lens_command,      //
     &patch_command,     //
     &attend_command,    //
     &convert_command,   //

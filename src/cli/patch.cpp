@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "attn_run/base/utf8.h"
 #include "attn_run/report/experiments.h"
 #include "command.h"
 #include "experiment.h"
@@ -11,15 +10,6 @@ namespace attn_run {
 namespace {
 
 size_t length_of(const PatchPair& pair) { return pair.clean.size(); }
-
-void warn_of_missing_space(const Tokenizer& tokenizer, std::span<const PatchPair> pairs) {
-  const auto pair =
-      std::ranges::find_if(pairs, [&](const PatchPair& each) { return answer_lacks_space(tokenizer, each); });
-  if (pair == pairs.end()) return;
-  spdlog::warn(
-      R"(the answer "{0}" would join the prompt's last word. The next word is " {0}", with a space.)",
-      printable(tokenizer.bytes(pair->answer)));
-}
 
 // The names of a sweep's positions: the tokens of the first of the longest clean prompts.
 std::vector<std::string> position_names(const Tokenizer& tokenizer, std::span<const PatchPair> pairs) {
@@ -38,27 +28,32 @@ class Patch final : public Command {
   void declare(Options& options) override {
     model_.declare(options);
     options.group("Experiment");
-    files_.declare_input(options, "Rows with clean, corrupt, answer and wrong (stdin)");
+    files_.declare_input(options, "Rows with clean, corrupt, answer and perhaps wrong (stdin)");
     options.value("--site", "SITE", "By head: q, k, v, pattern or z (z). By position: resid, attn or mlp",
-                  [this](const std::string& name) { site_ = find_patch_site(name); });
+                  [this](const std::string& name) { grid_.site = find_patch_site(name); });
+    options.text("--heads", "HEADS", "Patch only these LAYER.HEAD, such as 9.9,9.6 or 7-9.*", heads_);
+    options.flag("--by-position", "Patch each head at one position at a time", grid_.each_position);
     declare_bos(options, bos_);
     files_.declare_output(options);
   }
 
   int run() override {
     if (!files_.has_input() && is_terminal(Stream::in)) throw NeedsHelp();
+    if (heads_ && !grid_.site.by_head())
+      fail_usage("--heads needs a --site that heads have, but {} belongs to a whole layer", grid_.site.name);
     const Engine& engine = model_.open();
     const Model& model = engine.model();
-    files_.open(model);
+    check_patchable(model.config());
+    if (heads_) grid_.heads = in_setting("heads", [&] { return parse_head_set(*heads_, model.config()); });
+    files_.open(model, inputs);
     std::vector<PatchPair> pairs;
-    files_.read_rows({.needed = {{"clean", "corrupt", "answer", "wrong"}}},
-                     [&](const Json& row) { pairs.push_back(parse_pair(model, row, bos_)); });
-    warn_of_missing_space(model.tokenizer, pairs);
+    files_.read_rows({.needed = {{"clean", "corrupt", "answer"}}, .known = {"wrong"}},
+                     [&](const Json& row) { add_pair(model, row, bos_, pairs); });
     const std::vector<std::string> tokens =
-        site_.by_head() ? std::vector<std::string>() : position_names(model.tokenizer, pairs);
+        grid_.by_position() ? position_names(model.tokenizer, pairs) : std::vector<std::string>();
 
     const Stopwatch stopwatch;
-    const PatchEffects effects = sweep_patches(model.weights, pairs, site_, engine.compute(),
+    const PatchEffects effects = sweep_patches(model.weights, pairs, grid_, engine.compute(),
                                                engine.options().hook.get(), show_progress());
     stats().info("sweep   {:.3f} s", stopwatch.seconds());
     files_.deliver(files_.wants_json() ? effects_json(effects, tokens) : effects_table(effects, tokens),
@@ -69,7 +64,8 @@ class Patch final : public Command {
  private:
   ModelOptions model_;
   ExperimentFiles files_;
-  PatchSite site_ = find_patch_site("z");
+  PatchGrid grid_{find_patch_site("z")};
+  std::optional<std::string> heads_;
   std::optional<bool> bos_;
 };
 

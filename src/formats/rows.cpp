@@ -7,6 +7,7 @@
 
 #include "attn_run/base/error.h"
 #include "attn_run/base/hash.h"
+#include "attn_run/base/input_file.h"
 #include "attn_run/base/strings.h"
 #include "attn_run/base/utf8.h"
 #include "rows_decoder.h"
@@ -281,6 +282,19 @@ std::optional<double> RowReader::fraction_read() const {
   const uint64_t taken =
       state_->decoder.bytes_used() - (waiting ? state_->block_bytes * waiting / state_->block_rows : 0);
   return taken >= *size ? 1.0 : static_cast<double>(taken) / static_cast<double>(*size);
+}
+
+void for_each_row(const std::filesystem::path& path, RowOptions options,
+                  const std::function<void(const Json&)>& take) {
+  RowReader reader(path, std::move(options));
+  std::optional<InputRow> row = reader.read();
+  if (!row) fail("{} has no rows", input_name(path));
+  for (; row; row = reader.read()) {
+    in_context(fmt::format("{}: line {}", input_name(path), row->line), [&] {
+      if (!row->error.empty()) throw Error(row->error);
+      take(row->fields);
+    });
+  }
 }
 
 }  // namespace attn_run

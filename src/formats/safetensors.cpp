@@ -215,15 +215,17 @@ Safetensors open_safetensors(const std::filesystem::path& path) {
   return opened;
 }
 
-void write_safetensors(OutputFile& out, const Tensors& tensors, const Metadata& metadata) {
+void write_safetensors_header(OutputFile& out, const Tensors& tensors, const Metadata& metadata) {
   std::vector<std::string> members;
   if (!metadata.empty()) members.push_back(fmt::format("\"{}\":{}", metadata_key, Json(metadata).dump()));
   uint64_t offset = 0;
   for (const auto& [name, tensor] : tensors) {
+    uint64_t size = size_of(tensor.type);
+    for (const size_t length : tensor.shape) size *= length;
     members.push_back(fmt::format(R"({}:{{"dtype":"{}","shape":[{}],"data_offsets":[{},{}]}})",
                                   Json(name).dump(), name_of(tensor.type), fmt::join(tensor.shape, ","),
-                                  offset, offset + tensor.bytes.size()));
-    offset += tensor.bytes.size();
+                                  offset, offset + size));
+    offset += size;
   }
   std::string header = fmt::format("{{{}}}", fmt::join(members, ","));
   header.resize(round_up(length_bytes + header.size(), data_alignment) - length_bytes, ' ');
@@ -231,6 +233,10 @@ void write_safetensors(OutputFile& out, const Tensors& tensors, const Metadata& 
   const uint64_t length = header.size();
   out.write(std::as_bytes(std::span(&length, 1)));
   out.write(header);
+}
+
+void write_safetensors(OutputFile& out, const Tensors& tensors, const Metadata& metadata) {
+  write_safetensors_header(out, tensors, metadata);
   for (const auto& [name, tensor] : tensors) out.write(tensor.bytes);
 }
 

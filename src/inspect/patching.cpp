@@ -4,12 +4,15 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <memory>
 
 #include "attn_run/attention/page_tables.h"
 #include "attn_run/base/error.h"
 #include "attn_run/base/utf8.h"
 #include "attn_run/generate/hook_chain.h"
+#include "attn_run/generate/logits.h"
+#include "attn_run/inspect/sites.h"
 
 namespace attn_run {
 namespace {
@@ -21,10 +24,24 @@ size_t first_difference(const PatchPair& pair) {
   return static_cast<size_t>(std::ranges::mismatch(pair.clean, pair.corrupt).in1 - pair.clean.begin());
 }
 
-// The heads or positions whose patch can have an effect.
-Range live_cells(const Config& config, const PatchSite& site, const PatchPair& pair) {
+// The runs of positions that are patched in turn. Those before the first difference have no effect.
+std::vector<Range> live_spans(const PatchGrid& grid, const PatchPair& pair) {
   const Range changed{first_difference(pair), pair.clean.size()};
-  return site.by_head() && changed.size() > 0 ? Range{0, config.attention.heads} : changed;
+  if (!grid.by_position() && changed.size() > 0) return {changed};
+  std::vector<Range> spans;
+  for (const size_t position : changed.indices()) spans.push_back({position, position + 1});
+  return spans;
+}
+
+// Those that the grid has in any layer. A site that has no heads counts as head 0.
+std::vector<size_t> live_heads(const Config& config, const PatchGrid& grid) {
+  std::vector<size_t> heads;
+  for (size_t head = 0; head < (grid.site.by_head() ? config.attention.heads : 1); ++head) {
+    size_t layer = 0;
+    while (layer < config.layers() && !grid.has(layer, head)) ++layer;
+    if (layer < config.layers()) heads.push_back(head);
+  }
+  return heads;
 }
 
 void add_rows(uint32_t sequence, std::span<const TokenId> tokens, Range positions, const PageId* pages,
@@ -35,10 +52,19 @@ void add_rows(uint32_t sequence, std::span<const TokenId> tokens, Range position
   }
 }
 
-double logit_gap(std::span<const float> logits, const PatchPair& pair) {
-  const double gap = double{logits[pair.answer]} - logits[pair.wrong];
-  if (!std::isfinite(gap)) fail("a logit is not finite: the weights are damaged, or they overflow f32");
-  return gap;
+double measure(const Kernels& kernels, std::span<const float> logits, const PatchPair& pair) {
+  const double value =
+      double{logits[pair.answer]} - (pair.wrong ? logits[*pair.wrong] : log_normalizer(kernels, logits));
+  if (!std::isfinite(value)) fail("a logit is not finite: the weights are damaged, or they overflow f32");
+  return value;
+}
+
+// Adds the tokens whose logits measure a pair. None stands for all.
+void add_measured_tokens(const PatchPair& pair, std::vector<TokenId>& tokens) {
+  if (!pair.wrong) return;
+  for (const TokenId token : {pair.answer, *pair.wrong}) {
+    if (std::ranges::count(tokens, token) == 0) tokens.push_back(token);
+  }
 }
 
 // One site's values in every layer, at some positions.
@@ -61,14 +87,16 @@ class Trace {
 };
 
 // What a pair's unpatched runs leave for its cells. They go through the decoder side by side, with equally
-// many rows in a step. If heads are patched, a third run takes its q, k and v from the other two.
+// many rows in a step. If heads are patched, a third run takes its q, k and v from the other two: outside
+// `mixed_positions` from the corrupt one alone.
 struct Baseline final : Hook {
   enum Run : uint32_t { clean, corrupt, mixed, most_runs };
 
-  Baseline(const Config& config, const PatchSite& patch_site, const PatchPair& patch_pair)
+  Baseline(const Config& config, const PatchSite& patch_site, const PatchPair& patch_pair, Range mixing)
       : site(patch_site),
         pair(patch_pair),
         changed{first_difference(pair), pair.clean.size()},
+        mixed_positions(mixing),
         stream(config.layers(), changed, config.width),
         patches(config.layers(), changed, site.by_head() ? config.query_width() : config.width) {}
 
@@ -79,7 +107,7 @@ struct Baseline final : Hook {
   }
 
   void visit(Site at, size_t layer, std::span<const Row> rows, Rows values) override {
-    if (is_mixed(at)) return mix(at, values);
+    if (is_mixed(at)) return mix(at, rows, values);
     for (size_t r = 0; r < rows.size(); ++r) {
       const Row& row = rows[r];
       if (!changed.contains(row.position)) continue;
@@ -92,27 +120,32 @@ struct Baseline final : Hook {
 
   static bool is_mixed(Site at) { return at == Site::q || at == Site::k || at == Site::v; }
 
-  void mix(Site at, Rows values) const {
+  void mix(Site at, std::span<const Row> rows, Rows values) const {
     const bool from_clean = at == Site::q ? site.clean_q : at == Site::k ? site.clean_k : site.clean_v;
     const size_t count = values.rows / most_runs;
-    for (size_t r = 0; r < count; ++r)
-      std::ranges::copy(values[(from_clean ? clean : corrupt) * count + r],
-                        values[mixed * count + r].begin());
+    for (size_t r = 0; r < count; ++r) {
+      const Run from = from_clean && mixed_positions.contains(rows[r].position) ? clean : corrupt;
+      std::ranges::copy(values[from * count + r], values[mixed * count + r].begin());
+    }
   }
 
   const PatchSite& site;
   const PatchPair& pair;
   Range changed;
+  Range mixed_positions;
   Trace stream;   // the corrupt run's residual stream
   Trace patches;  // what a cell writes
-  double corrupt_gap = 0;
+  double clean_measure = 0;
+  double corrupt_measure = 0;
 };
 
-// One head or position of one pair, to be patched in each layer in turn. Its pages start as a copy of the
+// One cell of one pair, to be patched in each layer in turn. Its pages start as a copy of the
 // corrupt run's, and each turn rewrites all that an earlier one changed before it reads it.
 struct Trial {
   std::shared_ptr<const Baseline> baseline;
-  size_t cell = 0;
+  size_t head = 0;
+  Range written;  // the positions; it reruns from their first on
+  const PageId* pages = nullptr;
 };
 
 // Resumes each trial's corrupt run at one layer, and patches it there.
@@ -129,13 +162,10 @@ struct Patcher final : Hook {
       const Trial& trial = trials[rows[r].sequence];
       const size_t position = rows[r].position;
       if (at == Site::resid) std::ranges::copy(trial.baseline->stream.at(layer, position), values[r].begin());
-      if (at != site.written) continue;
+      if (at != site.written || !trial.written.contains(position)) continue;
       const std::span<const float> patch = trial.baseline->patches.at(layer, position);
-      if (site.by_head()) {
-        std::copy_n(&patch[trial.cell * head_width], head_width, &values[r][trial.cell * head_width]);
-      } else if (position == trial.cell) {
-        std::ranges::copy(patch, values[r].begin());
-      }
+      const size_t count = site.by_head() ? head_width : patch.size();
+      std::copy_n(&patch[trial.head * count], count, &values[r][trial.head * count]);
     }
   }
 
@@ -150,55 +180,40 @@ size_t most_waiting_trials(const Config& config, size_t length) {
                           batch_cache_bytes / (divide_up(length, page_size) * config.attention.page_bytes()));
 }
 
-// Sums logit gaps over pairs, in their order. The cache holds a baseline's runs, and then the waiting trials.
+// Sums measures over pairs, in their order. The cache holds a baseline's runs, and then the waiting trials.
 class Sweep {
  public:
-  Sweep(const Weights& weights, const PatchSite& site, size_t longest, const Compute& compute, Hook* hook)
+  Sweep(const Weights& weights, const PatchGrid& grid, size_t longest, const Compute& compute, Hook* hook)
       : config_(weights.config),
+        kernels_(*compute.kernels),
+        grid_(grid),
         hook_(hook),
         tables_(Baseline::most_runs + most_waiting_trials(config_, longest), longest),
         decoder_(weights, compute, tables_.total_pages()),
-        sums_{.site = site} {
-    sums_.effect.assign(config_.layers(),
-                        std::vector<double>(site.by_head() ? config_.attention.heads : longest));
+        sums_{.grid = grid,
+              .heads = grid.site.by_head() ? config_.attention.heads : 1,
+              .positions = grid.by_position() ? longest : 1} {
+    sums_.effect.assign(config_.layers(), std::vector<double>(sums_.heads * sums_.positions));
   }
 
-  std::shared_ptr<const Baseline> run_baseline(const PatchPair& pair) {
-    const auto baseline = std::make_shared<Baseline>(config_, sums_.site, pair);
-    HookChain hooks{hook_, baseline.get()};
+  // Calls `started` before each of its trials.
+  void add_pair(const PatchPair& pair, const std::function<void()>& started) {
     const size_t length = pair.clean.size();
-    const size_t stride = Decoder::usual_rows / baseline->runs();
-    Rows logits;
-    for (size_t first = 0; first < length; first += stride) {
-      std::vector<Row> rows;
-      for (uint32_t run = 0; run < baseline->runs(); ++run) {
-        add_rows(run, run == Baseline::clean ? pair.clean : pair.corrupt,
-                 {first, std::min(first + stride, length)}, tables_.of(run), rows);
-      }
-      logits =
-          decoder_.run({.rows = rows, .hook = &hooks, .only_logits = std::array{pair.answer, pair.wrong}});
-    }
-    baseline->corrupt_gap = logit_gap(logits[Baseline::corrupt], pair);
-    sums_.clean += logit_gap(logits[Baseline::clean], pair);
-    sums_.corrupt += baseline->corrupt_gap;
+    const std::vector<Range> spans = live_spans(grid_, pair);
+    // One key's patch reaches all later queries, so each needs a mixed run of its own.
+    const bool is_at_keys = grid_.site.is_at_keys() && !spans.empty();
+    std::shared_ptr<const Baseline> baseline = run_baseline(pair, is_at_keys ? spans[0] : Range{0, length});
+    sums_.clean += baseline->clean_measure;
+    sums_.corrupt += baseline->corrupt_measure;
+    sums_.has_wrong = pair.wrong.has_value();
     ++sums_.pairs;
-    return baseline;
-  }
-
-  // For the baseline that ran last.
-  void add_trial(const std::shared_ptr<const Baseline>& baseline, size_t cell) {
-    const PatchPair& pair = baseline->pair;
-    const Range positions{sums_.site.by_head() ? baseline->changed.begin : cell, pair.corrupt.size()};
-    if (rows_.size() + positions.size() > Decoder::usual_rows || free_table() == tables_.sequences())
-      run_trials();
-    const PageId* own = tables_.of(free_table());
-    for (size_t page = 0; page < divide_up(positions.end, page_size); ++page)
-      decoder_.copy_page(tables_.of(Baseline::corrupt)[page], own[page]);
-    add_rows(static_cast<uint32_t>(trials_.size()), pair.corrupt, positions, own, rows_);
-    for (const TokenId token : {pair.answer, pair.wrong}) {
-      if (std::ranges::count(tokens_, token) == 0) tokens_.push_back(token);
+    for (const Range span : spans) {
+      if (is_at_keys && span.begin != spans[0].begin) baseline = run_baseline(pair, span);
+      for (const size_t head : live_heads(config_, grid_)) {
+        started();
+        add_trial({baseline, head, {span.begin, is_at_keys ? length : span.end}});
+      }
     }
-    trials_.push_back({baseline, cell});
   }
 
   PatchEffects finish() {
@@ -209,10 +224,9 @@ class Sweep {
     means.corrupt /= static_cast<double>(means.pairs);
     if (span == 0) {
       fail(
-          "the clean and the corrupt prompts have the same mean logit difference, {:.4f}, so a patch has "
-          "nothing to restore.\nUse pairs whose clean prompt favours \"answer\" more than the corrupt one "
-          "does.",
-          means.clean);
+          "the clean and the corrupt prompts have the same mean {}, {:.4f}, so a patch has nothing to "
+          "restore.\nUse pairs whose clean prompt favours \"answer\" more than the corrupt one does.",
+          means.measure_name(), means.clean);
     }
     for (std::vector<double>& layer : means.effect) {
       for (double& effect : layer) effect = effect == 0 ? 0 : effect / span;  // never -0
@@ -221,37 +235,87 @@ class Sweep {
   }
 
  private:
+  std::shared_ptr<const Baseline> run_baseline(const PatchPair& pair, Range mixed_positions) {
+    const auto baseline = std::make_shared<Baseline>(config_, grid_.site, pair, mixed_positions);
+    HookChain hooks{hook_, baseline.get()};
+    std::vector<TokenId> tokens;
+    add_measured_tokens(pair, tokens);
+    const size_t length = pair.clean.size();
+    const size_t stride = Decoder::usual_rows / baseline->runs();
+    Rows logits;
+    for (size_t first = 0; first < length; first += stride) {
+      std::vector<Row> rows;
+      for (uint32_t run = 0; run < baseline->runs(); ++run) {
+        add_rows(run, run == Baseline::clean ? pair.clean : pair.corrupt,
+                 {first, std::min(first + stride, length)}, tables_.of(run), rows);
+      }
+      logits = decoder_.run({.rows = rows, .hook = &hooks, .only_logits = tokens});
+    }
+    baseline->clean_measure = measure(kernels_, logits[Baseline::clean], pair);
+    baseline->corrupt_measure = measure(kernels_, logits[Baseline::corrupt], pair);
+    return baseline;
+  }
+
+  // For the baseline that ran last.
+  void add_trial(Trial trial) {
+    const size_t length = trial.baseline->pair.corrupt.size();
+    const size_t rows = length - trial.written.begin;
+    if (waiting_rows_ + rows > Decoder::usual_rows || free_table() == tables_.sequences()) run_trials();
+    trial.pages = tables_.of(free_table());
+    for (size_t page = 0; page < divide_up(length, page_size); ++page) {
+      decoder_.copy_page(tables_.of(Baseline::corrupt)[page], trial.pages[page],
+                         std::min(page_size, length - page * page_size));
+    }
+    waiting_rows_ += rows;
+    trials_.push_back(std::move(trial));
+  }
+
   size_t free_table() const { return Baseline::most_runs + trials_.size(); }
 
   void run_trials() {
     for (size_t layer = 0; layer < config_.layers(); ++layer) {
-      Patcher patcher(config_, sums_.site, trials_, layer);
-      HookChain hooks{hook_, &patcher};
-      auto trial = trials_.begin();
-      for (std::span<const Row> rest = rows_; !rest.empty();) {
-        const std::span<const Row> rows = rest.first(std::min(rest.size(), Decoder::usual_rows));
-        const Rows logits = decoder_.run({rows, &hooks, {layer, config_.layers()}, tokens_});
-        for (size_t r = 0; r < logits.rows; ++r, ++trial) {
-          const Baseline& baseline = *trial->baseline;
-          sums_.effect[layer][trial->cell] += logit_gap(logits[r], baseline.pair) - baseline.corrupt_gap;
-        }
-        rest = rest.subspan(rows.size());
-      }
+      std::vector<Trial> batch;
+      std::ranges::copy_if(trials_, std::back_inserter(batch),
+                           [&](const Trial& trial) { return grid_.has(layer, trial.head); });
+      run_from(layer, batch);
     }
     trials_.clear();
-    rows_.clear();
-    tokens_.clear();
+    waiting_rows_ = 0;
+  }
+
+  void run_from(size_t layer, std::span<const Trial> batch) {
+    std::vector<Row> all_rows;  // a row's `sequence` is the index of its trial
+    std::vector<TokenId> tokens;
+    for (uint32_t i = 0; i < batch.size(); ++i) {
+      const PatchPair& pair = batch[i].baseline->pair;
+      add_rows(i, pair.corrupt, {batch[i].written.begin, pair.corrupt.size()}, batch[i].pages, all_rows);
+      add_measured_tokens(pair, tokens);
+    }
+    Patcher patcher(config_, grid_.site, batch, layer);
+    HookChain hooks{hook_, &patcher};
+    auto trial = batch.begin();
+    for (std::span<const Row> rest = all_rows; !rest.empty();) {
+      const std::span<const Row> rows = rest.first(std::min(rest.size(), Decoder::usual_rows));
+      const Rows logits = decoder_.run({rows, &hooks, {layer, config_.layers()}, tokens});
+      for (size_t r = 0; r < logits.rows; ++r, ++trial) {
+        const Baseline& baseline = *trial->baseline;
+        const size_t cell = trial->head * sums_.positions + (grid_.by_position() ? trial->written.begin : 0);
+        sums_.effect[layer][cell] += measure(kernels_, logits[r], baseline.pair) - baseline.corrupt_measure;
+      }
+      rest = rest.subspan(rows.size());
+    }
   }
 
   const Config& config_;
+  const Kernels& kernels_;
+  const PatchGrid& grid_;
   Hook* hook_;
   PageTables tables_;
   Decoder decoder_;
   PatchEffects sums_;
 
   std::vector<Trial> trials_;
-  std::vector<Row> rows_;        // theirs; a row's `sequence` is the index of its trial
-  std::vector<TokenId> tokens_;  // whose logits they need
+  size_t waiting_rows_ = 0;  // theirs
 };
 
 }  // namespace
@@ -263,23 +327,32 @@ PatchSite find_patch_site(std::string_view name) {
              printable(name));
 }
 
-PatchEffects sweep_patches(const Weights& weights, std::span<const PatchPair> pairs, const PatchSite& site,
+void check_patchable(const Config& config) {
+  const auto refuse = [&](std::string_view cause) {
+    fail_usage(
+        "patch needs a decoder of attention layers that predicts tokens, but this {} model {}.\nHooks in "
+        "Python can patch any model.",
+        config.family, cause);
+  };
+  if (config.has(Stack::encoder)) refuse("has an encoder");
+  if (config.head != Head::tokens) refuse("predicts none");
+  for (size_t layer = 0; layer < config.layers(); ++layer) {
+    if (!has_heads(config, layer)) refuse("has recurrent or convolutional layers");
+  }
+}
+
+PatchEffects sweep_patches(const Weights& weights, std::span<const PatchPair> pairs, const PatchGrid& grid,
                            const Compute& compute, Hook* hook, const Progress& progress) {
+  check_patchable(weights.config);
   size_t longest = 0;
   size_t trials = 0;
   for (const PatchPair& pair : pairs) {
     longest = std::max(longest, pair.clean.size());
-    trials += live_cells(weights.config, site, pair).size();
+    trials += live_spans(grid, pair).size() * live_heads(weights.config, grid).size();
   }
-  Sweep sweep(weights, site, longest, compute, hook);
+  Sweep sweep(weights, grid, longest, compute, hook);
   size_t started = 0;
-  for (const PatchPair& pair : pairs) {
-    const std::shared_ptr<const Baseline> baseline = sweep.run_baseline(pair);
-    for (const size_t cell : live_cells(weights.config, site, pair).indices()) {
-      progress("patching", started++, trials);
-      sweep.add_trial(baseline, cell);
-    }
-  }
+  for (const PatchPair& pair : pairs) sweep.add_pair(pair, [&] { progress("patching", started++, trials); });
   PatchEffects effects = sweep.finish();
   progress("patching", trials, trials);
   return effects;

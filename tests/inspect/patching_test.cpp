@@ -1,5 +1,6 @@
 #include "attn_run/inspect/patching.h"
 
+#include <cmath>
 #include <functional>
 #include <map>
 
@@ -23,7 +24,9 @@ struct PlainRun final : Hook {
       : edit(std::move(run_edit)) {
     const Values all = logits(model.weights, tokens, {.hook = this});
     const auto last = std::span(all).last(model.config().vocabulary);
-    gap = double{last[pair.answer]} - last[pair.wrong];
+    double total = 0;
+    for (const float logit : last) total += std::exp(double{logit});
+    gap = double{last[pair.answer]} - (pair.wrong ? last[*pair.wrong] : std::log(total));
   }
 
   bool wants(Site /*site*/, size_t /*layer*/) const override { return true; }
@@ -44,26 +47,29 @@ struct PlainRun final : Hook {
   double gap = 0;
 };
 
-// Patches a cell the slow way. A head's own z comes from a run in which the whole layer is patched.
+// Patches a cell the slow way. A head's own z comes from a run in which the whole layer is patched,
+// at `position` alone if there is one: that of the key for k and v, and else that of the query.
 double plain_effect(const Model& model, const PatchPair& pair, const std::string& name, size_t patched_layer,
-                    size_t cell) {
+                    size_t cell, std::optional<size_t> position = {}) {
   const std::map<std::string, std::vector<Site>> sites_named{
       {"q", {Site::q}}, {"k", {Site::k}},         {"v", {Site::v}},       {"pattern", {Site::q, Site::k}},
       {"z", {Site::z}}, {"resid", {Site::resid}}, {"attn", {Site::attn}}, {"mlp", {Site::mlp}}};
   const bool by_position = name == "resid" || name == "attn" || name == "mlp";
+  const bool at_keys = name == "k" || name == "v";
   const auto no_edit = [](Site, size_t, size_t, std::span<float>) {};
   const PlainRun clean(model, pair, pair.clean, no_edit);
   const PlainRun corrupt(model, pair, pair.corrupt, no_edit);
   const PlainRun wide(model, pair, pair.corrupt,
                       [&](Site site, size_t layer, size_t at, std::span<float> values) {
                         if (layer == patched_layer && std::ranges::count(sites_named.at(name), site) > 0 &&
-                            (!by_position || at == cell))
+                            (!by_position || at == cell) && (!at_keys || at == position.value_or(at)))
                           std::ranges::copy(clean.at(site, layer, at), values.begin());
                       });
   const size_t width = model.config().attention.head_width();
   const PlainRun one_head(model, pair, pair.corrupt,
                           [&](Site site, size_t layer, size_t at, std::span<float> z) {
-                            if (!by_position && layer == patched_layer && site == Site::z)
+                            if (!by_position && layer == patched_layer && site == Site::z &&
+                                (at_keys || at == position.value_or(at)))
                               std::copy_n(&wide.at(site, layer, at)[cell * width], width, &z[cell * width]);
                           });
   return ((by_position ? wide : one_head).gap - corrupt.gap) / (clean.gap - corrupt.gap);
@@ -80,7 +86,7 @@ PatchPair random_pair(size_t length, Range changed, uint64_t seed = 1) {
 
 PatchEffects sweep(const Model& model, const std::vector<PatchPair>& pairs, const std::string& site,
                    size_t threads = 1, Hook* hook = nullptr) {
-  return sweep_patches(model.weights, pairs, find_patch_site(site), {.threads = threads}, hook);
+  return sweep_patches(model.weights, pairs, {find_patch_site(site)}, {.threads = threads}, hook);
 }
 
 }  // namespace
@@ -92,7 +98,7 @@ TEST_CASE("a sweep gives the very numbers of whole runs, at every site") {
   const PatchPair pair = random_pair(6, {2, 4});
   const PatchEffects effects = sweep(model, {pair}, site);
   REQUIRE(effects.effect.size() == model.config().layers());
-  REQUIRE(effects.effect[0].size() == (effects.site.by_head() ? model.config().attention.heads : 6));
+  REQUIRE(effects.effect[0].size() == (effects.grid.site.by_head() ? model.config().attention.heads : 6));
   CHECK(effects.effect[0][2] != 0);
   for (size_t layer = 0; layer < effects.effect.size(); ++layer) {
     for (size_t cell = 0; cell < effects.effect[layer].size(); ++cell) {
@@ -100,6 +106,32 @@ TEST_CASE("a sweep gives the very numbers of whole runs, at every site") {
       CHECK(effects.effect[layer][cell] == plain_effect(model, pair, site, layer, cell));
     }
   }
+}
+
+TEST_CASE("some heads, a position at a time, give the very numbers of whole runs") {
+  const std::string site = GENERATE("q", "k", "v", "pattern", "z");
+  const Model model = load_model(fixture("llama"));
+  const PatchPair pair = random_pair(6, {2, 4});
+  const PatchGrid grid{find_patch_site(site), true, parse_head_set("0.1,1.4,2.1", model.config())};
+  const PatchEffects effects = sweep_patches(model.weights, {&pair, 1}, grid, {});
+  CHECK(effects.at(0, 1, 3) != 0);
+  CHECK(effects.at(1, 1, 3) == 0);
+  for (size_t layer = 0; layer < 3; ++layer) {
+    for (size_t position = 0; position < 6; ++position) {
+      CAPTURE(site, layer, position);
+      const size_t head = grid.heads[layer][0];
+      CHECK(effects.at(layer, head, position) == plain_effect(model, pair, site, layer, head, position));
+    }
+  }
+}
+
+TEST_CASE("without a wrong answer, a sweep measures the answer's log-probability") {
+  const Model model = load_model(fixture("gemma3"));
+  PatchPair pair = random_pair(6, {2, 4});
+  pair.wrong.reset();
+  CHECK(sweep(model, {pair}, "z").effect[0][1] == Approx(plain_effect(model, pair, "z", 0, 1)).margin(1e-4));
+  CHECK(sweep(model, {pair}, "resid").effect[1][3] ==
+        Approx(plain_effect(model, pair, "resid", 1, 3)).margin(1e-4));
 }
 
 TEST_CASE("a cell may rerun more rows than a step holds, from the middle of a page") {

@@ -45,18 +45,20 @@ class Hooked:
     def encode(self, text):
         return self.tokenizer.encode(text, add_special_tokens=False).ids
 
-    def gap(self, rows, prompt, edit):
-        """The mean of logit(answer) - logit(wrong)."""
-        ids = torch.tensor([[BOS[self.name], *self.encode(row[prompt])] for row in rows])
+    def last_logits(self, ids, edit):
         AttentionInterface.register("hooked", self.attend)
         with ExitStack() as undo:
             undo.callback(setattr, self, "edit", self.edit)
             undo.callback(self.model.set_attn_implementation, "eager")
             self.model.set_attn_implementation("hooked")
             self.edit = edit
-            logits = self.model(ids, logits_to_keep=1).logits[:, -1]
+            return self.model(ids, logits_to_keep=1).logits[:, -1]
+
+    def gap(self, rows, prompt, edit):
+        """The mean of logit(answer) - logit(wrong)."""
+        ids = torch.tensor([[BOS[self.name], *self.encode(row[prompt])] for row in rows])
         tokens = torch.tensor([self.encode(row["answer"]) + self.encode(row["wrong"]) for row in rows])
-        return -logits.gather(1, tokens).diff().mean().item()
+        return -self.last_logits(ids, edit).gather(1, tokens).diff().mean().item()
 
     def run_ablated(self, ids, heads):
         """With transformers' own attention, and zeros in the input of its output projection."""

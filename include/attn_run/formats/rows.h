@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <nlohmann/json.hpp>
 #include <optional>
@@ -81,5 +82,9 @@ class RowReader {
   struct State;
   std::unique_ptr<State> state_;
 };
+
+// Calls take(fields) for each row. A bad row, or none, is an Error, and any Error leads with its place.
+void for_each_row(const std::filesystem::path& path, RowOptions options,
+                  const std::function<void(const Json&)>& take);
 
 }  // namespace attn_run

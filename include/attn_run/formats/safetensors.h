@@ -25,4 +25,7 @@ Safetensors open_safetensors(const std::filesystem::path& path);
 // size is a multiple of 64 bytes, every tensor is aligned to 64.
 void write_safetensors(OutputFile& out, const Tensors& tensors, const Metadata& metadata);
 
+// Only what comes before the data, for a writer that has no bytes yet. Sizes follow from the shapes.
+void write_safetensors_header(OutputFile& out, const Tensors& tensors, const Metadata& metadata);
+
 }  // namespace attn_run
