@@ -263,8 +263,10 @@ class Sweep {
     if (waiting_rows_ + rows > Decoder::usual_rows || free_table() == tables_.sequences()) run_trials();
     trial.pages = tables_.of(free_table());
     for (size_t page = 0; page < divide_up(length, page_size); ++page) {
-      decoder_.copy_page(tables_.of(Baseline::corrupt)[page], trial.pages[page],
-                         std::min(page_size, length - page * page_size));
+      for (const PagePart part : {PagePart::lasting, PagePart::recent}) {
+        decoder_.copy_page(tables_.of(Baseline::corrupt)[page], trial.pages[page],
+                           std::min(page_size, length - page * page_size), part);
+      }
     }
     waiting_rows_ += rows;
     trials_.push_back(std::move(trial));
