@@ -97,6 +97,16 @@ LLAMA3_SCALING = {
     "original_max_position_embeddings": 16,
 }
 YARN_SCALING = {"factor": 16.0, "original_max_position_embeddings": 32}
+LONGROPE_FACTORS = {
+    "short_factor": [1.0, 1.0, 1.25, 1.5, 2.0, 2.5],
+    "long_factor": [1.5, 2.0, 4.0, 8.0, 16.0, 32.0],
+}
+GRANITE_SCALES = {
+    "embedding_multiplier": 6,
+    "attention_multiplier": 0.125,
+    "residual_multiplier": 0.25,
+    "logits_scaling": 0.75,
+}
 
 FAMILIES = {
     "gpt2": Family(
@@ -146,6 +156,45 @@ FAMILIES = {
             "rope_parameters": {"full_attention": rope(200000.0, "linear", factor=4.0),
                                 "sliding_attention": rope(500.0)}},
         spelling="v5", both_spellings=True,
+    ),
+    "gpt_neo": Family(
+        {"model_type": "gpt_neo", "num_layers": 3, "hidden_size": 24, "num_heads": 2, "intermediate_size": 35,
+         "max_position_embeddings": 128, "attention_types": [[["global"], 1], [["local", "global"], 1]],
+         "window_size": 9},
+        v4={}, v5={}, spelling="v4",
+    ),
+    "smollm3": Family(
+        shape("smollm3", layers=4, width=32, heads=2, ffn=35, num_key_value_heads=1, pad_token_id=0),
+        v4={}, v5={}, spelling="v4",
+    ),
+    "granite": Family(
+        shape("granite", layers=2, width=40, heads=2, ffn=45, num_key_value_heads=1, tie_word_embeddings=True,
+              **GRANITE_SCALES),
+        v4={"rope_theta": 5000.0}, v5={}, spelling="v4",
+    ),
+    "granite4": Family(
+        shape("granitemoehybrid", layers=2, width=32, heads=2, ffn=7, shared_intermediate_size=45,
+              num_key_value_heads=1, layer_types=["attention"] * 2, num_local_experts=0,
+              num_experts_per_tok=0, mamba_n_heads=2, position_embedding_type="rope",
+              tie_word_embeddings=True, **GRANITE_SCALES),
+        v4={"rope_theta": 5000.0}, v5={}, spelling="v4",
+    ),
+    "phi3": Family(
+        shape("phi3", layers=2, width=32, heads=2, ffn=45, num_key_value_heads=1, sliding_window=50,
+              original_max_position_embeddings=66, pad_token_id=0, tie_word_embeddings=True),
+        v4={"partial_rotary_factor": 0.75, "rope_scaling": {"type": "longrope", **LONGROPE_FACTORS}},
+        v5={"rope_parameters": rope(10000.0, "longrope", partial_rotary_factor=0.75, **LONGROPE_FACTORS)},
+        spelling="v5", both_spellings=True,
+    ),
+    "olmo2": Family(
+        shape("olmo2", layers=2, width=32, heads=2, ffn=45, rms_norm_eps=1e-2),
+        v4={"rope_theta": 500000}, v5={}, spelling="v4",
+    ),
+    "gemma2": Family(
+        shape("gemma2", layers=2, width=32, heads=2, ffn=45, num_key_value_heads=1, head_dim=24,
+              query_pre_attn_scalar=40, sliding_window=12, attn_logit_softcapping=4.0,
+              final_logit_softcapping=15.0),
+        v4={}, v5={}, spelling="v4",
     ),
 }  # fmt: skip
 

@@ -53,7 +53,7 @@ PagePool::Match PagePool::find(Prefix before, std::span<const TokenId> tokens) c
   Match best;
   const auto consider = [&](const Index::value_type& entry) {
     const size_t agreed = entry.first.first == before ? common_prefix(entry.first.second, tokens) : 0;
-    if (agreed > best.tokens) best = {entry.second.page, agreed, entry.second.prefix};
+    if (agreed > best.tokens) best = {entry.second.page, agreed, entry.second.prefix, before};
   };
   const auto place = index_.lower_bound({before, {tokens.begin(), tokens.end()}});
   if (place != index_.end()) consider(*place);

@@ -71,8 +71,7 @@ std::optional<PageId> RecentPages::twin_of(std::span<const PagePool::Match> last
                                            std::span<const TokenId> tokens) const {
   const size_t count = lasting[index].tokens;
   if (limits_.has_state && count < page_size) return std::nullopt;
-  const PagePool::Match match =
-      pool_.find(index == 0 ? 0 : lasting[index - 1].prefix, tokens.subspan(index * page_size, count));
+  const PagePool::Match match = pool_.find(lasting[index].before, tokens.subspan(index * page_size, count));
   return match.tokens == count ? std::optional(match.page) : std::nullopt;
 }
 

@@ -51,7 +51,8 @@ SchedulerLimits scheduler_limits(const Config& config, RunnerOptions& options) {
           .rows = Decoder::usual_rows,
           .logit_rows = Decoder::usual_rows / 2,
           .encoder_rows = config.has(Stack::encoder) ? Decoder::max_rows(config) : 0,
-          .recent = recent};
+          .recent = recent,
+          .short_length = config.short_length()};
 }
 
 // A sequence that runs only for its reader needs no layer past the last that it reads. A step that stops

@@ -124,6 +124,7 @@ bool Scheduler::inherit(Sequence& sequence, const Sequence& parent) {
   sequence.computed_ = parent.computed_;
   sequence.full_pages_ = parent.full_pages_;
   sequence.prefix_ = parent.prefix_;
+  sequence.is_long_ = parent.is_long_;
   return true;
 }
 
@@ -176,6 +177,7 @@ void Scheduler::schedule_encoder() {
 
 void Scheduler::schedule_decoder() {
   batch_.stack = Stack::decoder;
+  for (Sequence* sequence : running_) settle_length(*sequence);
   const size_t were_running = running_.size();
   for (size_t i = 0; i < running_.size() && has_room() && grow(*running_[i]); ++i) add_rows(*running_[i]);
   if (running_.size() == were_running) admit_waiting();
@@ -194,6 +196,7 @@ void Scheduler::admit_waiting() {
   for (auto next = waiting_.begin(); next != waiting_.end() && has_place() && has_room();) {
     Sequence& sequence = **next;
     if (left_to_encode(sequence) != nullptr) return;
+    settle_length(sequence);
     const std::vector<PagePool::Match> matches = cached_start(sequence);
     if (start_is_on_its_way(sequence, matched_tokens(matches))) {
       ++next;
@@ -211,8 +214,8 @@ std::vector<PagePool::Match> Scheduler::cached_start(const Sequence& sequence) c
   const std::span<const TokenId> tokens = reusable(sequence);
   std::vector<PagePool::Match> matches;
   while (matches.size() * page_size < tokens.size()) {
-    const PagePool::Match match =
-        pool_.find(matches.empty() ? 0 : matches.back().prefix, on_page(tokens, matches.size()));
+    const PagePool::Match match = pool_.find(matches.empty() ? sequence.prefix_ : matches.back().prefix,
+                                             on_page(tokens, matches.size()));
     if (match.tokens > 0) matches.push_back(match);
     if (match.tokens < page_size) break;
   }
@@ -266,6 +269,7 @@ void Scheduler::add_rows(Sequence& sequence) {
     row.source_length = static_cast<uint32_t>(source->tokens.size());
     row.source_pages = source->pages_.data();
   }
+  row.is_long = sequence.is_long_;
   const size_t first_position = sequence.computed_;
   const size_t first_logit = batch_.logit_count;
   for (size_t& at = sequence.computed_; at < sequence.tokens.size() && (goes_whole || has_room()); ++at) {
@@ -285,6 +289,13 @@ void Scheduler::add_rows(Sequence& sequence) {
 Range Scheduler::next_positions(const Sequence& sequence) const {
   const size_t room = limits_.rows - std::min(limits_.rows, batch_.rows.size());
   return {sequence.computed_, std::min(sequence.tokens.size(), sequence.computed_ + room)};
+}
+
+// With longrope, all of a sequence's keys change when it grows past a length. It then starts over, as it does
+// in transformers.
+void Scheduler::settle_length(Sequence& sequence) {
+  const bool is_long = sequence.tokens.size() > limits_.short_length;
+  if (std::exchange(sequence.is_long_, is_long) != is_long) release(sequence);
 }
 
 // Gives it pages of its own for all the tokens that it has yet to compute. When pages run out, others give
@@ -360,7 +371,7 @@ void Scheduler::release(Sequence& sequence) {
   recent_.release(sequence.recent_);
   sequence.computed_ = 0;
   sequence.full_pages_ = 0;
-  sequence.prefix_ = 0;
+  sequence.prefix_ = sequence.is_long_ ? PagePool::long_start : 0;
 }
 
 // A source goes with the last of its sequences.

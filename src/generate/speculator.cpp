@@ -23,7 +23,10 @@ double layer_bytes(const Weights& weights) {
   return static_cast<double>(bytes);
 }
 
-void append_guesses(Sequence& sequence, std::span<const TokenId> guesses) {
+// No guess may make the sequence long, which would change the rows before it.
+void append_guesses(Sequence& sequence, std::span<const TokenId> guesses, size_t short_length) {
+  if (sequence.tokens.size() <= short_length)
+    guesses = guesses.first(std::min(guesses.size(), short_length - sequence.tokens.size()));
   if (guesses.empty()) return;
   sequence.tokens.insert(sequence.tokens.end(), guesses.begin(), guesses.end());
   sequence.logit_rows.end = sequence.tokens.size();
@@ -85,6 +88,7 @@ Speculator::Speculator(const Weights& weights, const RunnerOptions& options, siz
     // Arithmetic on bytes is the faster, so more of it hides behind the wait for memory.
     : most_rows_((Runner::max_guesses + 1) / (is_quantized(weights.head.format) ? 1 : 2)),
       vocabulary_(weights.config.vocabulary),
+      short_length_(weights.config.short_length()),
       clock_(options.clock) {
   // A wrong guess would stay in a state.
   if (weights.config.has_state()) most_rows_ = 0;
@@ -125,10 +129,11 @@ void Speculator::guess(std::span<Sequence* const> sequences) {
     policy_.reset();
   }
   for (const Guesses* guesses : guesses_) {
-    append_guesses(guesses->real, std::span(guesses->picked).first(guesses->offered));
+    append_guesses(guesses->real, std::span(guesses->picked).first(guesses->offered), short_length_);
     step_->guesses += guesses->offered;
   }
-  for (size_t i = 0; i < sequences.size() && guesses_.empty(); ++i) append_guesses(*sequences[i], found[i]);
+  for (size_t i = 0; i < sequences.size() && guesses_.empty(); ++i)
+    append_guesses(*sequences[i], found[i], short_length_);
 }
 
 // Of a long text, the draft model reads as much of the end as the policy allows, if that is enough to go on.

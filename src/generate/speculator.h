@@ -43,6 +43,7 @@ class Speculator {
 
   size_t most_rows_;
   size_t vocabulary_;
+  size_t short_length_;
   std::function<double()> clock_;
   size_t draft_vocabulary_ = 0;
   size_t draft_context_ = 0;

@@ -44,11 +44,12 @@ std::vector<size_t> live_heads(const Config& config, const PatchGrid& grid) {
   return heads;
 }
 
-void add_rows(uint32_t sequence, std::span<const TokenId> tokens, Range positions, const PageId* pages,
-              std::vector<Row>& rows) {
+void add_rows(const Config& config, uint32_t sequence, std::span<const TokenId> tokens, Range positions,
+              const PageId* pages, std::vector<Row>& rows) {
   for (const size_t position : positions.indices()) {
     rows.push_back(
         {sequence, static_cast<uint32_t>(position), tokens[position], position + 1 == tokens.size(), pages});
+    rows.back().is_long = tokens.size() > config.short_length();
   }
 }
 
@@ -246,7 +247,7 @@ class Sweep {
     for (size_t first = 0; first < length; first += stride) {
       std::vector<Row> rows;
       for (uint32_t run = 0; run < baseline->runs(); ++run) {
-        add_rows(run, run == Baseline::clean ? pair.clean : pair.corrupt,
+        add_rows(config_, run, run == Baseline::clean ? pair.clean : pair.corrupt,
                  {first, std::min(first + stride, length)}, tables_.of(run), rows);
       }
       logits = decoder_.run({.rows = rows, .hook = &hooks, .only_logits = tokens});
@@ -290,7 +291,8 @@ class Sweep {
     std::vector<TokenId> tokens;
     for (uint32_t i = 0; i < batch.size(); ++i) {
       const PatchPair& pair = batch[i].baseline->pair;
-      add_rows(i, pair.corrupt, {batch[i].written.begin, pair.corrupt.size()}, batch[i].pages, all_rows);
+      add_rows(config_, i, pair.corrupt, {batch[i].written.begin, pair.corrupt.size()}, batch[i].pages,
+               all_rows);
       add_measured_tokens(pair, tokens);
     }
     Patcher patcher(config_, grid_.site, batch, layer);

@@ -6,13 +6,18 @@
 #include "adapter.h"
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 #include <set>
 
 #include "attn_run/base/error.h"
 #include "attn_run/base/team.h"
 #include "attn_run/base/utf8.h"
+#include "families.h"
+#include "family_settings.h"
 #include "lora.h"
 #include "panels.h"
+#include "tensor_places.h"
+#include "text_half.h"
 
 namespace attn_run {
 namespace {
@@ -54,54 +59,10 @@ void add_tensor(std::string name, const Source& source, const AdapterSettings& s
   }
 }
 
-// Finds a tensor in a checkpoint by the name that the trained model had for it.
-class Places {
- public:
-  Places(const Architecture& architecture, const Checkpoint& checkpoint)
-      : names_(architecture.names), checkpoint_(checkpoint) {}
-
-  bool is_embedding(std::string_view name) const { return is(name, names_.embedding); }
-  bool is_head(std::string_view name) const { return is(name, names_.head) || is(name, names_.other_head); }
-  bool is_table(std::string_view name) const { return is_embedding(name) || is_head(name); }
-  bool is_inputs_first(std::string_view name) const {
-    return names_.inputs_first && bare(name).starts_with(names_.layers);
-  }
-
-  std::string embedding() const { return of(fmt::format("{}weight", names_.embedding)); }
-  std::string head() const { return of(fmt::format("{}weight", names_.head)); }
-
-  // Where it is, or else where it belongs.
-  std::string of(std::string_view name) const {
-    std::vector<std::string> spellings{std::string(bare(name))};
-    if (is_head(name))
-      spellings = {fmt::format("{}weight", names_.head), fmt::format("{}weight", names_.other_head)};
-    for (const std::string& spelling : spellings) {
-      for (const std::string& place : {std::string(names_.prefix) + spelling, spelling}) {
-        if (checkpoint_.contains(place)) return place;
-      }
-    }
-    return spellings.front();
-  }
-
- private:
-  std::string_view bare(std::string_view name) const {
-    return name.substr(name.starts_with(names_.prefix) ? names_.prefix.size() : 0);
-  }
-  bool is(std::string_view name, std::string_view module) const {
-    return !module.empty() && bare(name) == fmt::format("{}weight", module);
-  }
-
-  const TensorNames& names_;
-  const Checkpoint& checkpoint_;
-};
-
 class Merger {
  public:
   Merger(const AdapterSettings& settings, const Architecture& architecture, Checkpoint& checkpoint)
-      : settings_(settings),
-        architecture_(architecture),
-        checkpoint_(checkpoint),
-        places_(architecture, checkpoint) {}
+      : settings_(settings), checkpoint_(checkpoint), places_(architecture, checkpoint) {}
 
   void apply(const Adapter::Changes& changes, const Compute& compute) {
     replace_tensors(changes);
@@ -121,24 +82,23 @@ class Merger {
   }
 
  private:
-  // The other one of a tied embedding and head.
-  std::optional<std::string> twin_of(const std::string& name) const {
-    if (!architecture_.tied || !places_.is_table(name)) return std::nullopt;
-    return places_.is_head(name) ? places_.embedding() : places_.head();
-  }
-
-  // A checkpoint may store two tied tensors as one. If one is about to change, both must be there.
-  void untie(const std::string& name) {
-    const auto twin = twin_of(name);
-    if (!twin) return;
-    const std::string place = places_.of(name);
-    if (checkpoint_.contains(place)) checkpoint_.try_emplace(*twin, checkpoint_.at(place));
-    if (checkpoint_.contains(*twin)) checkpoint_.try_emplace(place, checkpoint_.at(*twin));
+  // The places that share the tensor's values, its own among them; none if it is tied to nothing. A
+  // checkpoint may store them as one, so this gives each an entry that can change by itself.
+  std::vector<std::string> untie(const std::string& name) {
+    if (!places_.is_table(name)) return {};
+    if (!tied_) {
+      tied_ = places_.tied();
+      const auto stored =
+          std::ranges::find_if(*tied_, [&](const std::string& place) { return checkpoint_.contains(place); });
+      if (stored == tied_->end()) fail("the base has no embedding");
+      for (const std::string& place : *tied_) checkpoint_.try_emplace(place, checkpoint_.at(*stored));
+    }
+    return std::ranges::count(*tied_, places_.of(name)) > 0 ? *tied_ : std::vector<std::string>();
   }
 
   void replace_tensors(const Adapter::Changes& changes) {
     for (const auto& [name, source] : changes.shared) {
-      if (const auto twin = twin_of(name)) checkpoint_[*twin] = source;
+      for (const std::string& place : untie(name)) checkpoint_[place] = source;
     }
     for (const Checkpoint* tensors : {&changes.shared, &changes.copies}) {
       for (const auto& [name, source] : *tensors) {
@@ -160,7 +120,8 @@ class Merger {
       matrix_of(name);
       const std::string weight = name + ".weight";
       trained_as[places_.of(weight)] = name;
-      if (architecture_.tied && places_.is_embedding(weight)) trained_as.try_emplace(places_.head(), name);
+      if (!places_.is_embedding(weight)) continue;
+      for (const std::string& place : untie(weight)) trained_as.try_emplace(place, name);
     }
     for (const auto& [place, name] : trained_as) {
       Source& table = checkpoint_.at(place);
@@ -229,10 +190,11 @@ class Merger {
   void add_bias(const std::string& module, const Source& added, const Source& b) {
     check_shape(module, "lora_B.bias", added, {b.shape[0]});
     const std::string weight = places_.of(module + ".weight");
-    const std::string place = weight.substr(0, weight.rfind('.')) + ".bias";
+    const std::string place = places_.of(weight.substr(0, weight.rfind('.')) + ".bias");
     std::vector<float> bias(b.shape[0]);
     if (const auto found = checkpoint_.find(place); found != checkpoint_.end()) {
-      check_shape(module, "the bias", found->second, added.shape);
+      if (found->second.shape != std::vector<size_t>{1, bias.size()})  // as BART's for its logits
+        check_shape(module, "the bias", found->second, added.shape);
       if (!is_float(found->second.type)) return;  // packing refuses it
       bias = read_floats(found->second);
     }
@@ -243,9 +205,9 @@ class Merger {
   }
 
   const AdapterSettings& settings_;
-  const Architecture& architecture_;
   Checkpoint& checkpoint_;
-  Places places_;
+  TensorPlaces places_;
+  std::optional<std::vector<std::string>> tied_;  // found when first needed, since that may read them
 };
 
 }  // namespace
@@ -270,17 +232,26 @@ Adapter::Adapter(const FolderFiles& folder)
            name_of(source.type));
     }
     constexpr std::string_view wrapper = "base_model.model.";
-    add_tensor(name.substr(name.starts_with(wrapper) ? wrapper.size() : 0), source, settings_, changes_);
+    const std::string plain = name.substr(name.starts_with(wrapper) ? wrapper.size() : 0);
+    if (text_name(plain)) add_tensor(plain, source, settings_, changes_);
   }
 }
 
-void Adapter::resize_vocabulary(Architecture& architecture) const {
+Architecture Adapter::architecture_from(const SettingsFile& base_config) const {
+  SettingsFile config = base_config;
+  if (settings_.classifies()) config.json["architectures"] = {"ForSequenceClassification"};
+  Architecture architecture = config.read(read_architecture);
   const Checkpoint none;
-  const Places places(architecture, none);
+  const TensorPlaces places(architecture, none);
   size_t& vocabulary = architecture.config.vocabulary;
   for (const Checkpoint* tensors : {&changes_.shared, &changes_.copies}) {
     for (const auto& [name, source] : *tensors) {
-      if (places.is_table(name) && source.shape.size() == 2) vocabulary = source.shape[0];
+      if (source.shape.size() != 2) continue;
+      if (places.is_table(name)) {
+        vocabulary = source.shape[0];
+      } else if (places.is_head(name) && architecture.config.head == Head::labels) {
+        set_label_count(architecture.config, source.shape[0]);
+      }
     }
   }
   for (const auto& [name, module] : changes_.modules) {
@@ -288,6 +259,7 @@ void Adapter::resize_vocabulary(Architecture& architecture) const {
     for (const size_t id : settings_.trained_tokens(name)) vocabulary = std::max(vocabulary, id + 1);
   }
   check_config(architecture.config);
+  return architecture;
 }
 
 void Adapter::apply(const Architecture& architecture, Checkpoint& checkpoint, const Compute& compute) const {

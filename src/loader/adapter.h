@@ -29,8 +29,8 @@ class Adapter {
 
   explicit Adapter(const FolderFiles& folder);
 
-  // To the size that it was trained with.
-  void resize_vocabulary(Architecture& architecture) const;
+  // The trained model's. Its vocabulary, and a classifier's labels, may differ from the base's.
+  Architecture architecture_from(const SettingsFile& base_config) const;
 
   // Makes `checkpoint` the trained model's. An Error names any tensor that does not fit.
   void apply(const Architecture& architecture, Checkpoint& checkpoint, const Compute& compute) const;

@@ -52,6 +52,20 @@ void refuse_changed_base(const JsonObject& settings) {
       excerpt(*start));
 }
 
+// Without a task, PEFT names the class that was trained.
+bool is_for_classifying(const JsonObject& settings) {
+  const auto mapping = settings.child("auto_mapping");
+  const auto task =
+      settings.get("task_type", mapping ? mapping->get<std::string>("base_model_class", "") : "");
+  for (const char* other :
+       {"TOKEN_CLS", "QUESTION_ANS", "ForTokenClassification", "ForQuestionAnswering", "ForMultipleChoice"}) {
+    if (task.ends_with(other))
+      fail("the adapter is for {}, but attn-run only generates, embeds and classifies whole texts",
+           excerpt(task));
+  }
+  return task == "SEQ_CLS" || task.ends_with("ForSequenceClassification");
+}
+
 }  // namespace
 
 template <class T>
@@ -87,6 +101,7 @@ AdapterSettings::AdapterSettings(const JsonObject& settings)
     refuse_kind("peft_type", type);
   refuse_variants(settings);
   refuse_changed_base(settings);
+  classifies_ = is_for_classifying(settings);
   rank_ = PerModule::read<size_t>(settings, "r", "rank_pattern");
   alpha_ = PerModule::read<double>(settings, "lora_alpha", "alpha_pattern");
   copied_modules_ = settings.get<std::vector<std::string>>("modules_to_save", {});

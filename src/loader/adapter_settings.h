@@ -20,6 +20,8 @@ class AdapterSettings {
   // What multiplies B A.
   float scale(const std::string& module) const;
   bool is_dora() const { return dora_; }
+  // Whether it was trained to give a text a label.
+  bool classifies() const { return classifies_; }
 
   // Whether training had a copy of the module (modules_to_save), which is tied to nothing.
   bool has_own_copy(const std::string& module) const;
@@ -41,6 +43,7 @@ class AdapterSettings {
   PerModule alpha_;
   bool rank_stabilized_;
   bool dora_;
+  bool classifies_ = false;
   std::vector<std::string> copied_modules_;
   std::vector<std::pair<std::string, std::vector<size_t>>> trained_tokens_;  // by the end of a module's name
 };

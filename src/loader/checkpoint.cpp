@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <set>
 #include <tuple>
 
@@ -177,8 +178,8 @@ class Packer {
 
     const Mixer mixer = config_.attention.layers[layer].mixer;
     if (mixer == Mixer::attention) {
-      norm("q_norm", names_.q_norm, config_.attention.head_size);
-      norm("k_norm", names_.k_norm, config_.attention.head_size);
+      add_head_norm(layer, "q_norm", names_.q_norm, config_.attention.heads);
+      add_head_norm(layer, "k_norm", names_.k_norm, config_.attention.kv_heads);
       take_heads(layer, names_.qkv, {names_.q, names_.k, names_.v}, {0, config_.gated_attention ? 4U : 3U});
       finish_in_parts(layer_tensor(layer, "qkv"));
       add_output(layer, "output", names_.output);
@@ -255,6 +256,21 @@ class Packer {
     }
   }
 
+  // A norm over all heads also spans their padding. Its zeros lower the mean square, which the gains make up
+  // for.
+  void add_head_norm(size_t layer, std::string_view ours, std::string_view theirs, size_t heads) {
+    if (theirs.empty()) return;
+    const size_t size = config_.attention.head_size;
+    if (!names_.norms_span_heads || heads == 1)
+      return add_norm(layer_tensor(layer, ours), in_layer(layer, theirs), size);
+    const size_t width = config_.attention.head_width();
+    const std::vector<float> gains = read_floats(need(in_layer(layer, theirs), "weight", {heads * size}));
+    const float correction = std::sqrt(static_cast<float>(size) / static_cast<float>(width));
+    std::vector<float> spread(heads * width);
+    for (size_t i = 0; i < gains.size(); ++i) spread[i / size * width + i % size] = gains[i] * correction;
+    add_floats(layer_tensor(layer, ours) + ".weight", spread, spread.size());
+  }
+
   void add_cross_attention(size_t layer) {
     const std::array apart{names_.cross_q, names_.cross_k, names_.cross_v};
     take_heads(layer, names_.cross_qkv, apart, {0, 1});
@@ -294,14 +310,15 @@ class Packer {
   }
 
   void add_ffn(size_t layer) {
-    const Stored up = matrix(layer, names_.up, config_.width, config_.ffn_width);
+    const size_t before_up = names_.gate == names_.up ? config_.ffn_width : 0;
+    const Stored up = matrix(layer, names_.up, config_.width, before_up + config_.ffn_width);
     if (config_.gated) {
-      const Stored gate = matrix(layer, names_.gate, config_.width, config_.ffn_width);
+      const Stored gate = matrix(layer, names_.gate, config_.width, before_up + config_.ffn_width);
       constexpr size_t half = panel_width / 2;
       for (size_t first = 0; first < padded(config_.ffn_width); first += half) {
         const size_t count = std::min(half, config_.ffn_width - std::min(first, config_.ffn_width));
         take(gate, first, count, half);
-        take(up, first, count, half);
+        take(up, before_up + first, count, half);
       }
     } else {
       take(up, 0, config_.ffn_width);
@@ -377,10 +394,7 @@ class Packer {
     if (name.empty()) return nullptr;
     auto found = checkpoint_->find(fmt::format("{}{}{}", names_.prefix, name, part));
     if (found == checkpoint_->end()) found = checkpoint_->find(fmt::format("{}{}", name, part));
-    if (found != checkpoint_->end()) return &found->second;
-    // BERT's first checkpoints came from TensorFlow.
-    const bool has_old_name = name.ends_with("LayerNorm.") && (part == "weight" || part == "bias");
-    return has_old_name ? find(name, part == "weight" ? "gamma" : "beta") : nullptr;
+    return found != checkpoint_->end() ? &found->second : nullptr;
   }
 
   const Source& need(std::string_view name, std::string_view part, const std::vector<size_t>& shape) {
@@ -408,12 +422,7 @@ class Packer {
 
   bool same_values(std::string_view a, std::string_view b) {
     const Source& first = need(a, "weight", {config_.vocabulary, config_.width});
-    const Source& second = need(b, "weight", first.shape);
-    size_t row = 0;
-    while (row < config_.vocabulary && read_floats(first, row) == read_floats(second, row)) ++row;
-    first.release({0, row});
-    second.release({0, row});
-    return row == config_.vocabulary;
+    return have_same_values(first, need(b, "weight", first.shape));
   }
 
   const Architecture& architecture_;

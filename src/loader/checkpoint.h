@@ -74,17 +74,18 @@ struct TensorNames {
   std::string_view cross_q, cross_k, cross_v;
   std::string_view cross_output;
   std::string_view ffn_norm;
-  std::string_view gate, up, down;
+  std::string_view gate, up, down;  // a gate with up's name is the first half of that matrix
   std::string_view ffn_output_norm;
   StateNames state;
 
   bool layer_norm = false;  // else RMSNorm
   bool final_norm_optional = false;
-  bool norms_add_one = false;   // a norm multiplies by 1 + weight
-  bool inputs_first = false;    // a layer's matrices are [inputs, outputs]
-  bool qkv_by_head = false;     // qkv holds q, k and v of head 0, then of head 1
-  bool pairs_adjacent = false;  // in a head of q or k, rotary pair i is rows 2i and 2i + 1
-  size_t first_position = 0;    // the row of `positions` that position 0 has
+  bool norms_add_one = false;     // a norm multiplies by 1 + weight
+  bool norms_span_heads = false;  // q_norm and k_norm take all heads at once
+  bool inputs_first = false;      // a layer's matrices are [inputs, outputs]
+  bool qkv_by_head = false;       // qkv holds q, k and v of head 0, then of head 1
+  bool pairs_adjacent = false;    // in a head of q or k, rotary pair i is rows 2i and 2i + 1
+  size_t first_position = 0;      // the row of `positions` that position 0 has
 };
 
 struct Architecture {

@@ -46,6 +46,8 @@ void transfer(Archive& archive, Description& description) {
   archive.list("frequencies", config.frequencies, [](auto& entry, Frequencies& frequencies) {
     entry("values", frequencies.values);
     entry("amplitude", frequencies.amplitude);
+    entry.optional("long_values", frequencies.long_values);
+    entry.optional("short_length", frequencies.short_length);
   });
 
   archive("end_tokens", description.defaults.end_tokens);

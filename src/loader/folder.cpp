@@ -12,6 +12,7 @@
 #include "families.h"
 #include "pipeline_files.h"
 #include "text_files.h"
+#include "text_half.h"
 
 namespace attn_run {
 namespace {
@@ -25,9 +26,9 @@ class FolderReader {
 
   Model read(const LoadOptions& options) {
     const SettingsFile config = model_config();
-    Architecture architecture = config.read(read_architecture);
     const std::optional<Adapter> adapter = read_adapter();
-    if (adapter) adapter->resize_vocabulary(architecture);
+    const Architecture architecture =
+        adapter ? adapter->architecture_from(config) : config.read(read_architecture);
     GenerationDefaults defaults = read_defaults(config);
     const std::set<std::string> weights_in = weight_files(config);
     TextFiles text_in = text_files(config);
@@ -37,7 +38,7 @@ class FolderReader {
     settle_defaults(defaults, text.tokenizer, text.prompts.format(), architecture.config.vocabulary);
 
     // Last, so that a cache which has the weights has all the rest.
-    Checkpoint checkpoint = base_.tensors(weights_in);
+    Checkpoint checkpoint = text_tensors(base_.tensors(weights_in));
     const std::string name = base_.name() + (adapter ? " with the adapter " + folders_.adapter->name : "");
     Weights weights = in_context(name, [&] {
       check_biases(JsonObject(config.json), checkpoint);
@@ -51,7 +52,7 @@ class FolderReader {
   }
 
   ModelText read_text_alone() {
-    return read_text_files(text_files(base_.settings_file("config.json")), std::nullopt);
+    return read_text_files(text_files(text_half_of(base_.settings_file("config.json"))), std::nullopt);
   }
 
   std::vector<fs::path> list_files() {
@@ -71,7 +72,11 @@ class FolderReader {
     base_.require("config.json",
                   "Give the folder that holds it beside model.safetensors.\nFor a GGUF file, name the file "
                   "itself: FOLDER/file.gguf, or org/name:file.gguf on the Hub.");
-    return base_.settings_file("config.json");
+    return text_half_of(base_.settings_file("config.json"));
+  }
+
+  static SettingsFile text_half_of(const SettingsFile& config) {
+    return {config.name, in_context(config.name, [&] { return text_config(config.json); })};
   }
 
   std::optional<Adapter> read_adapter() {

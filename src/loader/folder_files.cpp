@@ -15,13 +15,16 @@ namespace fs = std::filesystem;
 
 // torch.compile, DistributedDataParallel, FSDP and activation checkpointing each wrap a module, the whole
 // model or a part, and put a word of their own into the names of its tensors.
-std::string without_wrappers(const std::string& name) {
+std::string plain_name(const std::string& name) {
   std::string plain = "." + name;
   for (const std::string_view wrapper :
        {"._orig_mod.", ".module.", "._fsdp_wrapped_module.", "._checkpoint_wrapped_module."}) {
     for (size_t at = 0; (at = plain.find(wrapper, at)) != std::string::npos;)
       plain.erase(at, wrapper.size() - 1);
   }
+  // BERT's first checkpoints came from TensorFlow.
+  if (plain.ends_with(".LayerNorm.gamma")) plain.replace(plain.rfind('.'), plain.npos, ".weight");
+  if (plain.ends_with(".LayerNorm.beta")) plain.replace(plain.rfind('.'), plain.npos, ".bias");
   return plain.substr(1);
 }
 
@@ -59,7 +62,7 @@ Checkpoint FolderFiles::tensors(const std::set<std::string>& files) const {
     const auto shard = std::make_shared<const Safetensors>(open_safetensors(fetch(file)));
     for (const auto& [stored, tensor] : shard->tensors) {
       const size_t row_bytes = (tensor.shape.empty() ? 1 : tensor.shape.back()) * size_of(tensor.type);
-      const std::string plain = without_wrappers(stored);
+      const std::string plain = plain_name(stored);
       if (const auto& first = stored_names.try_emplace(plain, stored).first->second; first != stored)
         fail("{} has two tensors for one place: {} and {}", name(), printable(first), printable(stored));
       checkpoint[plain] = stored_source(tensor, row_bytes, {shard, &shard->file});

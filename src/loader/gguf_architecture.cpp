@@ -2,10 +2,10 @@
 #include "gguf_architecture.h"
 
 #include <algorithm>
-#include <array>
 #include <nlohmann/json.hpp>
 
 #include "attn_run/base/error.h"
+#include "family_settings.h"
 
 namespace attn_run {
 namespace {
@@ -41,6 +41,33 @@ class Keys {
   [[noreturn]] void refuse(std::string_view key, const Json& found, std::string_view supported) const {
     fail("{} is {}, which attn-run does not implement. It supports {}.", full_name(key), excerpt(found),
          supported);
+  }
+
+  // Some files give it for each layer.
+  Json kv_heads() const {
+    constexpr std::string_view key = "attention.head_count_kv";
+    const auto found = file_.metadata.find(full_name(key));
+    if (found == file_.metadata.end() || !found->second.is_array) return get<int64_t>(key);
+    if (found->second.count == 0 || found->second.count > max_layers)
+      fail("{} does not have an entry for each layer", full_name(key));
+    const std::vector<int64_t> counts = *file_.find_array<int64_t>(full_name(key));
+    const int64_t most = std::ranges::max(counts);
+    // A layer without attention has 0.
+    if (std::ranges::any_of(counts, [&](int64_t count) { return count != most && count != 0; }))
+      refuse(key, counts, "one count for all layers");
+    return most;
+  }
+
+  // Of a tensor with one dimension. Null if it is absent.
+  Json values_of(std::string_view tensor) const {
+    const auto found = file_.tensors.find(tensor);
+    if (found == file_.tensors.end()) return {};
+    if (found->second.shape.size() != 1 || found->second.columns() > max_head_size)
+      fail("tensor {} is {}, but must have a number for each rotary frequency", tensor,
+           format_shape(found->second.shape));
+    std::vector<float> values(found->second.columns());
+    found->second.decode(0, {values.data(), 1, values.size()});
+    return values;
   }
 
   size_t rows_of(std::string_view tensor) const {
@@ -92,7 +119,7 @@ Json rotary_config(const Keys& keys) {
           {"intermediate_size", keys.size("feed_forward_length")},
           {"num_hidden_layers", keys.size("block_count")},
           {"num_attention_heads", keys.size("attention.head_count")},
-          {"num_key_value_heads", keys.get<int64_t>("attention.head_count_kv")},
+          {"num_key_value_heads", keys.kv_heads()},
           {"head_dim", head},
           {"rope_theta", keys.get<double>("rope.freq_base")},
           {"rope_scaling", rope_scaling(keys)}};
@@ -114,15 +141,60 @@ Json gated_config(const Keys& keys) {
   return config;
 }
 
-Json gemma3_config(const Keys& keys) {
+Json granite_config(const Keys& keys) {
   Json config = gated_config(keys);
-  // No key holds the scale of the scores. Only the largest Gemma 3 does not take it from the head size.
-  constexpr size_t layers_of_27b = 62;
+  keys.allow_only("rope.scaling.finetuned", true);  // here it says whether there is rope at all
+  config["intermediate_size"] = keys.rows_of("blk.0.ffn_up.weight");  // Granite 4's key is for its experts
+  config["embedding_multiplier"] = keys.get<double>("embedding_scale");
+  config["residual_multiplier"] = keys.get<double>("residual_scale");
+  config["logits_scaling"] = keys.get<double>("logit_scale");
+  const Json scale = keys.get<double>("attention.scale");
+  config["attention_multiplier"] =
+      scale.is_null() ? Json(inverse_root(static_cast<double>(head_size(keys)))) : scale;
+  return config;
+}
+
+Json phi3_config(const Keys& keys) {
+  Json config = rotary_config(keys);
+  config["rope.dimension_count"] = std::min(keys.size("rope.dimension_count"), head_size(keys));
+  config["rms_norm_eps"] = keys.get<double>("attention.layer_norm_rms_epsilon");
+  config["sliding_window"] = keys.size("attention.sliding_window", 0);
+  config["original_max_position_embeddings"] = keys.get<int64_t>("rope.scaling.original_context_length");
+  if (const Json long_factor = keys.values_of("rope_factors_long.weight"); !long_factor.is_null()) {
+    config["rope_scaling"] = {{"rope_type", "longrope"},
+                              {"long_factor", long_factor},
+                              {"short_factor", keys.values_of("rope_factors_short.weight")},
+                              {"attention_factor", keys.get<double>("rope.scaling.attn_factor")}};
+  }
+  return config;
+}
+
+// OLMo 3 is stored under the same name, with windows.
+Json olmo2_config(const Keys& keys) {
+  keys.allow_only<int64_t>("attention.sliding_window", 0);
+  return gated_config(keys);
+}
+
+// No key holds the scale of the scores. Only the largest Gemma does not take it from the head size.
+Json gemma_config(const Keys& keys, size_t layers_of_27b) {
+  Json config = gated_config(keys);
   config["query_pre_attn_scalar"] =
       keys.size("block_count") == layers_of_27b
           ? keys.size("embedding_length") / std::max<size_t>(keys.size("attention.head_count"), 1)
           : head_size(keys);
   config["final_logit_softcapping"] = keys.get<double>("final_logit_softcapping");
+  return config;
+}
+
+Json gemma2_config(const Keys& keys) {
+  Json config = gemma_config(keys, 46);
+  config["attn_logit_softcapping"] = keys.get<double>("attn_logit_softcapping");
+  config["sliding_window"] = keys.get<int64_t>("attention.sliding_window");
+  return config;
+}
+
+Json gemma3_config(const Keys& keys) {
+  Json config = gemma_config(keys, 62);
   config["rope_local_base_freq"] = keys.get<double>("rope.freq_base_swa");
   config["sliding_window"] = keys.size("attention.sliding_window", 0);
 
@@ -145,17 +217,23 @@ struct GgufFamily {
   std::string_view model_type;
   Json (*config)(const Keys& keys);
   bool pairs_adjacent = false;
+  std::string_view own_key = "";  // that it reads, and that other families refuse
 };
 
 // Mistral's models are stored as llama.
-constexpr std::array<GgufFamily, 6> gguf_families{{
+constexpr GgufFamily gguf_families[] = {
     {"gpt2", "gpt2", gpt2_config},
     {"gptneox", "gpt_neox", neox_config},
     {"llama", "llama", gated_config, true},
     {"qwen2", "qwen2", gated_config},
     {"qwen3", "qwen3", gated_config},
+    {"smollm3", "smollm3", gated_config, true},
+    {"granite", "granite", granite_config, true, "attention.scale"},
+    {"phi3", "phi3", phi3_config, false, "rope.scaling.attn_factor"},
+    {"olmo2", "olmo2", olmo2_config},
+    {"gemma2", "gemma2", gemma2_config, false, "attn_logit_softcapping"},
     {"gemma3", "gemma3_text", gemma3_config},
-}};
+};
 
 const GgufFamily& find_family(const Gguf& file) {
   if (const auto type = file.find<std::string_view>("general.type"); type && *type != "model") {
@@ -172,15 +250,16 @@ const GgufFamily& find_family(const Gguf& file) {
 }
 
 // Keys that would change the result, if they had another value.
-void refuse_other_variants(const Keys& keys) {
+void refuse_other_variants(const Keys& keys, std::string_view own_key) {
   keys.allow_only("attention.causal", true);
   for (const char* key : {"expert_count", "pooling_type"}) keys.allow_only<int64_t>(key, 0);
   for (const char* key : {"attn_logit_softcapping", "attention.clamp_kqv", "attention.max_alibi_bias",
                           "attention.scale", "rope.scaling.yarn_log_multiplier"}) {
-    keys.allow_only(key, 0.0);
+    if (key != own_key) keys.allow_only(key, 0.0);
   }
-  for (const char* key : {"rope.scaling.attn_factor", "rope.scaling.yarn_ext_factor"})
-    keys.allow_only(key, 1.0);
+  for (const char* key : {"rope.scaling.attn_factor", "rope.scaling.yarn_ext_factor"}) {
+    if (key != own_key) keys.allow_only(key, 1.0);
+  }
 }
 
 // GGUF has one set of names for all families. `family` says which parts there are.
@@ -191,7 +270,7 @@ TensorNames gguf_names(const TensorNames& family, bool fused_qkv, bool pairs_adj
           .final_norm = "output_norm.",
           .head = "output.",
           .layers = "blk.",
-          .attention_norm = "attn_norm.",
+          .attention_norm = if_has(family.attention_norm, "attn_norm."),
           .qkv = fused_qkv ? "attn_qkv." : "",
           .q = "attn_q.",
           .k = "attn_k.",
@@ -200,26 +279,24 @@ TensorNames gguf_names(const TensorNames& family, bool fused_qkv, bool pairs_adj
           .k_norm = if_has(family.k_norm, "attn_k_norm."),
           .output = "attn_output.",
           .attention_output_norm = if_has(family.attention_output_norm, "post_attention_norm."),
-          .ffn_norm = "ffn_norm.",
-          .gate = "ffn_gate.",
+          .ffn_norm = if_has(family.ffn_norm, "ffn_norm."),
+          .gate = family.gate == family.up ? "ffn_up." : "ffn_gate.",
           .up = "ffn_up.",
           .down = "ffn_down.",
           .ffn_output_norm = if_has(family.ffn_output_norm, "post_ffw_norm."),
           .layer_norm = family.layer_norm,
+          .norms_span_heads = family.norms_span_heads,
           .pairs_adjacent = pairs_adjacent};
 }
 
-void divide_frequencies(const Gguf& file, Config& config) {
-  const auto found = file.tensors.find(rope_divisors_tensor);
-  if (found == file.tensors.end() || config.frequencies.empty()) return;
+void divide_frequencies(const Keys& keys, Config& config) {
+  const Json divisors = keys.values_of("rope_freqs.weight");
+  if (divisors.is_null() || config.frequencies.empty()) return;
   std::vector<float>& frequencies = config.frequencies.front().values;
-  if (found->second.shape != std::vector{frequencies.size()}) {
-    fail("tensor {} is {}, but the model has {} rotary frequencies", rope_divisors_tensor,
-         format_shape(found->second.shape), frequencies.size());
-  }
-  std::vector<float> divisors(frequencies.size());
-  found->second.decode(0, {divisors.data(), 1, divisors.size()});
-  for (size_t i = 0; i < divisors.size(); ++i) frequencies[i] /= divisors[i];
+  if (divisors.size() != frequencies.size())
+    fail("tensor rope_freqs.weight is [{}], but the model has {} rotary frequencies", divisors.size(),
+         frequencies.size());
+  for (size_t i = 0; i < divisors.size(); ++i) frequencies[i] /= divisors[i].get<float>();
 }
 
 }  // namespace
@@ -227,7 +304,7 @@ void divide_frequencies(const Gguf& file, Config& config) {
 Architecture read_gguf_architecture(const Gguf& file) {
   const GgufFamily& family = find_family(file);
   const Keys keys(file, family.architecture);
-  refuse_other_variants(keys);
+  refuse_other_variants(keys, family.own_key);
   const size_t vocabulary = keys.rows_of("token_embd.weight");
   Json config = family.config(keys);
   config["model_type"] = family.model_type;
@@ -237,7 +314,7 @@ Architecture read_gguf_architecture(const Gguf& file) {
   Architecture architecture = read_architecture(JsonObject(config));
   architecture.names =
       gguf_names(architecture.names, file.tensors.contains("blk.0.attn_qkv.weight"), family.pairs_adjacent);
-  divide_frequencies(file, architecture.config);
+  divide_frequencies(keys, architecture.config);
   return architecture;
 }
 

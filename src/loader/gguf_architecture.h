@@ -5,8 +5,11 @@
 
 namespace attn_run {
 
-// The one tensor that is a setting: a divisor for each rotary frequency.
-inline constexpr std::string_view rope_divisors_tensor = "rope_freqs.weight";
+// Such a tensor is part of the architecture, and no weight.
+inline bool holds_rope_divisors(std::string_view tensor) {
+  return tensor == "rope_freqs.weight" || tensor == "rope_factors_long.weight" ||
+         tensor == "rope_factors_short.weight";
+}
 
 // An Error names a family or a key that we do not implement.
 Architecture read_gguf_architecture(const Gguf& file);

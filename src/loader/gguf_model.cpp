@@ -79,7 +79,7 @@ std::vector<TokenId> read_end_tokens(const Gguf& file, const Tokenizer& tokenize
   };
   for (const char* role : {"eos", "eot", "eom"}) add(token_for(file, role, tokenizer.size()));
   for (const char* spelling : {"<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<end_of_turn>", "<eos>",
-                               "<|endoftext|>", "<|end_of_text|>"}) {
+                               "<|endoftext|>", "<|end_of_text|>", "<|end|>"}) {
     if (const auto id = tokenizer.find(spelling); id && tokenizer.is_special(*id)) add(id);
   }
   return ends;
@@ -128,8 +128,7 @@ Model read_gguf_model(const std::shared_ptr<const Gguf>& opened, const LoadOptio
 
   Checkpoint checkpoint;
   for (const auto& [name, tensor] : file.tensors) {
-    if (name != rope_divisors_tensor)
-      checkpoint.emplace(name, as_source(opened, tensor, options.decode_gguf));
+    if (!holds_rope_divisors(name)) checkpoint.emplace(name, as_source(opened, tensor, options.decode_gguf));
   }
   const bool has_codes =
       std::ranges::any_of(checkpoint, [](const auto& entry) { return entry.second.coded != nullptr; });

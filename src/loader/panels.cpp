@@ -154,4 +154,12 @@ std::vector<float> read_floats(const Source& source, size_t row) {
   return values;
 }
 
+bool have_same_values(const Source& a, const Source& b) {
+  size_t row = 0;
+  while (row < a.shape[0] && read_floats(a, row) == read_floats(b, row)) ++row;
+  a.release({0, row});
+  b.release({0, row});
+  return row == a.shape[0];
+}
+
 }  // namespace attn_run

@@ -32,4 +32,7 @@ void fill_panels(std::span<const MatrixPlan> plans, const Compute& compute);
 // One row of a source, widened.
 std::vector<float> read_floats(const Source& source, size_t row = 0);
 
+// Of two matrices of floats with one shape.
+bool have_same_values(const Source& a, const Source& b);
+
 }  // namespace attn_run

@@ -55,6 +55,25 @@ void scale_as_yarn(Frequencies& frequencies, const JsonObject& rope, double fact
   frequencies.amplitude = static_cast<float>(rope.get("attention_factor", amplitude));
 }
 
+// Each pair has a divisor of its own for short sequences, and another for long ones.
+void scale_as_longrope(Frequencies& frequencies, const JsonObject& rope, double factor, size_t original) {
+  const auto divided = [&](std::string_view key) {
+    const auto divisors = rope.need<std::vector<double>>(key);
+    std::vector<float> values = frequencies.values;
+    if (divisors.size() != values.size())
+      fail("{} has {} entries, but the model has {} rotary frequencies", key, divisors.size(), values.size());
+    for (size_t i = 0; i < values.size(); ++i) values[i] /= static_cast<float>(divisors[i]);
+    return values;
+  };
+  if (original < 2) fail("original_max_position_embeddings is {}, but must be at least 2", original);
+  frequencies.long_values = divided("long_factor");
+  frequencies.values = divided("short_factor");
+  frequencies.short_length = original;
+  const double growth =
+      factor <= 1 ? 1 : std::sqrt(1 + math::log(factor) / math::log(static_cast<double>(original)));
+  frequencies.amplitude = static_cast<float>(rope.get("attention_factor", growth));
+}
+
 }  // namespace
 
 Frequencies plain_frequencies(double base, size_t channels) {
@@ -79,11 +98,16 @@ Frequencies rope_frequencies(const Rope& given, size_t channels, size_t& context
   const std::string_view type_key = rope->raw("rope_type") != nullptr ? "rope_type" : "type";
   const auto type = rope->get<std::string>(type_key, "default");
   if (type == "default") return frequencies;
-  if (type != "linear" && type != "llama3" && type != "yarn")
-    rope->refuse(type_key, "default, linear, llama3 and yarn");
+  if (type != "linear" && type != "llama3" && type != "yarn" && type != "longrope")
+    rope->refuse(type_key, "default, linear, llama3, yarn and longrope");
 
   const auto original = static_cast<double>(
       given.original_context.value_or(rope->get("original_max_position_embeddings", context)));
+  if (type == "longrope") {
+    scale_as_longrope(frequencies, *rope, rope->get("factor", static_cast<double>(context) / original),
+                      static_cast<size_t>(original));
+    return frequencies;
+  }
   const double factor = type == "yarn" ? rope->get("factor", static_cast<double>(context) / original)
                                        : rope->need<double>("factor");
   if (!(factor >= 1 && factor <= 1e6)) rope->refuse("factor", "1 to a million");

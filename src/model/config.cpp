@@ -30,6 +30,14 @@ void check_state(const Config& config) {
     fail("the model's {} value heads cannot share {} key heads evenly", state.value_heads, state.key_heads);
 }
 
+// With the limit on the context, this keeps every angle within the range of math::sin_cos.
+void check_frequencies(const std::vector<float>& values) {
+  for (const float frequency : values) {
+    if (!(frequency >= 0 && frequency <= 4))
+      fail("one of the model's position frequencies is {}, but must be from 0 to 4", frequency);
+  }
+}
+
 }  // namespace
 
 size_t Config::mixer_inputs(size_t layer) const {
@@ -83,11 +91,11 @@ void check_config(const Config& config) {
   for (const Frequencies& frequencies : config.frequencies) {
     check_size("number of position frequencies", frequencies.values.size(),
                config.positions == Positions::rotary ? attention.head_size / 2 : divide_up(config.width, 2));
-    for (const float frequency : frequencies.values) {
-      // With the limit on the context, this keeps every angle within the range of math::sin_cos.
-      if (!(frequency >= 0 && frequency <= 4))
-        fail("one of the model's position frequencies is {}, but must be from 0 to 4", frequency);
-    }
+    if (!frequencies.long_values.empty())
+      check_size("number of long frequencies", frequencies.long_values.size(), frequencies.values.size(),
+                 frequencies.values.size());
+    check_frequencies(frequencies.values);
+    check_frequencies(frequencies.long_values);
   }
 }
 

@@ -226,10 +226,11 @@ class Decoder::Pass {
     for (size_t set = 0; set < config_.frequencies.size(); ++set) {
       const Frequencies& frequencies = config_.frequencies[set];
       for (const size_t r : own_rows()) {
-        for (size_t i = 0; i < frequencies.values.size(); ++i) {
+        const bool is_long = rows_[r].is_long && !frequencies.long_values.empty();
+        const std::vector<float>& values = is_long ? frequencies.long_values : frequencies.values;
+        for (size_t i = 0; i < values.size(); ++i) {
           // The angle is rounded to f32, as it was in training.
-          const auto [sin, cos] =
-              math::sin_cos(static_cast<float>(rows_[r].position) * frequencies.values[i]);
+          const auto [sin, cos] = math::sin_cos(static_cast<float>(rows_[r].position) * values[i]);
           cosines(r, set)[i] = static_cast<float>(cos) * frequencies.amplitude;
           sines(r, set)[i] = static_cast<float>(sin) * frequencies.amplitude;
         }

@@ -28,13 +28,16 @@ Norm optional_norm(const Weights& weights, const std::string& name, size_t size)
           store.has(name + ".bias") ? store.floats(name + ".bias", padded(size)) : nullptr};
 }
 
-// Over one head or, if its tensor is longer than that, over all `heads`.
+// Over one head or, if its tensor is longer than that, over all `heads` and their padding. The padding lowers
+// the mean square, and the epsilon goes down with it.
 Norm head_norm(const Weights& weights, const std::string& name, size_t heads) {
   const size_t size = weights.config.attention.head_size;
   const auto found = weights.store.tensors().find(name + ".weight");
-  const bool is_long =
-      found != weights.store.tensors().end() && found->second.bytes.size() > padded(size) * sizeof(float);
-  return optional_norm(weights, name, is_long ? heads * size : size);
+  if (found == weights.store.tensors().end() || found->second.bytes.size() <= padded(size) * sizeof(float))
+    return optional_norm(weights, name, size);
+  Norm norm = optional_norm(weights, name, heads * padded(size));
+  norm.epsilon *= static_cast<float>(size) / static_cast<float>(padded(size));
+  return norm;
 }
 
 std::optional<StateWeights> state_of(const Weights& weights, size_t layer) {

@@ -65,7 +65,7 @@ TEST_CASE("in every family, ablating a head is zeroing its part of the output pr
 }
 
 TEST_CASE("a config in the spelling of transformers 4 gives the same model") {
-  const std::string name = GENERATE("llama3", "gemma3");
+  const std::string name = GENERATE("llama3", "gemma3", "phi3");
   const ModelCopy folder(name);
   folder.write("config.json", read_bytes(folder / "config.v4.json"));
   CHECK(content_hash(folder.load()) == content_hash(load_model(fixture(name))));

@@ -111,7 +111,7 @@ TEST_CASE("a chat template is found in each of its places") {
 
 TEST_CASE("a config that we cannot run, or that does not fit the weights, is refused with the cause") {
   const auto [name, changes, message] = GENERATE(table<std::string, std::string, std::string>({
-      {"llama", R"({"model_type": "phi3"})", "gpt2, gpt_neox, llama, mistral, qwen2, qwen3, gemma3_text"},
+      {"llama", R"({"model_type": "falcon"})", "gpt2, gpt_neo, gpt_neox, llama, mistral, qwen2, qwen3"},
       {"llama", R"({"model_type": "electra"})", "does not implement"},
       {"llama", R"({"model_type": "t5"})", "no tensor decoder.embed_tokens"},
       {"llama", R"({"rope_scaling": {"type": "dynamic", "factor": 2}})", "rope_scaling.type is \"dynamic\""},

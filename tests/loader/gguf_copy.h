@@ -48,6 +48,31 @@ inline const std::map<std::string, Twin> twins{
       R"({"block_count": 2, "embedding_length": 56, "attention.head_count": 4, "feed_forward_length": 75,
           "attention.head_count_kv": 2, "attention.key_length": 80, "rope.freq_base": 1e6,
           "rope.scaling.type": "linear", "rope.scaling.factor": 2.5})"}},
+    {"smollm3",
+     {"smollm3", 16,
+      R"({"block_count": 4, "embedding_length": 32, "attention.head_count": 2, "feed_forward_length": 35,
+          "attention.head_count_kv": 1, "rope.freq_base": 2e6})"}},
+    {"granite",
+     {"granite", 20,
+      R"({"block_count": 2, "embedding_length": 40, "attention.head_count": 2, "feed_forward_length": 45,
+          "attention.head_count_kv": [1, 1], "rope.freq_base": 5e3, "embedding_scale": 6.0,
+          "attention.scale": 0.125, "residual_scale": 0.25, "logit_scale": 0.75})"}},
+    {"phi3",
+     {"phi3", 16,
+      R"({"block_count": 2, "embedding_length": 32, "attention.head_count": 2, "feed_forward_length": 45,
+          "attention.head_count_kv": 1, "attention.sliding_window": 50, "rope.dimension_count": 12,
+          "rope.scaling.original_context_length": 66, "rope.scaling.attn_factor": 1.25})",
+      R"({"rope_parameters": {"attention_factor": 1.25}})"}},
+    {"olmo2",
+     {"olmo2", 16,
+      R"({"block_count": 2, "embedding_length": 32, "attention.head_count": 2, "feed_forward_length": 45,
+          "attention.layer_norm_rms_epsilon": 1e-2, "rope.freq_base": 5e5})"}},
+    {"gemma2",
+     {"gemma2", 24,
+      R"({"block_count": 2, "embedding_length": 32, "attention.head_count": 2, "feed_forward_length": 45,
+          "attention.head_count_kv": 1, "attention.key_length": 24, "attention.sliding_window": 12,
+          "attn_logit_softcapping": 4.0, "final_logit_softcapping": 15.0})",
+      R"({"query_pre_attn_scalar": 24})"}},
     {"gemma3",
      {"gemma3", 24,
       R"({"block_count": 3, "embedding_length": 72, "attention.head_count": 4, "feed_forward_length": 77,
@@ -66,6 +91,10 @@ struct GgufCopy {
     const Json own_keys = parse_json(twin.keys);
     for (const auto& [key, value] : own_keys.items()) keys[twin.architecture + "." + key] = value;
     tensors = gguf_tensors(name, twin.architecture, twin.head_size);
+    if (name == "phi3") {
+      tensors["rope_factors_short.weight"] = f32_entry({6}, {1, 1, 1.25, 1.5, 2, 2.5});
+      tensors["rope_factors_long.weight"] = f32_entry({6}, {1.5, 2, 4, 8, 16, 32});
+    }
     if (name == "llama3") {
       // Only the first pair is fast enough to be blended.
       const float kept = (16 / (2 * std::numbers::pi_v<float>)-1) / 3;

@@ -59,7 +59,7 @@ TEST_CASE("a GGUF file has its folder's template for tools, named tokens and ass
 
 TEST_CASE("what a GGUF file has that we do not implement is refused by name") {
   const auto [changes, message] = GENERATE(table<std::string, std::string>({
-      {R"({"general.architecture": "phi3"})", "gpt2, gptneox, llama, qwen2, qwen3, gemma3"},
+      {R"({"general.architecture": "falcon"})", "gpt2, gptneox, llama, qwen2, qwen3"},
       {R"({"general.architecture": "nomic-bert"})", "does not implement"},
       {R"({"general.type": "adapter"})", "not a whole model"},
       {R"({"llama.expert_count": 8})", "llama.expert_count is 8"},

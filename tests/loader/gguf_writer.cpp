@@ -34,7 +34,7 @@ std::string encoded(const Json& value) {
 
 void align(std::string& bytes) { bytes.resize((bytes.size() + 31) / 32 * 32); }
 
-std::string gguf_name(std::string name, bool gemma) {
+std::string gguf_name(std::string name, bool norms_follow) {
   // clang-format off
   const std::vector<std::pair<std::string, std::string>> changes{
       {"model.norm", "output_norm"}, {"model.", ""}, {"transformer.h.", "blk."}, {"transformer.", ""},
@@ -42,12 +42,12 @@ std::string gguf_name(std::string name, bool gemma) {
       {"wte", "token_embd"}, {"embed_in", "token_embd"}, {"embed_tokens", "token_embd"},
       {"wpe", "position_embd"}, {"ln_f", "output_norm"}, {"final_layer_norm", "output_norm"},
       {"ln_1", "attn_norm"}, {"input_layernorm", "attn_norm"}, {"ln_2", "ffn_norm"},
-      {"post_attention_layernorm", gemma ? "post_attention_norm" : "ffn_norm"},
+      {"post_attention_layernorm", norms_follow ? "post_attention_norm" : "ffn_norm"},
       {"pre_feedforward_layernorm", "ffn_norm"}, {"post_feedforward_layernorm", "post_ffw_norm"},
       {"attn.c_attn", "attn_qkv"}, {"attn.c_proj", "attn_output"}, {"mlp.c_fc", "ffn_up"},
       {"mlp.c_proj", "ffn_down"}, {"attention.query_key_value", "attn_qkv"}, {"attention.dense", "attn_output"},
       {"mlp.dense_h_to_4h", "ffn_up"}, {"mlp.dense_4h_to_h", "ffn_down"},
-      {"o_proj", "output"}, {"_proj", ""}, {"self_attn.", "attn_"}, {"mlp.", "ffn_"}};
+      {"gate_up", "up"}, {"o_proj", "output"}, {"_proj", ""}, {"self_attn.", "attn_"}, {"mlp.", "ffn_"}};
   // clang-format on
   for (const auto& [from, to] : changes) {
     if (const size_t at = name.find(from); at != std::string::npos) name.replace(at, from.size(), to);
@@ -74,9 +74,10 @@ GgufEntry rearranged(const std::string& name, const Tensor& tensor, std::string_
 
   if (architecture == "gpt2" && has("blk.") && columns > 1)
     return gather({columns, rows}, [&](size_t row, size_t column) { return at(column, row); });
-  if (architecture == "gemma3" && has("norm."))
+  if (architecture.starts_with("gemma") && has("norm."))
     return gather(tensor.shape, [&](size_t row, size_t column) { return at(row, column) + 1; });
-  if (architecture == "llama" && (has("attn_q.") || has("attn_k."))) {
+  const bool interleaves = architecture == "llama" || architecture == "smollm3" || architecture == "granite";
+  if (interleaves && (has("attn_q.") || has("attn_k."))) {
     return gather(tensor.shape, [&](size_t row, size_t column) {
       return at(row / head * head + row % 2 * head / 2 + row % head / 2, column);
     });
@@ -135,7 +136,8 @@ GgufEntries gguf_tensors(std::string_view fixture_name, std::string_view archite
       continue;
     const Safetensors shard = open_safetensors(file);
     for (const auto& [name, tensor] : shard.tensors) {
-      const std::string renamed = gguf_name(name, architecture == "gemma3");
+      const std::string renamed =
+          gguf_name(name, architecture.starts_with("gemma") || architecture == "olmo2");
       entries[renamed] = rearranged(renamed, tensor, architecture, head_size);
     }
   }

@@ -34,8 +34,22 @@ struct Recorded {
 // Logits have a deviation near 2, and two f32 implementations differ in about their sixth digit.
 inline constexpr double logit_tolerance = 2e-4;
 
-inline const std::vector<std::string> fixture_names{
-    "gpt2",  "gpt_neox", "llama",  "llama3",   "mistral",
-    "qwen2", "qwen3",    "gemma3", "original", "original_norm_first"};
+inline const std::vector<std::string> fixture_names{"gpt2",
+                                                    "gpt_neox",
+                                                    "llama",
+                                                    "llama3",
+                                                    "mistral",
+                                                    "qwen2",
+                                                    "qwen3",
+                                                    "gemma3",
+                                                    "gpt_neo",
+                                                    "smollm3",
+                                                    "granite",
+                                                    "granite4",
+                                                    "phi3",
+                                                    "olmo2",
+                                                    "gemma2",
+                                                    "original",
+                                                    "original_norm_first"};
 
 }  // namespace attn_run::test

@@ -38,6 +38,7 @@ inline std::vector<Values> batch_logits(const Weights& weights, const std::vecto
       const Tokens& tokens = sequences[sequence];
       for (uint32_t at = first; at < std::min(first + schedule.chunk, tokens.size()); ++at) {
         rows.push_back({sequence, at, tokens[at], true, pages[sequence].data()});
+        rows.back().is_long = tokens.size() > weights.config.short_length();
       }
     }
     const Rows result = decoder.run({rows, schedule.hook});

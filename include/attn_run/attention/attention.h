@@ -27,6 +27,7 @@ struct Row {
   Range hidden_keys = {};                // earlier positions that the row must not see
   // Where the layers that soon forget have their pages, if not under the same numbers; see PagePart.
   const PageId* recent_pages = nullptr;
+  bool is_long = false;  // its sequence has more tokens than Config::short_length
 
   const PageId* pages_of(PagePart part) const {
     return part == PagePart::recent && recent_pages != nullptr ? recent_pages : pages;

@@ -90,6 +90,7 @@ class Sequence {
   RecentPages::Table recent_;
   size_t full_pages_ = 0;  // published as such
   PagePool::Prefix prefix_ = 0;
+  bool is_long_ = false;  // as its pages were computed; see Row::is_long
 };
 
 // `done` and `cancel` are for any thread. Until it is done, the rest belongs to the thread that steps.

@@ -16,11 +16,14 @@ class PagePool {
  public:
   // Names a run of full pages by its tokens. 0 is the empty run.
   using Prefix = uint64_t;
+  // The empty run of a sequence whose rows are long, and whose pages therefore serve no other kind.
+  static constexpr Prefix long_start = ~Prefix{0};
 
   struct Match {
     PageId page = 0;
     size_t tokens = 0;  // how many of the page's first tokens agree
     Prefix prefix = 0;  // that ends with this page
+    Prefix before = 0;  // that this page follows
   };
 
   // It keeps as many idle pages as it has had in use, or `least_idle` if that is more.

@@ -32,6 +32,7 @@ struct SchedulerLimits {
   size_t logit_rows = 0;
   size_t encoder_rows = 0;  // in a step that whole sequences push past `rows`; 0 if there is no encoder
   RecentPages::Limits recent = {};
+  size_t short_length = SIZE_MAX;  // see Row::is_long
 };
 
 // The encoder's side of all the sequences that have one source and the same hooks.
@@ -89,6 +90,7 @@ class Scheduler {
   void add_rows(Sequence& sequence);
 
   Range next_positions(const Sequence& sequence) const;
+  void settle_length(Sequence& sequence);
   bool grow(Sequence& sequence);
   bool find_pages(size_t count, const Sequence& newcomer);
   bool evict_resting(const Sequence& needy);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -34,6 +35,9 @@ enum class Head {
 struct Frequencies {
   std::vector<float> values;
   float amplitude = 1;  // multiplies cos and sin
+  // With longrope, a sequence of more than `short_length` tokens takes these in all of its rows.
+  std::vector<float> long_values = {};
+  size_t short_length = 0;
 };
 
 // The sizes of the layers with a state. A convolution has only `taps`, and is as wide as the model.
@@ -90,6 +94,11 @@ struct Config {
   bool has(Stack stack) const { return layers_of(stack).size() > 0; }
   bool is_encoder_decoder() const { return has(Stack::encoder) && has(Stack::decoder); }
   Stack last_stack() const { return has(Stack::decoder) ? Stack::decoder : Stack::encoder; }
+
+  // Sequences of up to this many tokens are not long; see Row::is_long.
+  size_t short_length() const {
+    return frequencies.empty() || frequencies[0].long_values.empty() ? SIZE_MAX : frequencies[0].short_length;
+  }
 
   // The columns of the logits.
   size_t outputs() const { return head == Head::tokens ? vocabulary : labels.size(); }
