@@ -182,10 +182,9 @@ void Runner::stop_if_failed(Job& job) {
 
 // Returns whether the job is done.
 bool Runner::settle(Job& job) {
-  const auto is_idle = [&] { return std::ranges::all_of(job.sequences_, &Sequence::finished); };
   try {
     stop_if_failed(job);
-    if (!job.error_ && is_idle()) {
+    if (!job.error_ && job.is_idle()) {
       job.conclude();
       schedule_new(job);
       stop_if_failed(job);
@@ -195,7 +194,7 @@ bool Runner::settle(Job& job) {
   } catch (const std::exception& error) {
     job.error_ = Error(error.what());
   }
-  if (!job.error_ && !is_idle()) return false;
+  if (!job.error_ && !job.is_idle()) return false;
   for (const auto& sequence : job.sequences_) {
     scheduler_.drop(*sequence);
     sequence->hooks = {};

@@ -27,7 +27,8 @@ std::span<const TokenId> reusable(const Sequence& sequence) {
   if (!sequence.shares_pages) return {};
   const size_t first_wanted =
       sequence.logit_rows.size() > 0 ? sequence.logit_rows.begin : sequence.tokens.size();
-  return std::span(sequence.tokens).first(std::min(first_wanted, sequence.tokens.size() - 1));
+  return std::span(sequence.tokens)
+      .first(std::min({first_wanted, sequence.hidden_from, sequence.tokens.size() - 1}));
 }
 
 std::span<const TokenId> on_page(std::span<const TokenId> tokens, size_t page) {
@@ -276,6 +277,7 @@ void Scheduler::add_rows(Sequence& sequence) {
     row.position = static_cast<uint32_t>(at);
     row.token = sequence.tokens[at];
     row.type = at < sequence.types.size() ? sequence.types[at] : 0;
+    if (at >= sequence.hidden_from) row.hidden_keys = sequence.hidden_keys;
     row.wants_logits = sequence.logit_rows.contains(at) && !sequence.skips(at);
     batch_.rows.push_back(row);
     batch_.logit_count += row.wants_logits ? 1 : 0;
@@ -355,7 +357,8 @@ void Scheduler::preempt_newest() {
 
 void Scheduler::publish(Sequence& sequence, bool partial_page) {
   if (!sequence.shares_pages) return;
-  const std::span<const TokenId> computed = std::span(sequence.tokens).first(sequence.computed_);
+  const std::span<const TokenId> computed =
+      std::span(sequence.tokens).first(std::min(sequence.computed_, sequence.hidden_from));
   size_t& page = sequence.full_pages_;
   const auto publish_page = [&] {
     recent_.publish(sequence.recent_, page, sequence.prefix_, on_page(computed, page));

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <atomic>
 #include <functional>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -75,6 +76,10 @@ class Sequence {
   bool shares_pages;         // it may start from pages that others computed, and leave its own to them
   bool keeps_pages = false;  // once it is finished, for forks, until its job is done or the cache is short
   bool is_extra = false;     // it does not count toward the batch size, as a job's further beams do not
+  // The rows from `hidden_from` on do not see these keys. Only the tokens before them come from others'
+  // pages, or are left to others.
+  Range hidden_keys;
+  size_t hidden_from = std::numeric_limits<size_t>::max();
   std::optional<Error> error;
 
  private:
@@ -119,6 +124,9 @@ class Job {
   // Called after each step, up to the one that ends the job: the place to stream from. It must not throw.
   // The last call comes after done() is true, so if another thread waits, it must own what it uses.
   std::function<void()> on_step;
+
+ protected:
+  bool is_idle() const { return std::ranges::all_of(sequences_, &Sequence::finished); }
 
  private:
   friend class Runner;
