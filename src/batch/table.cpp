@@ -113,6 +113,7 @@ Json Column::value(const Json& result) const {
   const Json* json = find_field(result, "json");
   if (member == "text" && json != nullptr && json->is_string()) return *json;
   const Json* found = find_field(result, member);
+  if (found != nullptr && key && member == "sources") found = &found->at(0);  // the most used
   if (found != nullptr && key) found = find_field(*found, *key);
   return found != nullptr ? *found : Json();
 }

@@ -44,6 +44,7 @@ extern const CommandEntry serve_command;
 extern const CommandEntry score_command;
 extern const CommandEntry embed_command;
 extern const CommandEntry classify_command;
+extern const CommandEntry cite_command;
 extern const CommandEntry heads_command;
 extern const CommandEntry lens_command;
 extern const CommandEntry patch_command;
@@ -62,6 +63,7 @@ inline constexpr std::array commands{
     &score_command,     //
     &embed_command,     //
     &classify_command,  //
+    &cite_command,      //
     &heads_command,     //
     &lens_command,      //
     &patch_command,     //

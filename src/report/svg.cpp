@@ -16,22 +16,6 @@ namespace {
 // Steps of colour. The count is even, so that a diverging scale has a level at 0.
 constexpr int top_level = 128;
 
-std::string escape_xml(std::string_view text) {
-  const std::string safe = printable(text);
-  std::string escaped;
-  for (std::string_view rest = safe; !rest.empty(); rest.remove_prefix(1)) {
-    if (rest.starts_with("\uFFFE") || rest.starts_with("\uFFFF")) {  // XML has no way to hold these two.
-      escaped += "\uFFFD";
-      rest.remove_prefix(2);
-    } else if (rest[0] == '<' || rest[0] == '>' || rest[0] == '&') {
-      escaped += fmt::format("&#{};", int{rest[0]});
-    } else {
-      escaped += rest[0];
-    }
-  }
-  return escaped;
-}
-
 // -1 for no value.
 int level_of(float value, const Colours& colours) {
   if (std::isnan(value)) return -1;
@@ -55,6 +39,22 @@ uint32_t colour_of(int level, ColourScale scale) {
 }
 
 }  // namespace
+
+std::string escape_xml(std::string_view text, std::string_view kept) {
+  const std::string safe = printable_except(kept, text);
+  std::string escaped;
+  for (std::string_view rest = safe; !rest.empty(); rest.remove_prefix(1)) {
+    if (rest.starts_with("\uFFFE") || rest.starts_with("\uFFFF")) {  // XML has no way to hold these two.
+      escaped += "\uFFFD";
+      rest.remove_prefix(2);
+    } else if (rest[0] == '<' || rest[0] == '>' || rest[0] == '&') {
+      escaped += fmt::format("&#{};", int{rest[0]});
+    } else {
+      escaped += rest[0];
+    }
+  }
+  return escaped;
+}
 
 double text_width(std::string_view text, double size) {
   return 0.58 * size * static_cast<double>(display_width(printable(text)));

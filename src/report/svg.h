@@ -8,6 +8,9 @@
 
 namespace attn_run {
 
+// Any text as the content of an SVG or HTML element. Control characters but those in `kept` become escapes.
+std::string escape_xml(std::string_view text, std::string_view kept = "");
+
 struct Point {
   double x = 0;
   double y = 0;

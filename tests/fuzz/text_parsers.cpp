@@ -7,6 +7,7 @@
 #include "attn_run/batch/run.h"
 #include "attn_run/jinja/template.h"
 #include "attn_run/loader/loader.h"
+#include "attn_run/text/sentences.h"
 #include "parsers.h"
 #include "support/files.h"
 #include "support/gzip.h"
@@ -27,6 +28,14 @@ Parser tokenizer_parser() {
     tokenizer.transcribe(tokenizer.encode("<s>Hello  world, it's 1234 cafe\u0301\n<u> 🦙</s>"));
   };
   return parser;
+}
+
+Parser sentences_parser() {
+  const auto feed = [](std::string_view input) {
+    check_utf8(input);
+    split_sentences(input);
+  };
+  return {feed, {"# A\n1. Dr. Lee left the U.S. at 5 p.m. \"Why?\" she\nasked.[1]\n\n- 是的。好"}};
 }
 
 Parser template_parser() {

@@ -34,7 +34,7 @@ class Generation;
 // One sample of one plan, on its way to a result: a text that is generated or searched for, the tokens for an
 // encoder's masks, or the likeliest of the choices, each of which is scored whole. A beam search's sample n
 // is its n-th best text.
-class Answer final : public Job {
+class Answer : public Job {
  public:
   // `seed` is the request's.
   Answer(std::shared_ptr<const Plan> plan, uint64_t seed, size_t sample = 0, Hooks hooks = {});
@@ -56,8 +56,10 @@ class Answer final : public Job {
   std::vector<TokenId> prompt_and_output() const;
   Json to_json() const;
 
- private:
+ protected:
   void conclude() override;
+
+ private:
   void choose();
   void revisit_winner();
 
