@@ -24,7 +24,7 @@ constexpr std::string_view sentence_end_source = R"regex((?x)
   | \b (?i:[ap]\.m) \. (?=\s{1,4}(?:\p{Lu}{2} | \p{Lu}\p{Ll}{2,5}day)) (*SKIP)(*F)
   | \b (?i:[ap]\.m) \. (?=\s)
   | # These end a sentence only before a word that tends to start one.
-    (?<![\w°'’]) (?: \p{Lu} | (?:\pL{1,2}\.){1,5}\pL | St | Jr | Sr | Inc | Ltd | Co | Corp | Bros | Ave | Dept | al )
+    (?<![\w°'’]) (?: [^\P{Lu}I] | (?:\pL{1,2}\.){1,5}\pL | St | Jr | Sr | Inc | Ltd | Co | Corp | Bros | Ave | Dept | al )
     \. (?!\s{1,4}(?: The | An? | It | Its | He | She | They | We | I | You | This | That | These | Those | There
                    | His | Her | Their | Our | In | On | At | But | However | When | After | If | Then ) [\s,'’])
     (?=\s) (*SKIP)(*F)

@@ -54,7 +54,8 @@ TEST_CASE("cite scores a given answer as score does, and after raw text as the n
 
 TEST_CASE("cite finds a sentence in the document, though the system text repeats it") {
   const Json result = cite_note("llama", "Tom left. Ann came.", {"--system", "Tom left. Be brief."});
-  CHECK(source_at(result, 0)["positions"][1] == source_at(result, 1)["positions"][0]);
+  // Only the token of a space lies between the two.
+  CHECK(source_at(result, 0)["positions"][1].get<size_t>() + 1 == source_at(result, 1)["positions"][0]);
 }
 
 TEST_CASE("cite on rows gives each row's own result, and resumes") {
@@ -65,18 +66,16 @@ TEST_CASE("cite on rows gives each row's own result, and resumes") {
   REQUIRE(lines.size() == 3);
   CHECK(lines[0]["sources"] == cite_note("llama", cited_note)["sources"]);
   CHECK(lines[1]["sources"] == cite_note("llama", "A b. C d.", {"--answer", "No"})["sources"]);
-  CHECK_THAT(lines[2]["error"].get<std::string>(), Catch::Matchers::ContainsSubstring("no sentence"));
+  CHECK_THAT(lines[2]["error"].get<std::string>(), mentions("no sentence"));
   CHECK(run(cite_with("llama", {"--input", rows, "--shard", "1/3"})).json() == lines[1]);
 
   const std::string whole = folder.path() / "whole.csv";
   const std::string parts = folder.path() / "parts.csv";
   run(cite_with("llama", {"--input", rows, "--output", whole}));
   run(cite_with("llama", {"--input", rows, "--output", parts, "--limit", "1"}));
-  CHECK_THAT(run(cite_with("llama", {"--input", rows, "--output", parts})).err,
-             Catch::Matchers::ContainsSubstring("1 from before"));
+  CHECK_THAT(run(cite_with("llama", {"--input", rows, "--output", parts})).err, mentions("1 from before"));
   CHECK(read_text(parts) == read_text(whole));
-  CHECK_THAT(read_text(whole),
-             Catch::Matchers::ContainsSubstring("No," + lines[1]["sources"][0]["text"].get<std::string>()));
+  CHECK_THAT(read_text(whole), mentions("No," + lines[1]["sources"][0]["text"].get<std::string>()));
 }
 
 TEST_CASE("rows may share a document, and a changed one does not resume") {
@@ -95,7 +94,7 @@ TEST_CASE("a document stays text in cite's table, page and prompt") {
   const std::string page = folder.path() / "sources.html";
   const Outcome outcome = run(cite_with("gpt2", {"--context", "-", "-p", "<i>", "--output", page}),
                               "A <script> &amp; \x1b[2J here.");
-  CHECK_THAT(outcome.text(), Catch::Matchers::ContainsSubstring("A <script> &amp; \\"));
+  CHECK_THAT(outcome.text(), mentions("A <script> &amp; \\"));
   CHECK(outcome.out.find('\x1b') == std::string::npos);
   for (const char* markup : {"<script", "<i>", "&amp;"})
     CHECK(read_text(page).find(markup) == std::string::npos);
@@ -111,14 +110,13 @@ TEST_CASE("cite refuses what it cannot do, and says why") {
     CHECK((outcome.status != 0 && outcome.out.empty()));
     return outcome.err;
   };
-  using Catch::Matchers::ContainsSubstring;
   std::string long_note;
   for (int i = 0; i < 600; ++i) long_note += "Go on. ";
-  CHECK_THAT(refusal("gpt2", long_note), ContainsSubstring("the document") && ContainsSubstring("512"));
-  CHECK_THAT(refusal("gpt2", " \n...\n"), ContainsSubstring("no sentence"));
-  CHECK_THAT(refusal("bert", cited_note), ContainsSubstring("cite needs"));
-  CHECK_THAT(refusal("t5", cited_note), ContainsSubstring("cite needs"));
-  CHECK_THAT(refusal("gpt2", cited_note, {"--attention-backend", "cuda"}), ContainsSubstring("CUDA"));
-  CHECK_THAT(refusal("gpt2", cited_note, {"--output", "out.json"}), ContainsSubstring(".html"));
-  CHECK_THAT(refusal("gpt2", cited_note, {"--answer", " "}), ContainsSubstring("--answer is empty"));
+  CHECK_THAT(refusal("gpt2", long_note), mentions("the document") && mentions("512"));
+  CHECK_THAT(refusal("gpt2", " \n...\n"), mentions("no sentence"));
+  CHECK_THAT(refusal("bert", cited_note), mentions("cite needs"));
+  CHECK_THAT(refusal("t5", cited_note), mentions("cite needs"));
+  CHECK_THAT(refusal("gpt2", cited_note, {"--attention-backend", "cuda"}), mentions("CUDA"));
+  CHECK_THAT(refusal("gpt2", cited_note, {"--output", "out.json"}), mentions(".html"));
+  CHECK_THAT(refusal("gpt2", cited_note, {"--answer", " "}), mentions("--answer is empty"));
 }

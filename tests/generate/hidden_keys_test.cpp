@@ -8,7 +8,7 @@ using namespace attn_run;
 TEST_CASE("rows with hidden keys neither come from the prefix cache nor go to it") {
   std::vector<TokenId> tokens(4 * page_size);
   std::iota(tokens.begin(), tokens.end(), 0);
-  const size_t from = GENERATE(page_size, page_size + 9);
+  const size_t from = page_size + GENERATE(0U, 9U);
   Scheduler scheduler({.pages = 64, .sequences = 4, .rows = tokens.size(), .logit_rows = 1});
   const auto rows_of = [&](Range hidden) {
     Sequence sequence(tokens);
