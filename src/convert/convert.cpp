@@ -1,8 +1,7 @@
-// Quantizing needs typical inputs, and so text, which the model writes itself. Sampling and replaying it in
-// f32 would take most of the time, and the whole original in memory. So there are two passes over the layers.
-// The first makes a rough q8 model from a few random tokens. That one writes the text, and replays it in the
-// second pass, which replaces it layer by layer. The original runs only the random tokens and the held-out
-// text.
+// Quantizing needs typical inputs, and so text. Writing and replaying it in f32 would take most of the time,
+// and the whole original in memory. So there are two passes over the layers. The first makes a rough q8 model
+// from a few tokens. That one writes what text the model can, and replays the text in the second pass, which
+// replaces it layer by layer. The original runs only those few tokens and the held-out text.
 #include "attn_run/convert/convert.h"
 
 #include <spdlog/fmt/ranges.h>
@@ -23,8 +22,9 @@ namespace {
 struct Recipe {
   Method layers;
   Method vocabulary;  // the head and the embedding
-  size_t calibration_rows;
+  size_t calibration_tokens;
   double most_kl;
+  double least_cosine;  // or correlation
 };
 
 constexpr Method rough_method{PanelFormat::q8, 0, 0.5};
@@ -32,18 +32,11 @@ constexpr Method q8_method{PanelFormat::q8, 640, 0.5};
 // The weights' errors are much the greater in q4, so the gains lean to evening out the weights.
 constexpr Method q4_method{PanelFormat::q4, 2048, 0.35};
 
-constexpr Recipe q8_recipe{q8_method, q8_method, 4, 0.003};
-constexpr Recipe q4_recipe{q4_method, q8_method, 24, 0.1};
+constexpr Recipe q8_recipe{q8_method, q8_method, 768, 0.003, 0.999};
+constexpr Recipe q4_recipe{q4_method, q8_method, 4608, 0.1, 0.98};
 
-constexpr size_t rough_tokens = 48;
-// Short texts are quick to sample, since many share each step, and they vary more. Several make a row.
-constexpr size_t text_length = 64;
-constexpr size_t row_length = 3 * text_length;
-constexpr size_t held_out_rows = 2;
-constexpr size_t triage_rows = 4;
-
-Texts in_rows(std::span<const TokenId> tokens, size_t length) {
-  return {tokens.data(), tokens.size() / length, length};
+bool continues_text(const Config& config) {
+  return config.head == Head::tokens && !config.has(Stack::encoder);
 }
 
 class Converter {
@@ -54,6 +47,11 @@ class Converter {
         recipe_(recipe),
         compute_{compute.threads, compute.kernels, Backend::cpu},  // a GPU would round differently
         progress_(progress),
+        measure_(measure_of(exact_.config)),
+        pooling_(pooling_of(original)),
+        most_harm_(measure_ == Measure::kl ? recipe.most_kl : 1 - recipe.least_cosine),
+        supply_(
+            (continues_text(exact_.config) ? sampled_texts : built_in_texts)(original, compute_, progress)),
         kinds_(parts_by_kind(exact_)),
         quantized_(exact_.layers.size() + 1) {
     for (const std::vector<Part>& kind : kinds_) all_.insert(all_.end(), kind.begin(), kind.end());
@@ -61,15 +59,10 @@ class Converter {
 
   Conversion run() {
     quantize_roughly();
-    const size_t length = within_context(row_length);
-    const size_t held_out = held_out_rows * length;
-    const std::vector<TokenId> tokens =
-        sample(held_out + round_up(recipe_.calibration_rows * row_length, calibration_length(row_length)));
-    Replay reference(exact_, compute_, in_rows(std::span(tokens).first(held_out), length));
+    const auto [held_out, calibrating] = supply_->main(with_quantized_matrices(), recipe_.calibration_tokens);
+    Replay reference(exact_, compute_, held_out);
     {
-      Replay calibration(with_quantized_matrices(), compute_,
-                         in_rows(std::span(tokens).subspan(held_out), calibration_length(row_length)),
-                         Replay::Inputs::kept);
+      Replay calibration(with_quantized_matrices().weights, compute_, calibrating, Replay::Inputs::kept);
       quantize_layers(reference, calibration, recipe_, "Quantizing");
     }
 
@@ -80,7 +73,9 @@ class Converter {
 
     Conversion conversion{original_, closeness.same_top()};
     conversion.model.weights = assemble(exact_, quantized_, chosen);
-    conversion.model.kl = closeness.kl();
+    if (measure_ == Measure::kl) conversion.model.kl = closeness.distance();
+    if (measure_ == Measure::cosine) conversion.model.cosine = 1 - closeness.distance();
+    if (measure_ == Measure::correlation) conversion.model.correlation = 1 - closeness.distance();
     for (const Part& part : all_) {
       if (std::ranges::count(chosen, part.name, &Part::name) == 0) conversion.kept_exact.push_back(part.name);
     }
@@ -88,38 +83,18 @@ class Converter {
   }
 
  private:
-  size_t within_context(size_t length) const { return std::min(length, exact_.config.context); }
-
-  // Positions that are added to the residual must all be seen, or errors pile up on the unseen ones. So for
-  // such a model, rows fill the context.
-  size_t calibration_length(size_t usual) const {
-    constexpr size_t longest_row = 4096;
-    return within_context(exact_.config.positions == Positions::rotary ? usual : longest_row);
-  }
-
   void quantize_roughly() {
-    const std::vector<TokenId> tokens = random_text(original_, calibration_length(rough_tokens));
-    Replay replay(exact_, compute_, in_rows(tokens, tokens.size()), Replay::Inputs::kept);
+    Replay replay(exact_, compute_, supply_->rough(), Replay::Inputs::kept);
     quantize_layers(replay, replay, {rough_method, rough_method}, "Reading weights");
   }
 
   // The cache stays exact, since nothing has shown yet that 8 bits can hold it.
-  Weights with_quantized_matrices() const {
+  Model with_quantized_matrices() const {
     std::vector<Part> matrices = all_;
     std::erase_if(matrices, [](const Part& part) { return part.matrix == nullptr; });
-    return assemble(exact_, quantized_, matrices);
-  }
-
-  // New texts, end to end.
-  std::vector<TokenId> sample(size_t token_count) {
-    Model writer = original_;
-    writer.weights = with_quantized_matrices();
-    const size_t length = within_context(text_length);
-    const Range texts{texts_sampled_, texts_sampled_ + divide_up(token_count, length)};
-    texts_sampled_ = texts.end;
-    std::vector<TokenId> tokens = sample_text(writer, compute_, texts, length, progress_);
-    tokens.resize(token_count);
-    return tokens;
+    Model model = original_;
+    model.weights = assemble(exact_, quantized_, matrices);
+    return model;
   }
 
   // Runs both replays, which may be one. The matrices come from `exact`, and their inputs from `calibration`.
@@ -129,10 +104,10 @@ class Converter {
       const Layer& layer = exact.run(index);
       if (&calibration != &exact) calibration.run(index);
       TensorStore& store = quantized_[index] = {};
-      for (const LayerMatrix& matrix : layer_matrices) {
-        quantize_matrix(matrix.in(layer), calibration.inputs(matrix.input), recipe.layers,
-                        layer_tensor(index, matrix.name), store, compute_);
-      }
+      for_each_matrix(layer, [&](const std::string& name, const Linear& matrix, Site /*input*/) {
+        quantize_matrix(matrix, calibration.inputs(name), recipe.layers, layer_tensor(index, name), store,
+                        compute_);
+      });
     }
     TensorStore& store = quantized_.back() = {};
     for (const Part& part : all_) {
@@ -148,25 +123,20 @@ class Converter {
   Closeness compare(Parts chosen, Replay& reference, const Progress& progress) const {
     Replay replay(assemble(exact_, quantized_, chosen), compute_, reference.texts());
     replay.run_all(progress);
-    return {reference, replay, compute_};
+    return {reference, replay, compute_, pooling_};
   }
 
   // A lone token can diverge a hundred times as much as the rest, by chance. That is no reason for a long
   // search.
-  bool is_too_far(const Closeness& closeness) const {
-    return closeness.kl(10 * recipe_.most_kl) > recipe_.most_kl;
-  }
+  bool is_too_far(const Closeness& closeness) const { return closeness.harm(10 * most_harm_) > most_harm_; }
 
-  // The text is new, since errors are smaller on what calibrated the model, and its rows are long, since a
-  // cache's errors grow with depth.
   std::vector<Part> harmless_parts() {
-    const std::vector<TokenId> tokens = sample(triage_rows * row_length);
-    Replay reference(exact_, compute_, in_rows(tokens, within_context(2 * row_length)));
+    Replay reference(exact_, compute_, supply_->for_triage(with_quantized_matrices()));
     reference.run_all(progress_);
-    const auto harm = [&](Parts parts) { return compare(parts, reference, no_progress).kl(); };
+    const auto harm = [&](Parts parts) { return compare(parts, reference, no_progress).harm(); };
     // The few held-out tokens may have been unlucky.
     if (!is_too_far(compare(all_, reference, progress_))) return all_;
-    return triage(kinds_, recipe_.most_kl, harm, progress_);
+    return triage(kinds_, most_harm_, harm, progress_);
   }
 
   const Model& original_;
@@ -174,10 +144,13 @@ class Converter {
   const Recipe& recipe_;
   Compute compute_;
   const Progress& progress_;
+  Measure measure_;
+  Pooling pooling_;
+  double most_harm_;
+  std::unique_ptr<TextSupply> supply_;
   std::vector<std::vector<Part>> kinds_;
   std::vector<Part> all_;
   QuantizedLayers quantized_;
-  size_t texts_sampled_ = 0;
 };
 
 }  // namespace
@@ -210,11 +183,17 @@ void check_is_exact(const Model& model) {
 void log_conversion(const Conversion& conversion) {
   if (!conversion.kept_exact.empty())
     spdlog::info("left exact, since quantizing them hurts: {}", fmt::join(conversion.kept_exact, " "));
-  if (!conversion.model.kl) return;
-  spdlog::info(
-      "KL divergence from the original is {:.2g} on held-out text, with the same top token {:.1f}% of the "
-      "time",
-      *conversion.model.kl, 100 * conversion.same_top);
+  const Model& model = conversion.model;
+  if (model.kl) {
+    spdlog::info(
+        "KL divergence from the original is {:.2g} on held-out text, with the same top {} {:.1f}% of the "
+        "time",
+        *model.kl, model.config().head == Head::labels ? "label" : "token", 100 * conversion.same_top);
+  }
+  if (model.cosine)
+    spdlog::info("the mean cosine to the original's vectors is {:.5f} on held-out text", *model.cosine);
+  if (model.correlation)
+    spdlog::info("the correlation with the original's scores is {:.5f} on held-out text", *model.correlation);
 }
 
 }  // namespace attn_run

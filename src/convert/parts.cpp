@@ -6,14 +6,20 @@ std::vector<std::vector<Part>> parts_by_kind(const Weights& exact) {
   const size_t layers = exact.layers.size();
   std::vector<std::vector<Part>> kinds(1);
   for (size_t layer = 0; layer < layers; ++layer) kinds[0].push_back({layer_tensor(layer, "cache"), layer});
-  for (const LayerMatrix& matrix : layer_matrices) {
-    std::vector<Part>& kind = kinds.emplace_back();
-    for (size_t layer = 0; layer < layers; ++layer)
-      kind.push_back({layer_tensor(layer, matrix.name), layer, &matrix.in(exact.layers[layer])});
+  std::map<std::string, size_t> kind_numbers;
+  for (size_t layer = 0; layer < layers; ++layer) {
+    for_each_matrix(exact.layers[layer], [&](const std::string& name, const Linear& matrix, Site /*input*/) {
+      const auto [kind, is_new] = kind_numbers.emplace(name, kinds.size());
+      if (is_new) kinds.emplace_back();
+      kinds[kind->second].push_back({layer_tensor(layer, name), layer, &matrix});
+    });
   }
-  kinds.push_back({{"head", layers, &exact.head}});
-  if (exact.ends.embedding.panels != exact.head.panels)
-    kinds.push_back({{"embedding", layers, &exact.ends.embedding}});
+  if (exact.config.head == Head::tokens) kinds.push_back({{"head", layers, &exact.head}});
+  const auto add_if_stored = [&](const std::string& name, const Linear& embedding) {
+    if (exact.store.has(name + ".panels")) kinds.push_back({{name, layers, &embedding}});
+  };
+  add_if_stored("embedding", exact.ends.embedding);
+  add_if_stored(std::string(source_prefix) + "embedding", exact.source_ends.embedding);
   return kinds;
 }
 

@@ -34,7 +34,7 @@ std::vector<Part> triage(const std::vector<std::vector<Part>>& kinds, double bud
   const auto measure = [&](Parts parts) {
     progress(task, trials++, most_trials);
     groups.push_back({parts, harm(parts)});
-    spdlog::debug("quantizing {} to {} costs a KL of {:.5f}", parts.front().name, parts.back().name,
+    spdlog::debug("quantizing {} to {} does a harm of {:.5f}", parts.front().name, parts.back().name,
                   groups.back().harm);
   };
   for (const std::vector<Part>& kind : kinds) {

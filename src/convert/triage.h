@@ -8,7 +8,7 @@
 namespace attn_run {
 
 // Finds the few parts that quantizing hurts most, and returns the others, whose harm adds up to `budget`
-// at most. `harm` measures the KL divergence when just the given parts are quantized.
+// at most. `harm` measures the distance from the original when just the given parts are quantized.
 std::vector<Part> triage(const std::vector<std::vector<Part>>& kinds, double budget,
                          const std::function<double(Parts)>& harm, const Progress& progress);
 

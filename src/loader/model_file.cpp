@@ -132,6 +132,8 @@ Model read_model_file(Safetensors opened, const LoadOptions& options) {
           .pipeline = description.pipeline,
           .source = printable(metadata["source"]),
           .kl = number_in<double>(metadata, "kl"),
+          .cosine = number_in<double>(metadata, "cosine"),
+          .correlation = number_in<double>(metadata, "correlation"),
           .stored_hash = number_in<uint64_t>(metadata, "hash", 16)};
 }
 
@@ -146,6 +148,8 @@ void save_model(const Model& model, OutputFile& out) {
                     {"links", in_hex(std::span(links).first(tensors.size()))},
                     {"source", show_stray_bytes(model.source)}};
   if (model.kl) metadata["kl"] = fmt::format("{:.3g}", *model.kl);
+  if (model.cosine) metadata["cosine"] = fmt::format("{:.6f}", *model.cosine);
+  if (model.correlation) metadata["correlation"] = fmt::format("{:.6f}", *model.correlation);
   write_safetensors(out, tensors, metadata);
   model.weights.store.check_unchanged();
 }

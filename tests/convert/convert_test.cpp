@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cmath>
+#include <numeric>
 
 #include "attn_run/base/hash.h"
 #include "attn_run/generate/scoring.h"
@@ -59,6 +60,15 @@ double column_product(ConstRows x, size_t i, size_t j) {
   double sum = 0;
   for (size_t r = 0; r < x.rows; ++r) sum += static_cast<double>(x[r][i]) * x[r][j];
   return sum;
+}
+
+Text random_text(const Model& model, size_t length, size_t seed = 0) {
+  Text text;
+  for (size_t position = 0; position < length; ++position) {
+    text.tokens.push_back(common_token(model, seed * length + position));
+    if (position > 0) text.judged.push_back(position);
+  }
+  return text;
 }
 
 double kl_on_other_text(const Model& converted, const Model& original) {
@@ -159,15 +169,18 @@ TEST_CASE("a replay a layer at a time gives the logits of the whole model") {
     const Model whole = load_model(test::fixture(family));
     const Model by_layer = load_original(test::fixture(family), Precision::q8, {});
     REQUIRE(by_layer.weights.unread.size() == 4 * whole.config().layers());
-    const std::vector<TokenId> tokens = random_text(whole, 400);
-    const Texts texts{tokens.data(), 10, 40};  // more than one step
+    Texts texts;
+    for (size_t index = 0; index < 10; ++index)
+      texts.push_back(random_text(whole, 40, index));  // over a step
     Replay replay(by_layer.weights, {2}, texts);
     replay.run_all();
-    const ConstRows logits = replay.logits({360, 400});
+    std::vector<size_t> last_text(40);
+    std::iota(last_text.begin(), last_text.end(), 360);
+    const ConstRows logits = replay.logits(last_text);
     test::Values replayed;
     for (size_t r = 0; r < logits.rows; ++r)
       replayed.insert(replayed.end(), logits[r].begin(), logits[r].end());
-    CHECK(replayed == test::logits(whole.weights, {texts[9].begin(), texts[9].end()}));
+    CHECK(replayed == test::logits(whole.weights, texts[9].tokens));
   }
 }
 
@@ -215,26 +228,26 @@ TEST_CASE("a conversion is the same on any CPU target and thread count, and afte
   }
 }
 
-TEST_CASE("closeness is the KL divergence of all positions but the first, and can be capped") {
+TEST_CASE("closeness is the KL divergence of the judged positions, and can be capped") {
   const Model original = load_model(test::fixture("llama"));
   const test::ModelCopy changed("llama");
   changed.plant("model.norm.weight", 9);
   const Model other = changed.load();
-  const std::vector<TokenId> tokens = random_text(original, 120);
-  Replay truth(original.weights, {}, {tokens.data(), 1, tokens.size()});
-  Replay replay(other.weights, {}, {tokens.data(), 1, tokens.size()});
+  const Text text = random_text(original, 120);
+  Replay truth(original.weights, {}, {text});
+  Replay replay(other.weights, {}, {text});
   truth.run_all();
   replay.run_all();
   const Closeness closeness(truth, replay, {2});
 
   // Scoring takes a token more, whose own prediction it leaves out.
-  std::vector<TokenId> scored = tokens;
+  std::vector<TokenId> scored = text.tokens;
   scored.push_back(0);
   const auto total = [&](size_t positions) {
-    const auto text = std::span(scored).first(positions + 1);
-    return score_text(other.weights, &original.weights, text, {512, 512}, {}, no_progress).kl *
+    const auto start = std::span(scored).first(positions + 1);
+    return score_text(other.weights, &original.weights, start, {512, 512}, {}, no_progress).kl *
            static_cast<double>(positions);
   };
-  CHECK(closeness.kl() == Approx((total(120) - total(1)) / 119));
-  CHECK(closeness.kl(closeness.kl()) < 0.9 * closeness.kl());
+  CHECK(closeness.distance() == Approx((total(120) - total(1)) / 119));
+  CHECK(closeness.harm(closeness.distance()) < 0.9 * closeness.distance());
 }

@@ -21,7 +21,7 @@ constexpr std::string_view name_of(Precision precision) {
 inline constexpr int conversion_revision = 1;
 
 struct Conversion {
-  Model model;  // with its KL divergence from the original, on text that decided nothing about it
+  Model model;  // with its closeness to the original, on text that did not calibrate it
   double same_top = 1;
   std::vector<std::string> kept_exact;  // the parts that would have cost too much of it
 };
@@ -29,7 +29,8 @@ struct Conversion {
 // Loads a model to be converted to `precision`: with as little of it in memory as that allows.
 Model load_original(const std::string& name, Precision precision, LoadOptions options);
 
-// Needs no data: the model writes its own calibration text. The result is the same on any machine.
+// Needs no data: the calibration text is built in, or the model writes it. The result is the same on any
+// machine.
 Conversion convert_model(const Model& original, Precision precision, const Compute& compute,
                          const Progress& progress);
 

@@ -40,7 +40,9 @@ struct Model {
 
   // What `convert` recorded in m.bin.
   std::string source;
-  std::optional<double> kl;
+  std::optional<double> kl;           // from the original
+  std::optional<double> cosine;       // in its place, for a model that gives only states
+  std::optional<double> correlation;  // and for one that gives a single score
   std::optional<uint64_t> stored_hash;
 
   const Config& config() const { return weights.config; }
