@@ -112,7 +112,8 @@ void bind_session(nb::module_& module) {
       .def("generate", &Session::generate, nb::arg("keywords"), nb::arg("row").none(), nb::arg("streams"),
            without_gil)
       .def("attend", &Session::attend, without_gil)
-      .def("score", &Session::score, nb::arg("row"), nb::arg("bos").none(), nb::arg("truncate"), without_gil);
+      .def("score", &Session::score, nb::arg("row"), nb::arg("bos").none(), nb::arg("truncate"),
+           nb::arg("allow_special"), without_gil);
 }
 
 }  // namespace

@@ -1,12 +1,15 @@
 #!/usr/bin/env python3
 """Record what the `tokenizers` library makes of toy vocabularies, in tests/text/recorded.json.
 
-Two small vocabularies are trained on the texts below. Each variant is one of them with a
+Four small vocabularies are made from the texts below. Each variant is one of them with a
 JSON merge patch applied, and lists the ids and the decoded text of every sample.
 """
 
+import base64
+import itertools
 import json
 import random
+import struct
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +38,7 @@ SAMPLES = [
     "ab cab ab_ (ab) Vi\u1ec7t",
     # Characters on which Unicode versions and regular expression libraries disagree.
     " \u180e's \u1c8a's \U00011f04's \U00010d40's a\u0d3b\u0334 \uac00\u11a7",
+    "\u00c9cole CAF\u00c9 \u4e2d\u6587 ca\u200bf\ufffd\u00e9\x0b\u2028$5\u00bf\u2e43 \uff21\uff22\uff21\u0301\r\n##a n't",
     # Words that are longer than the window in which they are merged.
     "a" * 601 + "." * 515,
     "".join(random.Random(1).choices(["a", "b", "ab", "aaaa", "the", "er"], k=300)),
@@ -172,6 +176,89 @@ def piece_variants(base: Json) -> dict[str, Json]:
     }
 
 
+def word_piece_base(base: Json) -> Json:
+    """The pieces of a BPE vocabulary, with "##" where they do not start a word."""
+    pieces = [piece for piece in base["model"]["vocab"] if not piece.startswith("<0x") and piece != "\u2581"]
+    words = [piece.lstrip("\u2581") for piece in pieces]
+    inner = ["##" + piece for piece in pieces[3:] if not piece.startswith("\u2581")]
+    vocabulary = {piece: n for n, piece in enumerate(dict.fromkeys([*words, *inner, "\u4e2d", "#", "$"]))}
+    model = models.WordPiece(vocabulary, unk_token="<unk>")
+    tokenizer: Json = json.loads(Tokenizer(model).to_str())
+    return tokenizer | {
+        "added_tokens": base["added_tokens"],
+        "pre_tokenizer": rule("BertPreTokenizer"),
+        "decoder": rule("WordPiece", prefix="##", cleanup=True),
+    }
+
+
+def word_piece_variants() -> dict[str, Json]:
+    def bert(**flags: bool) -> Json:
+        usual = {"clean_text": True, "handle_chinese_chars": True, "lowercase": True}
+        return {"normalizer": rule("BertNormalizer", **(usual | flags))}
+
+    ends = {"cls": ["<s>", 0], "sep": ["</s>", 1]}
+    roberta = rule("RobertaProcessing", trim_offsets=True, add_prefix_space=False, **ends)
+    return {
+        "bert": bert() | {"post_processor": rule("BertProcessing", **ends), "model": {"type": None}},
+        "bert cased": bert(lowercase=False) | {"post_processor": roberta},
+        "bert with accents": bert(strip_accents=False, handle_chinese_chars=False),
+        "bert cased without accents": bert(lowercase=False, strip_accents=True, clean_text=False)
+        | {"model": {"max_input_chars_per_word": 4}, "decoder": {"cleanup": False}},
+    }
+
+
+def unigram_base(base: Json) -> Json:
+    """The pieces of a BPE vocabulary. Their scores are coarse, so that paths tie."""
+    scores = random.Random(2)
+    pieces = [[piece, -scores.randint(4, 12) / 2] for piece in base["model"]["vocab"]]
+    return base | {"model": rule("Unigram", unk_id=2, vocab=pieces)}
+
+
+def precompiled(replacements: dict[str, str]) -> Json:
+    """A table as src/text/character_map.cpp describes it."""
+    units, bases, texts = [0] * 1024, {0}, bytearray()
+    keys = {key.encode(): value.encode() for key, value in replacements.items()}
+
+    def place(node: int, start: bytes) -> None:
+        labels = {key[len(start)] if key != start else 0 for key in keys if key.startswith(start)}
+        free = (n for n in itertools.count(256) if n not in bases and not any(units[n ^ x] for x in labels))
+        base = next(free)
+        bases.add(base)
+        units[node] |= (node ^ base) << 10 | (0 in labels) << 8
+        for label in labels:
+            units[base ^ label] = label or 1 << 31 | len(texts)
+        texts.extend(keys[start] + b"\0" if 0 in labels else b"")
+        for label in sorted(labels - {0}):
+            place(base ^ label, start + bytes([label]))
+
+    place(0, b"")
+    size = (max(bases) | 255) + 1
+    table = struct.pack(f"<I{size}I", 4 * size, *units[:size]) + texts
+    return rule("Precompiled", precompiled_charsmap=base64.b64encode(table).decode())
+
+
+def unigram_variants(base: Json) -> dict[str, Json]:
+    table = {
+        "\uff21": "a",
+        "\ufb01": "fi",
+        "e\u0301": "\u00e9",
+        "\r": " ",
+        "\n": " ",
+        "\x04": "",
+        "\u00a0": " ",
+    }
+    words = metaspace("always", splits=True)
+    fallback = piece_variants(base)["llama2"]
+    pair = [("<s>", 0), ("B", 2), ("</s>", 0), ("A", 1)]
+    items = [{"Sequence" if len(x) == 1 else "SpecialToken": {"id": x, "type_id": n}} for x, n in pair]
+    return {
+        "t5": words
+        | pre_tokenizer(rule("WhitespaceSplit"), words["pre_tokenizer"])
+        | {"normalizer": precompiled(table), "post_processor": template("A", "</s>") | {"pair": items}},
+        "unigram with bytes": fallback | {"model": {"byte_fallback": True}, "post_processor": None},
+    }
+
+
 def patched(target: Any, patch: Any) -> Any:
     """RFC 7386."""
     if not isinstance(patch, dict):
@@ -193,6 +280,18 @@ def record(base_name: str, base: Json, patch: Json) -> Json:
     return {"base": base_name, "patch": patch, "ids": ids, "decoded": decoded}
 
 
+def record_pairs(base: Json, patch: Json) -> list[Json]:
+    """Texts of some lengths in words, cut to 9 tokens in all."""
+    tokenizer = Tokenizer.from_str(json.dumps(patched(base, patch)))
+    tokenizer.enable_truncation(9)
+    cases = []
+    for first, second in [(12, None), (1, 1), (0, 9), (9, 0), (2, 9), (9, 2), (7, 7), (7, 8), (8, 7)]:
+        texts = ["Hello" + " a" * first if first else "", *([" b" * second] if second is not None else [])]
+        encoded = tokenizer.encode(*texts)
+        cases.append({"texts": texts, "ids": encoded.ids, "types": encoded.type_ids})
+    return cases
+
+
 def one_line_each(members: Json) -> str:
     lines = (
         f"{json.dumps(key)}:{json.dumps(value, separators=(',', ':'))}" for key, value in members.items()
@@ -208,10 +307,18 @@ def main() -> None:
         "bytes": train(pre_tokenizers.ByteLevel(add_prefix_space=False), alphabet, [whole_word]),
         "pieces": train(pre_tokenizers.Metaspace(), [], [f"<0x{byte:02X}>" for byte in range(256)]),
     }
-    patches = {"bytes": byte_variants(bases["bytes"]), "pieces": piece_variants(bases["pieces"])}
+    bases |= {"word pieces": word_piece_base(bases["pieces"]), "unigram": unigram_base(bases["pieces"])}
+    patches = {
+        "bytes": byte_variants(bases["bytes"]),
+        "pieces": piece_variants(bases["pieces"]),
+        "word pieces": word_piece_variants(),
+        "unigram": unigram_variants(bases["pieces"]),
+    }
     variants = {
         name: record(base, bases[base], patch) for base in bases for name, patch in patches[base].items()
     }
+    for name in ["bert", "bert cased", "t5", "unigram with bytes"]:
+        variants[name]["pairs"] = record_pairs(bases[variants[name]["base"]], variants[name]["patch"])
     OUTPUT.write_text(
         f'{{"tokenizers":"{tokenizers.__version__}",\n"samples":{json.dumps(SAMPLES)},\n'
         f'"bases":{one_line_each(bases)},\n"variants":{one_line_each(variants)}}}\n'

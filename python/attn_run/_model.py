@@ -250,9 +250,10 @@ class Model:
             if not isinstance(value, bool):
                 raise Error(f"`{name}`: expected True, False or None, but found {value!r:.60}", name)
         session, bos, truncate = self._session, given.get("bos"), given.get("truncate", False)
+        allow_special = given.get("allow_special", False)
         return Workload(
             lambda row: split_score_row(read_row(row, "text")),
-            lambda row, _: session.score(to_json(row), bos, truncate),
+            lambda row, _: session.score(to_json(row), bos, truncate, allow_special),
         )
 
     def __reduce__(self) -> tuple[Any, ...]:

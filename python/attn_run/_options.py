@@ -35,6 +35,7 @@ class RequestOptions(TypedDict, total=False):
     bos: bool | None
     think: bool
     date: str | datetime.date | None
+    allow_special: bool
 
     max_tokens: int
     min_tokens: int | None
@@ -68,6 +69,7 @@ class RequestOptions(TypedDict, total=False):
 class ScoreOptions(TypedDict, total=False):
     bos: bool | None
     truncate: bool
+    allow_special: bool
 
 
 class AttentionOptions(RequestOptions, total=False):

@@ -189,8 +189,10 @@ std::unique_ptr<Ticket> Session::attend(const std::string& keywords, const std::
   return ticket;
 }
 
-std::unique_ptr<Ticket> Session::score(const std::string& row, std::optional<bool> bos, bool truncate) const {
-  const auto job = std::make_shared<ScoreJob>(shared_->engine.model(), parse_exact_json(row), bos, truncate);
+std::unique_ptr<Ticket> Session::score(const std::string& row, std::optional<bool> bos, bool truncate,
+                                       bool allow_special) const {
+  const auto job = std::make_shared<ScoreJob>(shared_->engine.model(), parse_exact_json(row),
+                                              ScoreOptions{bos, truncate, allow_special});
   auto ticket = start({job});
   ticket->result = [job] { return dump_json(job->to_json()); };
   return ticket;

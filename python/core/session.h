@@ -70,7 +70,8 @@ class Session : public std::enable_shared_from_this<Session> {
   std::unique_ptr<Ticket> generate(const std::string& keywords, std::optional<uint64_t> row,
                                    bool streams) const;
   std::unique_ptr<Ticket> attend(const std::string& keywords, const std::string& dump_keywords) const;
-  std::unique_ptr<Ticket> score(const std::string& row, std::optional<bool> bos, bool truncate) const;
+  std::unique_ptr<Ticket> score(const std::string& row, std::optional<bool> bos, bool truncate,
+                                bool allow_special) const;
 
  private:
   struct Shared;

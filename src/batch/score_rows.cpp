@@ -14,17 +14,18 @@ bool is_of_texts(const ScoreForm& form) {
 
 class ScoreWorkload final : public Workload {
  public:
-  ScoreWorkload(const Model& model, std::optional<bool> bos, Keep keep, bool truncate)
-      : Workload(std::move(keep), true), model_(model), bos_(bos), truncate_(truncate) {}
+  ScoreWorkload(const Model& model, const ScoreOptions& options, Keep keep)
+      : Workload(std::move(keep), true), model_(model), options_(options) {}
 
   RowOptions row_options() const override {
     return {.needed = {score_forms.begin(), score_forms.end()}, .text_field = "text"};
   }
 
   Json settings() const override {
-    return {{"bos", bos_ ? Json(*bos_) : Json()},
+    return {{"bos", options_.bos ? Json(*options_.bos) : Json()},
             {"keep", keep() ? Json(*keep()) : Json()},
-            {"truncate", truncate_ ? Json(true) : Json()}};
+            {"truncate", options_.truncate ? Json(true) : Json()},
+            {"allow_special", options_.allow_special ? Json(true) : Json()}};
   }
 
   void read_cells(Json& fields) const override {
@@ -60,7 +61,7 @@ class ScoreWorkload final : public Workload {
 
   Work start(const Item& item) override {
     const Json& fields = item.record->row.fields;
-    const auto job = std::make_shared<ScoreJob>(model_, fields, bos_, truncate_);
+    const auto job = std::make_shared<ScoreJob>(model_, fields, options_);
     Work work{{{job}}, [job] { return job->to_json(); }, with_meta(Json::object(), fields)};
     const Scoring& first = *job->scorings().front();
     work.prompt = joined(first.tokens, std::span(first.targets()).last(1));
@@ -91,16 +92,14 @@ class ScoreWorkload final : public Workload {
   }
 
   const Model& model_;
-  std::optional<bool> bos_;
-  bool truncate_;
+  ScoreOptions options_;
 };
 
 }  // namespace
 
-std::unique_ptr<Workload> make_score_workload(const Model& model, std::optional<bool> bos, Keep keep,
-                                              bool truncate) {
+std::unique_ptr<Workload> make_score_workload(const Model& model, const ScoreOptions& options, Keep keep) {
   if (!model.config().is_encoder_decoder()) check_is_decoder(model, "scoring needs");
-  return std::make_unique<ScoreWorkload>(model, bos, std::move(keep), truncate);
+  return std::make_unique<ScoreWorkload>(model, options, std::move(keep));
 }
 
 }  // namespace attn_run::batch

@@ -87,7 +87,8 @@ void declare_bos(Options& options, std::optional<bool>& bos) {
 void RequestOptions::declare_form(Options& options) {
   for (const RequestField& field : request_fields()) {
     if (field.name == "bos") declare_bos(options, request_.prompt.bos);
-    if (field.name == "raw" || field.name == "think" || field.name == "date") declare_field(options, field);
+    if (field.name == "raw" || field.name == "think" || field.name == "date" || field.name == "allow_special")
+      declare_field(options, field);
   }
 }
 

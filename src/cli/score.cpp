@@ -37,6 +37,7 @@ class Score final : public Command {
                       fail("only a text or a prompt can be cut, but found {}", excerpt(field));
                     truncate_ = true;
                   });
+    options.flag("--allow-special", "Control tokens typed in a message count as tokens", allow_special_);
     options.group("Either");
     declare_bos(options, how_.bos);
   }
@@ -49,8 +50,10 @@ class Score final : public Command {
     if (rows_.given()) {
       rows_.check();
       Engine& engine = model_.open();
-      return rows_.run(engine, *batch::make_score_workload(engine.model(), how_.bos, rows_.keep(), truncate_),
-                       Json::object(), {});
+      return rows_.run(
+          engine,
+          *batch::make_score_workload(engine.model(), {how_.bos, truncate_, allow_special_}, rows_.keep()),
+          Json::object(), {});
     }
     if (!text_file_) fail_usage("there is nothing to score. Give --text-file FILE or --input FILE.");
     score_file(*text_file_);
@@ -73,6 +76,7 @@ class Score final : public Command {
   TextOptions how_;
   RowsOptions rows_;
   bool truncate_ = false;
+  bool allow_special_ = false;
 };
 
 }  // namespace

@@ -27,13 +27,15 @@ std::string take_reply(PromptSpec& spec) {
 
 // A whole text has no endings.
 Continuations score_tokens(const Model& model, const Json& row, const ScoreForm* form,
-                           std::optional<bool> bos) {
+                           const ScoreOptions& options) {
   std::vector<std::string> endings = score_endings(row);
   const auto ids_of = [&](const std::string& name) {
     return in_context(name, [&] { return parse_token_ids(row[name]); });
   };
   const std::string& first = form->front();
-  PromptSpec spec{.raw = first == "prompt" || first == "text", .bos = bos};
+  PromptSpec spec{.raw = first == "prompt" || first == "text",
+                  .bos = options.bos,
+                  .allow_special = options.allow_special};
   if (first == "messages") {
     set_prompt(spec, row, first);
   } else if (spec.raw) {
@@ -102,14 +104,14 @@ std::vector<std::string> score_endings(const Json& row) {
   return request.choices;
 }
 
-ScoreJob::ScoreJob(const Model& model, const Json& row, std::optional<bool> bos, bool truncate)
+ScoreJob::ScoreJob(const Model& model, const Json& row, const ScoreOptions& options)
     : form_(find_score_form(row)) {
   const Config& config = model.config();
   if (!config.is_encoder_decoder()) check_is_decoder(model, "scoring needs");
-  auto [prompt, endings] = score_tokens(model, row, form_, bos);
+  auto [prompt, endings] = score_tokens(model, row, form_, options);
   std::vector<TokenId>& ids = prompt.ids;
   is_whole_text_ = endings.empty();
-  if (truncate)
+  if (options.truncate)
     truncated_tokens_ =
         config.is_encoder_decoder() ? cut_source(model, ids) : cut_to_fit(model, ids, endings);
   if (is_whole_text_) {

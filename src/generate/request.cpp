@@ -166,6 +166,8 @@ constexpr auto fields = std::to_array<RequestField>({
                                      false),
     field<&PromptSpec::date, day>("date", value, "YYYY-MM-DD",
                                   "The date that a chat template sees (2024-07-26)", false),
+    field<&PromptSpec::allow_special, truth>("allow_special", nothing, "",
+                                             "Control tokens typed in a message count as tokens", false),
     {"max_tokens", value, "N", "The most tokens to write (256); 0 only reads, -1 fills the context",
      set_max_tokens, [](const Request& r) { return r.max_tokens ? Json(*r.max_tokens) : Json(-1); }},
     field<&Request::min_tokens, whole<0, any_size>>("min_tokens", value, "N",

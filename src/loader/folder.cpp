@@ -96,6 +96,9 @@ class FolderReader {
 
   TextFiles text_files(const SettingsFile& config) {
     TextFiles files{.config = config, .tokenizer_config = text_.settings_file("tokenizer_config.json")};
+    if (text_.name() != base_.name() && !files.tokenizer_config.json.contains("tokenizer_class") &&
+        text_.has("config.json"))
+      files.tokenizers_model = text_.settings_file("config.json");
     // This key took the place of two files, and transformers reads those only without it.
     if (!files.tokenizer_config.json.contains("added_tokens_decoder")) {
       files.special_tokens_map = text_.settings_file("special_tokens_map.json");
@@ -114,8 +117,8 @@ class FolderReader {
     } else {
       fail(
           "{} has no tokenizer.json, vocab.txt, or vocab.json with merges.txt. Name a model that has the "
-          "same tokenizer with `tokenizer`.\nOr make one "
-          "with transformers: AutoTokenizer.from_pretrained(M).save_pretrained(M).",
+          "same tokenizer with `tokenizer`.\nOr make one with transformers: "
+          "AutoTokenizer.from_pretrained(M).save_pretrained(M).",
           text_.name());
     }
     return files;

@@ -36,7 +36,8 @@ Tokenizer read_tokenizer(const Gguf& file) {
       .merges = tokenizer_list<std::string_view>(file, "merges"),
       .add_bos = tokenizer_value<bool>(file, "add_bos_token"),
       .add_eos = tokenizer_value<bool>(file, "add_eos_token"),
-      .add_space_prefix = tokenizer_value<bool>(file, "add_space_prefix")};
+      .add_space_prefix = tokenizer_value<bool>(file, "add_space_prefix"),
+      .markers_strip = file.find<std::string_view>("general.architecture") == "phi3"};
   for (const int64_t type : tokenizer_list<int64_t>(file, "token_type"))
     vocabulary.types.push_back(static_cast<GgufVocabulary::Type>(type));
   for (const double score : tokenizer_list<double>(file, "scores"))

@@ -26,8 +26,9 @@ TokenizerClass class_of(const TextFiles& files) {
     return file.read([&](const JsonObject& settings) { return settings.get<std::string>(key, ""); });
   };
   std::string name = text(files.tokenizer_config, "tokenizer_class");
-  if (name.empty()) name = text(files.config, "tokenizer_class");
-  return tokenizer_class(name, text(files.config, "model_type"));
+  const SettingsFile& config = files.tokenizers_model ? *files.tokenizers_model : files.config;
+  if (name.empty()) name = text(config, "tokenizer_class");
+  return tokenizer_class(name, text(config, "model_type"));
 }
 
 // The special tokens that the files name.

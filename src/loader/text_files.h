@@ -27,6 +27,7 @@ struct SettingsFile {
 struct TextFiles {
   SettingsFile config;
   SettingsFile tokenizer_config;
+  std::optional<SettingsFile> tokenizers_model = {};  // config.json beside a tokenizer from another folder
   SettingsFile special_tokens_map = {};
   SettingsFile added_tokens = {};
   std::optional<std::string> chat_template = std::nullopt;

@@ -117,8 +117,9 @@ TokenizerClass tokenizer_class(std::string_view named, std::string_view model_ty
 }
 
 bool has_encoder(const JsonObject& config) {
-  return config.get("is_encoder_decoder", false) ||
-         tokenizer_class("", config.get<std::string>("model_type", "")).is_encoders();
+  const auto model_type = config.get<std::string>("model_type", "");
+  if (model_type == "torch_transformer") return config.raw("num_layers") == nullptr;
+  return config.get("is_encoder_decoder", false) || tokenizer_class("", model_type).is_encoders();
 }
 
 Json template_processor(std::string_view single, std::string_view pair, const TokenOfRole& token_of) {

@@ -12,7 +12,7 @@ bool is_white_space(const Tokenizer& tokenizer, TokenId id) {
 }
 
 Continuations split_at_boundary(const Tokenizer& tokenizer, const EncodePrompt& encode, std::string_view text,
-                                std::span<const std::string> endings) {
+                                std::span<const std::string> endings, bool allow_special) {
   std::string_view stem = text.substr(0, text.find_last_not_of(' ') + 1);
   std::vector<TokenId> start = encode(stem);
   // The first token is never scored, so the prompt must keep one.
@@ -30,7 +30,7 @@ Continuations split_at_boundary(const Tokenizer& tokenizer, const EncodePrompt& 
     }
     // A token would span the boundary, inside a word. The prompt keeps its own tokens.
     const std::vector<TokenId> rest =
-        tokenizer.encode_continuation(std::string(text.substr(stem.size())) + ending);
+        tokenizer.encode_continuation(std::string(text.substr(stem.size())) + ending, allow_special);
     whole = start;
     whole.insert(whole.end(), rest.begin(), rest.end());
   }

@@ -41,7 +41,7 @@ class PromptBuilder::State {
     const std::optional<PromptText> text = text_of(spec);
     const bool stands_apart = !text || (text->opens_turn && !text->text.ends_with(' '));
     Continuations result = format_.has_encoder ? encode_targets(build(spec, text), endings)
-                           : stands_apart      ? encode_apart(build(spec, text), endings)
+                           : stands_apart      ? encode_apart(build(spec, text), endings, spec.allow_special)
                                                : encode_together(spec, *text, endings);
     check_ids(result.prompt.ids);
     for (size_t i = 0; i < endings.size(); ++i) {
@@ -106,6 +106,7 @@ class PromptBuilder::State {
   // decoder.
   std::vector<TokenId> encode(const PromptSpec& spec, std::string_view text,
                               std::span<const Range> literal) const {
+    if (spec.allow_special) literal = {};
     auto ids = tokenizer_.encode(text, {.add_special = !uses_template(spec), .literal = literal});
     if (const auto added = tokenizer_.prefix(); !uses_template(spec) && !added.empty()) {
       const bool text_has_its_own = ids.size() > added.size() && ids[added.size()] == added.front();
@@ -127,22 +128,23 @@ class PromptBuilder::State {
       if (!uses_template(spec)) ids.resize(ids.size() - std::min(ids.size(), tokenizer_.suffix().size()));
       return ids;
     };
-    Continuations result =
-        split_at_boundary(tokenizer_, encode_unfinished, prompt.text + prompt.trimmed, endings);
+    Continuations result = split_at_boundary(tokenizer_, encode_unfinished, prompt.text + prompt.trimmed,
+                                             endings, spec.allow_special);
     result.prompt.is_chat = prompt.opens_turn;
     return result;
   }
 
   // After token ids or the start of a turn, there is no text to join. An answer that does not start on a
   // line of its own, as after [/INST], was trained with the space that the tokenizer puts before a text.
-  Continuations encode_apart(Prompt prompt, std::span<const std::string> endings) const {
+  Continuations encode_apart(Prompt prompt, std::span<const std::string> endings, bool allow_special) const {
     const bool starts_text = prompt.is_chat && !tokenizer_.bytes(prompt.ids.back()).ends_with('\n');
     Continuations result{std::move(prompt), {}};
     for (const std::string& ending : endings) {
       const Range all{0, ending.size()};
-      result.endings.push_back(starts_text
-                                   ? tokenizer_.encode(ending, {.add_special = false, .literal = {&all, 1}})
-                                   : tokenizer_.encode_continuation(ending));
+      result.endings.push_back(
+          starts_text
+              ? tokenizer_.encode(ending, {.add_special = false, .literal = {&all, allow_special ? 0U : 1U}})
+              : tokenizer_.encode_continuation(ending, allow_special));
     }
     return result;
   }

@@ -44,14 +44,18 @@ void check_count(const GgufVocabulary& vocabulary, std::string_view key, size_t 
 }
 
 void add_tokens(const GgufVocabulary& vocabulary, TableBuilder& builder) {
+  constexpr std::string_view unstripped[] = {"<unk>", "<s>", "<|endoftext|>", "<|endofprompt|>"};
   if (vocabulary.tokens.empty()) fail("tokenizer.ggml.tokens is missing or empty");
   if (!vocabulary.types.empty()) check_count(vocabulary, "token_type", vocabulary.types.size());
   for (TokenId id = 0; id < vocabulary.tokens.size(); ++id) {
     const Type type = type_of(vocabulary, id);
     const bool special = type == Type::control || type == Type::unknown;
+    const bool added = special || type == Type::user_defined;
+    const bool strips =
+        vocabulary.markers_strip && added && std::ranges::count(unstripped, vocabulary.tokens[id]) == 0;
     // Unused tokens only pad the vocabulary to the embedding's size.
     builder.set_token(id, type == Type::unused ? "" : vocabulary.tokens[id],
-                      {.in_model = true, .added = special || type == Type::user_defined, .special = special});
+                      {.in_model = true, .added = added, .special = special, .rstrip = strips});
     if (type == Type::unknown) builder.options.unknown = id;
   }
 }

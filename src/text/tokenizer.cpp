@@ -100,16 +100,16 @@ std::vector<TokenId> Tokenizer::encode(std::string_view input, const EncodeOptio
   return ids;
 }
 
-std::vector<TokenId> Tokenizer::encode_continuation(std::string_view text) const {
-  const auto encode_plain = [&](std::string_view input) {
+std::vector<TokenId> Tokenizer::encode_continuation(std::string_view text, bool allow_special) const {
+  const auto encode_bare = [&](std::string_view input) {
     const Range whole{0, input.size()};
-    return encode(input, {.add_special = false, .literal = {&whole, 1}});
+    return encode(input, {.add_special = false, .literal = {&whole, allow_special ? 0U : 1U}});
   };
   // A line break takes the added space. Where it merges with the text, the text had better stand alone.
-  std::vector<TokenId> ids = encode_plain("\n" + std::string(text));
+  std::vector<TokenId> ids = encode_bare("\n" + std::string(text));
   auto first = ids.end();
   for (std::string_view rest = text; !rest.empty(); --first) {
-    if (first == ids.begin() || !rest.ends_with(bytes(first[-1]))) return encode_plain(text);
+    if (first == ids.begin() || !rest.ends_with(bytes(first[-1]))) return encode_bare(text);
     rest.remove_suffix(bytes(first[-1]).size());
   }
   return {first, ids.end()};

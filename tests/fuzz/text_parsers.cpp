@@ -26,6 +26,7 @@ Parser tokenizer_parser() {
     const TempFolder folder;
     const Tokenizer tokenizer = Tokenizer::from_json(folder.write("tokenizer.json", input));
     tokenizer.transcribe(tokenizer.encode("<s>Hello  world, it's 1234 cafe\u0301\n<u> 🦙</s>"));
+    tokenizer.decode(tokenizer.encode_input("Ａ b\r\n中", "a , b", 8).ids);
   };
   return parser;
 }

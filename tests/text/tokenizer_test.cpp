@@ -14,6 +14,7 @@
 #include "attn_run/base/utf8.h"
 #include "support/catch.h"
 #include "support/files.h"
+#include "toys.h"
 
 namespace attn_run {
 namespace {
@@ -36,29 +37,6 @@ class CapturedLog {
   std::shared_ptr<spdlog::logger> previous_ = spdlog::default_logger();
   std::ostringstream stream_;
 };
-
-const Json& recorded() {
-  static const Json json = read_json(test::source_path("tests/text/recorded.json"));
-  return json;
-}
-
-Json toy_json(const std::string& name) {
-  const Json& variant = recorded().at("variants").at(name);
-  Json json = recorded().at("bases").at(variant.at("base").get<std::string>());
-  json.merge_patch(variant.at("patch"));
-  return json;
-}
-
-Tokenizer load(std::string_view content) {
-  const test::TempFolder folder;
-  return Tokenizer::from_json(folder.write("tokenizer.json", content));
-}
-
-Tokenizer toy(const std::string& name, std::string_view patch = "{}") {
-  Json json = toy_json(name);
-  json.merge_patch(parse_json(patch));
-  return load(json.dump());
-}
 
 // The toy's vocabulary as a converter would store it. The strings stay in `json`.
 GgufVocabulary as_gguf(Json& json, const std::string& model, const std::string& pre) {
@@ -141,6 +119,9 @@ TEST_CASE("a scored GGUF vocabulary joins the best pair first, and the leftmost 
   const Tokenizer tokenizer = Tokenizer::from_gguf(gguf);
   CHECK(tokenizer.encode("abc cab\n<b>ab?") == Ids{1, 2, 3, 7, 2, 8, 4, 9, 10, 2, 6, 0});
   CHECK(tokenizer.decode(Ids{2, 6, 9, 11, 10}) == "ab\n<b>");
+
+  gguf.markers_strip = true;
+  CHECK(Tokenizer::from_gguf(gguf).encode("<b>\n a<s>\n") == Ids{1, 10, 2, 3, 1, 2, 9});
 
   gguf.add_bos = gguf.add_space_prefix = false;
   gguf.add_eos = true;

@@ -5,6 +5,7 @@
 
 #include "attn_run/batch/workload.h"
 #include "attn_run/engine/engine.h"
+#include "attn_run/engine/score_job.h"
 #include "attn_run/engine/text_job.h"
 
 namespace attn_run::batch {
@@ -35,8 +36,7 @@ struct AnswerOptions {
 std::unique_ptr<Workload> make_answer_workload(const Engine& engine, AnswerOptions options);
 
 // Each row is a ScoreJob. The model must outlive it.
-std::unique_ptr<Workload> make_score_workload(const Model& model, std::optional<bool> bos, Keep keep,
-                                              bool truncate = false);
+std::unique_ptr<Workload> make_score_workload(const Model& model, const ScoreOptions& options, Keep keep);
 
 // Whether a text is meant as a template.
 bool has_braces(std::string_view text);

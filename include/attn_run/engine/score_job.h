@@ -32,11 +32,17 @@ const ScoreForm* find_score_form(const Json& row);
 // form.
 std::vector<std::string> score_endings(const Json& row);
 
+struct ScoreOptions {
+  std::optional<bool> bos;  // as in PromptSpec
+  // Drops the end of a text, or the start of a prompt, that does not fit in the context. An encoder-decoder's
+  // prompt is its source, and loses its end.
+  bool truncate = false;
+  bool allow_special = false;  // as in PromptSpec
+};
+
 class ScoreJob final : public Job {
  public:
-  // To `truncate` is to drop the end of a text, or the start of a prompt, that does not fit in the context.
-  // An encoder-decoder's prompt is its source, and loses its end.
-  ScoreJob(const Model& model, const Json& row, std::optional<bool> bos, bool truncate = false);
+  ScoreJob(const Model& model, const Json& row, const ScoreOptions& options = {});
 
   // One for each ending, or one for the text.
   const std::vector<const Scoring*>& scorings() const { return scorings_; }

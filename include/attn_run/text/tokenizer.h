@@ -56,6 +56,8 @@ struct GgufVocabulary {
   std::optional<bool> add_bos;
   std::optional<bool> add_eos;
   std::optional<bool> add_space_prefix;
+  // No key says so, but Phi's turn markers take up the white space that follows them.
+  bool markers_strip = false;
 };
 
 // A token that is cut out of a text before it is split into words, with the flags that `tokenizers` gives
@@ -110,8 +112,9 @@ class Tokenizer {
   // `input` is valid UTF-8.
   std::vector<TokenId> encode(std::string_view input, const EncodeOptions& options = {}) const;
 
-  // The same for plain text that follows other text, so without the space that some tokenizers put first.
-  std::vector<TokenId> encode_continuation(std::string_view text) const;
+  // The same for text that follows other text, so without the space that some tokenizers put first. A special
+  // token in it stays text, unless they are allowed.
+  std::vector<TokenId> encode_continuation(std::string_view text, bool allow_special = false) const;
 
   // All that an encoder or a classifier reads, in at most `max_tokens`. Texts lose their ends, the longer
   // one first, as with transformers' `truncation=True`. An Error if the special tokens leave them no room.
