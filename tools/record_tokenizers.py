@@ -38,7 +38,8 @@ SAMPLES = [
     "ab cab ab_ (ab) Vi\u1ec7t",
     # Characters on which Unicode versions and regular expression libraries disagree.
     " \u180e's \u1c8a's \U00011f04's \U00010d40's a\u0d3b\u0334 \uac00\u11a7",
-    "\u00c9cole CAF\u00c9 \u4e2d\u6587 ca\u200bf\ufffd\u00e9\x0b\u2028$5\u00bf\u2e43 \uff21\uff22\uff21\u0301\r\n##a n't",
+    "\u00c9cole CAF\u00c9 \u4e2d\u6587 ca\u200bf\ufffd\u00e9\x0b\u2028$5\u00bf\u2e43 "
+    "\uff21\uff22\uff21\u0301\r\n##a n't",
     # Words that are longer than the window in which they are merged.
     "a" * 601 + "." * 515,
     "".join(random.Random(1).choices(["a", "b", "ab", "aaaa", "the", "er"], k=300)),

@@ -9,6 +9,7 @@
 namespace attn_run::text {
 namespace {
 
+// These are stored in m.bin, and count in its hash, so even their spelling stays.
 constexpr std::string_view single_digits = R"({"type":"Digits","individual_digits":true})";
 constexpr std::string_view three_digits =
     R"({"type":"Split","behavior":"Isolated","pattern":{"Regex":"\\p{N}{1,3}"}})";

@@ -36,7 +36,7 @@ TEST_CASE("a reply that is scored may hold a control token") {
   const Arguments command{"score", "-m", fixture("llama"), "-t", "1", "--input", "-"};
   const Json plain = results(run(command, row)).at(0);
   const Json allowed = results(run(command + Arguments{"--allow-special"}, row)).at(0);
-  CHECK(plain.at("tokens") > 1);
-  CHECK(allowed.at("tokens") == 1);
+  CHECK(plain.at("logprobs").size() > 1);
+  CHECK(allowed.at("logprobs").size() == 1);
   CHECK(plain.at("check") != allowed.at("check"));
 }
