@@ -56,10 +56,11 @@ class BeamSearch::Beam final : public Sequence {
     const std::span<float> next = logits[0];
     check_logits(kernels, next, position);
     log_softmax(kernels, next);
-    search_.rules_.apply(tokens, next);
+    search_.rules_.add_biases(tokens, next);
     Sampler penalties(search_.plan_.sampling, 0, search_.plan_.start());
     for (const TokenId token : output()) penalties.accept(token);
     penalties.adjust(next);
+    search_.rules_.ban_and_force(tokens, next);
     if (search_.settings_.renormalizes && std::isfinite(kernels.maximum(next))) log_softmax(kernels, next);
 
     candidates.clear();

@@ -175,13 +175,16 @@ void DecodingRules::read_shape(const JsonObject& settings) {
   }
 }
 
-// In transformers' order: a forced token beats the bans before it, but not those after.
-void DecodingRules::apply(std::span<const TokenId> tokens, std::span<float> logits) const {
-  const size_t written = tokens.size() - plan_.start().size();
+void DecodingRules::add_biases(std::span<const TokenId> tokens, std::span<float> logits) const {
   for (const Bias& bias : biases_) {
     if (ends_with_tokens(tokens, std::span(bias.tokens).first(bias.tokens.size() - 1)))
       logits[bias.tokens.back()] += bias.value;
   }
+}
+
+// In transformers' order: a forced token beats the bans before it, but not those after.
+void DecodingRules::ban_and_force(std::span<const TokenId> tokens, std::span<float> logits) const {
+  const size_t written = tokens.size() - plan_.start().size();
   for (size_t start = 0; unique_ngram_ > 0 && start + unique_ngram_ <= tokens.size(); ++start) {
     if (ends_with_tokens(tokens, tokens.subspan(start, unique_ngram_ - 1)))
       logits[tokens[start + unique_ngram_ - 1]] = -INFINITY;

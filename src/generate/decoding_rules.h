@@ -24,8 +24,9 @@ class DecodingRules {
   // An Error names a setting that would change this plan's tokens, and that we do not implement.
   explicit DecodingRules(const Plan& plan);
 
-  // Changes the logits of the token that follows `tokens`, the plan's start and the output so far.
-  void apply(std::span<const TokenId> tokens, std::span<float> logits) const;
+  // Each changes the logits of the token that follows `tokens`, the plan's start and the output so far.
+  void add_biases(std::span<const TokenId> tokens, std::span<float> logits) const;
+  void ban_and_force(std::span<const TokenId> tokens, std::span<float> logits) const;
 
   // Whether the token after `written` others is forced since the limit is reached, and so no true end.
   bool is_cut_off(size_t written) const { return !forced_last_.empty() && written + 1 == plan_.max_tokens; }

@@ -100,7 +100,8 @@ TokenId Generation::pick(size_t position, std::span<float> logits, const Kernels
     matcher_->mask(logits);
     for (size_t i = 0; i < ends.size(); ++i) logits[ends[i]] = kept[i];
   }
-  rules_.apply(std::span(tokens).first(position + 1), logits);
+  rules_.add_biases(std::span(tokens).first(position + 1), logits);
+  rules_.ban_and_force(std::span(tokens).first(position + 1), logits);
   return sampler_.pick(kernels, logits, position);
 }
 

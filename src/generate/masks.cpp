@@ -114,10 +114,7 @@ void MaskFilling::read(size_t /*position*/, Rows logits, const Compute& compute)
     const std::vector<float> untouched(row.begin(), plan_.request.logprobs ? row.end() : row.begin());
     const TokenId token = result_.token_ids.emplace_back(sampler.pick(kernels, row, plan_.masks[i]));
     if (plan_.request.logprobs) result_.add_logprobs(kernels, untouched, token, *plan_.request.logprobs);
-    StreamDecoder decoder(plan_.model->tokenizer, true);
-    std::string word = decoder.push(token);
-    word += decoder.finish();
-    result_.text += (i > 0 ? " " : "") + trimmed_word(word);
+    result_.text += (i > 0 ? " " : "") + trimmed_word(plan_.model->tokenizer.decode({&token, 1}));
   }
   result_.stopped = true;
 }

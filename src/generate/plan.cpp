@@ -115,6 +115,9 @@ void plan_choices(Plan& plan, const Model& model) {
 void plan_text(Plan& plan, const Model& model) {
   plan.prompt = model.prompts.build(plan.request.prompt);
   check_fits(model.config(), "the prompt", plan.prompt.ids.size());
+  const auto* text = std::get_if<std::string>(&plan.request.prompt.content);
+  if (!plan.decoder_start.empty() && text != nullptr && text->find_first_not_of(" \t\r\n") == text->npos)
+    fail("the prompt is empty, so the model would have to make its answer up. Give some text.");
   // A schema allows no special token, so BART's first comes before it.
   if (!plan.decoder_start.empty() && is_constrained(plan.request))
     std::ranges::copy(model.tokenizer.prefix(), std::back_inserter(plan.decoder_start));

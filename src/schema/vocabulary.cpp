@@ -119,8 +119,11 @@ void Vocabulary::check_can_write(const Grammar& grammar) const {
       fail("the schema needs the character {}, which this model has no token for", printable(character));
     }
   };
-  if (grammar.shapes[0].kind != Shape::Kind::text) check("{}[]\",: -0123456789\\udc");
-  for (const Shape& shape : grammar.shapes) std::ranges::for_each(shape.literals, check);
+  for (const Shape& shape : grammar.shapes) {
+    std::ranges::for_each(shape.literals, check);
+    if (shape.kind == Shape::Kind::number) check("-0123456789");
+    if (shape.kind == Shape::Kind::string || shape.is_container()) check("{}[]\",: -0123456789\\udc");
+  }
 }
 
 // `entries` share their first `depth` bytes, which `parser` has taken. For each next byte that it takes,

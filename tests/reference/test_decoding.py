@@ -1,5 +1,6 @@
 """Beam search, encoder-decoders and mask filling against transformers."""
 
+import itertools
 import json
 import re
 
@@ -35,6 +36,13 @@ def written(sequence, start, end_token):
     return ids[: ids.index(end_token)] if end_token in ids else ids
 
 
+def search(model, ids, request, **more):
+    """transformers' best sequences for a request of ours, each with its score."""
+    settings = {NAMES_IN_TRANSFORMERS.get(name, name): value for name, value in request.items()}
+    found = model.generate(ids, **settings, **more, return_dict_in_generate=True, output_scores=True)
+    return zip(found.sequences, found.sequences_scores.tolist(), strict=True)
+
+
 def test_beam_search_on_gpt2_finds_the_texts_of_transformers(attn_run):
     story = (
         "The lighthouse keeper counted the ships. " * 8 + "At last he"
@@ -48,23 +56,54 @@ def test_beam_search_on_gpt2_finds_the_texts_of_transformers(attn_run):
             ends_soon,
             {"beams": 2, "length_penalty": -1.0, "min_tokens": 5, "forced_last": 13, "max_tokens": 8},
         ),
-        *(
-            ("My dog is", {"beams": 2, "stop": [".", ","], "early_stopping": when, "max_tokens": 12})
-            for when in (True, False, "never")
-        ),
+        ("My dog is", {"beams": 2, "stop": [".", ","], "max_tokens": 12}),
     ]
     results = iter(run_rows(attn_run, "batch", GPT2, [{"prompt": text, **case} for text, case in cases]))
     model, tokenizer = load_model(GPT2), AutoTokenizer.from_pretrained(GPT2)
     for text, case in cases:
         ids = tokenizer(text, return_tensors="pt").input_ids
-        settings = {NAMES_IN_TRANSFORMERS.get(name, name): value for name, value in case.items()}
-        found = model.generate(
-            ids, **settings, tokenizer=tokenizer, return_dict_in_generate=True, output_scores=True
-        )
-        for sequence, score in zip(found.sequences, found.sequences_scores, strict=True):
+        for sequence, score in search(model, ids, case, tokenizer=tokenizer):
             result = next(results)
             assert result["token_ids"] == written(sequence, ids.shape[1], tokenizer.eos_token_id), case
-            assert result["beam_score"] == pytest.approx(score.item(), abs=LOGPROB_TOLERANCE), case
+            assert result["beam_score"] == pytest.approx(score, abs=LOGPROB_TOLERANCE), case
+
+
+@pytest.mark.parametrize(("family", "bias"), [("flan_t5", 3.0), ("bart", 6.0)])
+def test_beams_end_and_rank_as_in_transformers_under_every_rule(attn_run, pytestconfig, family, bias):
+    folder = pytestconfig.rootpath / "tests/fixtures" / family
+    model = AutoModelForSeq2SeqLM.from_pretrained(folder, dtype=torch.float32)
+    end = model.generation_config.eos_token_id
+    rules = itertools.product((True, False, "never"), (-1.0, 0.0, 1.0, 2.0), (2, 5))
+    cases = [
+        {
+            "early_stopping": when,
+            "length_penalty": penalty,
+            "beams": beams,
+            "samples": beams,
+            "max_tokens": 12,
+        }
+        for when, penalty, beams in rules
+    ]
+    rows = [{"prompt_ids": [0, 40 + index, 90, end], **case} for index, case in enumerate(cases)]
+    # The bias makes texts end at various lengths.
+    results = iter(
+        run_rows(attn_run, "batch", folder, rows, "--logit-bias", f"{end}={bias}", "--no-repeat-ngram", 2)
+    )
+    lengths = set()
+    for row, case in zip(rows, cases, strict=True):
+        found = search(
+            model,
+            torch.tensor([row["prompt_ids"]]),
+            case,
+            sequence_bias=[[[end], bias]],
+            no_repeat_ngram_size=2,
+        )
+        for sequence, score in found:
+            result = next(results)
+            assert result["token_ids"] == written(sequence, 1, end), case
+            assert result["beam_score"] == pytest.approx(score, abs=LOGPROB_TOLERANCE), case
+            lengths.add(len(result["token_ids"]))
+    assert len(lengths) > 4
 
 
 def test_t5_translates_50_sentences_with_beams_as_transformers_does(attn_run, data):
