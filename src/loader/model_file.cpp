@@ -19,7 +19,7 @@ namespace {
 
 constexpr std::string_view format_name = "attn-run/model";
 constexpr std::string_view format_version = "1";
-constexpr std::string_view tokenizer_tensor = "tokenizer";  // sorts last, so its size need not be round
+constexpr std::string_view tokenizer_tensor = "tokenizer";
 
 Description describe(const Model& model) {
   Description description{model.config(), model.defaults, model.prompts.format(), model.precision};
@@ -45,6 +45,11 @@ Tensors all_tensors(const Model& model) {
   Tensors tensors = model.weights.store.tensors();
   const Bytes tables = model.tokenizer.tables();
   tensors[std::string(tokenizer_tensor)] = {DType::u8, {tables.size()}, tables};
+  // Tensors lie end to end in the order of their names, and only this one's size is not round.
+  static constexpr std::array<std::byte, 64> zeros{};
+  const size_t gap = round_up(tables.size(), zeros.size()) - tables.size();
+  if (gap > 0 && tensors.rbegin()->first != tokenizer_tensor)
+    tensors[std::string(tokenizer_tensor) + ".padding"] = {DType::u8, {gap}, Bytes(zeros).first(gap)};
   return tensors;
 }
 

@@ -188,3 +188,19 @@ TEST_CASE("an encoder with a NaN weight is not converted") {
   folder.plant("encoder.layer.1.output.LayerNorm.bias", NAN);
   CHECK_THROWS_WITH(convert_model(folder.load(), Precision::q8, {}, no_progress), mentions("not finite"));
 }
+
+TEST_CASE("an encoder's m.bin opens whatever the size of its tokenizer") {
+  const test::ModelCopy folder("bert");
+  bool has_odd_size = false;
+  for (const size_t length : {1, 17, 33}) {
+    folder.patch("tokenizer_config.json",
+                 Json{{"additional_special_tokens", {"<" + std::string(length, 'x') + ">"}}}.dump());
+    const Model original = folder.load();
+    has_odd_size |= original.tokenizer.tables().size() % 64 != 0;
+    OutputFile file(folder / "m.bin");
+    save_model(original, file);
+    file.commit();
+    CHECK(content_hash(load_model(folder / "m.bin")) == content_hash(original));
+  }
+  CHECK(has_odd_size);
+}
