@@ -134,9 +134,10 @@ void run_reader(Reader& reader, std::string_view json) {
 
 // Without the white space that ends each.
 std::vector<std::string_view> lines_of(std::string_view text) {
+  const char line_end = text.find('\n') != std::string_view::npos ? '\n' : '\r';
   std::vector<std::string_view> lines;
   while (!text.empty()) {
-    const size_t size = std::min(text.find('\n'), text.size() - 1) + 1;
+    const size_t size = std::min(text.find(line_end), text.size() - 1) + 1;
     lines.push_back(without_trailing_space(text.substr(0, size)));
     text.remove_prefix(size);
   }

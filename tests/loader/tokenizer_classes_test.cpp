@@ -90,6 +90,11 @@ TEST_CASE("vocab.json with merges.txt gives the ids of tokenizer.json") {
   folder.write("tokenizer_config.json", "{}");
   CHECK(folder.load().tokenizer.encode(text) == expected);
 
+  std::string with_returns = read_bytes(folder / "merges.txt");
+  std::erase(with_returns, '\n');
+  folder.write("merges.txt", with_returns);
+  CHECK(folder.load().tokenizer.encode(text) == expected);
+
   folder.write("tokenizer_config.json", R"({"add_bos_token": true})");
   expected.insert(expected.begin(), expected.back());
   CHECK(folder.load().tokenizer.encode(text) == expected);
