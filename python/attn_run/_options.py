@@ -31,6 +31,7 @@ class RequestOptions(TypedDict, total=False):
     continue_final_message: bool
 
     system: str | None
+    pair: str | None
     raw: bool
     bos: bool | None
     think: bool

@@ -20,7 +20,8 @@ namespace {
 // Whether there is nothing to look at unless the model answers.
 bool needs_output(const Request& request, const Selection& selection, const Config& config) {
   if (!request.choices.empty() || request.json_schema || request.regex) return true;
-  if (selection.kind == AttentionKind::encoder || config.head != Head::tokens) return false;
+  // An encoder fills its masks in the same step.
+  if (selection.kind == AttentionKind::encoder) return !config.has(Stack::decoder);
   return config.is_encoder_decoder() || selection.queries.kind == Queries::Kind::answer ||
          selection.queries.kind == Queries::Kind::generated;
 }
@@ -172,6 +173,7 @@ std::unique_ptr<Ticket> Session::attend(const std::string& keywords, const std::
   Selection selection = dumps.selection(engine, read_stack(dump_keywords));
   selection.for_viewer = true;
   Request request = read_request(keywords);
+  request.may_only_read = true;
   if (!parse_json(keywords).contains("max_tokens") &&
       !needs_output(request, selection, engine.model().config()))
     request.max_tokens = 0;

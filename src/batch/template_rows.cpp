@@ -7,15 +7,13 @@
 #include "answer_columns.h"
 #include "attn_run/base/exact_json.h"
 #include "attn_run/base/math.h"
-#include "attn_run/report/dump.h"
 #include "calibration.h"
 #include "file_names.h"
+#include "row_dumps.h"
 #include "truncate.h"
 
 namespace attn_run::batch {
 namespace {
-
-using Paths = std::vector<std::filesystem::path>;
 
 // Null if the prompt has no messages.
 Json conversation_setting(const PromptSpec& spec) {
@@ -26,19 +24,6 @@ Json conversation_setting(const PromptSpec& spec) {
 }
 
 Json or_null(const auto& setting) { return setting ? Json(*setting) : Json(); }
-
-std::string with_name(std::string pattern, const std::string& name) {
-  for (size_t at = 0; (at = pattern.find(id_mark, at)) != std::string::npos; at += name.size())
-    pattern.replace(at, id_mark.size(), name);
-  return pattern;
-}
-
-bool dump_exists(const std::string& path) {
-  return std::ranges::all_of(dump_files(Paths{path}), [](const std::filesystem::path& file) {
-    std::error_code error;
-    return file_size(file, error) > 0 && !error;
-  });
-}
 
 // A prompt that the model can answer.
 std::string probe_text(const Model& model) {
@@ -72,12 +57,7 @@ TemplateRows::TemplateRows(const Engine& engine, AnswerOptions options)
   if (options_.calibrate > 0 && form_.has_prompt() && options_.defaults.choices.empty())
     fail_usage("`calibrate` weighs choices, so give two or more, each with `choices`");
   check_fields_named();
-  if (!options_.dumps) return;
-  // A selection that suits no request is a mistake in the settings.
-  Selection any_rows = options_.dumps->selection;
-  any_rows.queries = {};
-  check_dumps(*engine.recorder({.prompt = {{0}}}, any_rows), options_.dumps->paths,
-              options_.dumps->max_bytes);
+  if (options_.dumps) check_dump_settings(engine, *options_.dumps);
 }
 
 void TemplateRows::check_fields_named() const {
@@ -159,8 +139,7 @@ bool TemplateRows::still_stands(const Item& item, std::string_view line, std::st
   }
   if (setting.empty() && !options_.dumps) return true;
   const Json result = parse_exact_json(line);
-  if (options_.dumps && !std::ranges::all_of(result.value("dumps", std::vector<std::string>()), dump_exists))
-    return false;
+  if (options_.dumps && !has_its_dumps(result)) return false;
   return setting.empty() || stands_with(item, result, setting);
 }
 
@@ -210,26 +189,15 @@ bool TemplateRows::stands_with(const Item& item, const Json& result, std::string
 std::shared_ptr<Answer> TemplateRows::add_answer(Work& work, const std::shared_ptr<const Plan>& plan,
                                                  uint64_t seed, size_t sample,
                                                  const std::string& name) const {
-  Paths files;
-  std::shared_ptr<Recorder> recorder;
-  if (const auto& dumps = options_.dumps) {
-    for (const auto& path : dumps->paths) files.emplace_back(with_name(path, name));
-    check_outputs(dump_files(files), dumps->in_use);
-    recorder = engine_.recorder(*plan, dumps->selection);
-    check_dumps(*recorder, files, dumps->max_bytes);
-  }
+  std::optional<RowDumps> dumps;
+  if (options_.dumps) dumps.emplace(engine_, *options_.dumps, Extent::of_answer(*plan), name);
+  const std::shared_ptr<Recorder> recorder = dumps ? dumps->recorder() : nullptr;
   auto answer = std::make_shared<Answer>(plan, seed, sample, Hooks{.reader = recorder});
-  const auto then = [this, answer, recorder, files, name](Work& whole) {
+  const auto then = [answer, dumps](Work& whole) {
     whole.tokens.output -= answer->plan().max_tokens - answer->result().token_ids.size();
     for (const double logprob : answer->result().choice_logprobs)
       whole.held = whole.held.value_or(0) + math::exp(logprob);
-    if (!recorder) return;
-    const AttentionMap map = recorder->map(answer->prompt_and_output());
-    for (const auto& file : files) {
-      write_dump(map, file, engine_.compute().threads);
-      whole.extras["dumps"].push_back(file.string());
-    }
-    if (options_.dumps->show) options_.dumps->show(name, map);
+    if (dumps) dumps->write(answer->prompt_and_output(), whole);
   };
   if (work.parts.empty()) work.prompt = plan->prompt.ids;
   work.parts.push_back({answer, recorder ? recorder->most_bytes() : 0, then});

@@ -3,6 +3,7 @@
 #include "attn_run/batch/requests.h"
 #include "attn_run/formats/table_text.h"
 #include "fields.h"
+#include "row_dumps.h"
 #include "row_form.h"
 
 namespace attn_run::batch {
@@ -27,12 +28,14 @@ std::optional<std::string> text_in(const Json& fields, const char* name) {
 
 class TextRows final : public Workload {
  public:
-  TextRows(TextReader reader, TextRowOptions options)
+  TextRows(const Engine& engine, TextReader reader, TextRowOptions options)
       : Workload(options.keep, !options.text_template && !options.pair_template),
+        engine_(engine),
         reader_(std::move(reader)),
         options_(std::move(options)),
         text_(row_template("prompt", options_.text_template)),
         pair_(row_template("pair", options_.pair_template)) {
+    if (options_.dumps) check_dump_settings(engine, *options_.dumps);
     if (!text_) variables_ = required_ = {text_field};
     for (const auto& form : {text_, pair_}) {
       if (form) add_names(variables_, form->variables());
@@ -67,6 +70,12 @@ class TextRows final : public Workload {
   }
 
   std::vector<Column> columns(const std::vector<std::string>& /*fields*/) const override {
+    std::vector<Column> all = result_columns();
+    if (options_.dumps && !options_.dumps->paths.empty()) all.push_back({"dumps", "dumps"});
+    return all;
+  }
+
+  std::vector<Column> result_columns() const {
     const std::vector<std::string>& labels = reader_.model().config().labels;
     const Problem problem = reader_.pipeline().problem;
     if (embeds()) return {{"embedding", "embedding"}, {"tokens", "tokens"}};
@@ -81,7 +90,12 @@ class TextRows final : public Workload {
 
   size_t vector_size() const override { return embeds() ? reader_.pipeline().dimensions : 0; }
   bool only_reads() const override { return true; }
-  bool is_thread_safe() const override { return true; }
+  bool is_thread_safe() const override { return !options_.dumps; }
+  bool wants_names() const override { return options_.dumps.has_value(); }
+
+  bool still_stands(const Item& /*item*/, std::string_view line, std::string_view setting) override {
+    return setting.empty() && (!options_.dumps || has_its_dumps(parse_json(line)));
+  }
 
   Work start(const Item& item) override {
     const Json& fields = item.record->row.fields;
@@ -93,8 +107,17 @@ class TextRows final : public Workload {
     std::optional<std::string> pair = reads_pair_field() ? text_in(fields, pair_field) : std::nullopt;
     if (pair_) pair = in_setting("pair", [&] { return render_row(*pair_, fields).text; });
 
-    const std::shared_ptr<TextJob> job = reader_.job(*text, pair);
-    Work work{{{job}}, [job] { return job->to_json(); }, meta, {job->tokens().size()}, job->tokens()};
+    std::shared_ptr<TextJob> job = reader_.job(*text, pair);
+    Work::Part part{job};
+    if (options_.dumps) {
+      const RowDumps dumps(engine_, *options_.dumps, Extent::of_text(reader_.model().config(), job->tokens()),
+                           item.record->name);
+      job = reader_.job(*text, pair, {.reader = dumps.recorder()});
+      part = {job, dumps.recorder()->most_bytes(),
+              [job, dumps](Work& whole) { dumps.write(job->tokens(), whole); }};
+    }
+    Work work{
+        {std::move(part)}, [job] { return job->to_json(); }, meta, {job->tokens().size()}, job->tokens()};
     if (embeds()) work.vector = [job] { return job->values(); };
     return work;
   }
@@ -107,6 +130,7 @@ class TextRows final : public Workload {
     return (name == text_field && !text_) || (name == pair_field && reads_pair_field());
   }
 
+  const Engine& engine_;
   TextReader reader_;
   TextRowOptions options_;
   std::optional<jinja::Template> text_;
@@ -117,8 +141,9 @@ class TextRows final : public Workload {
 
 }  // namespace
 
-std::unique_ptr<Workload> make_text_workload(TextReader reader, TextRowOptions options) {
-  return std::make_unique<TextRows>(std::move(reader), std::move(options));
+std::unique_ptr<Workload> make_text_workload(const Engine& engine, TextReader reader,
+                                             TextRowOptions options) {
+  return std::make_unique<TextRows>(engine, std::move(reader), std::move(options));
 }
 
 }  // namespace attn_run::batch

@@ -1,18 +1,12 @@
-#include <algorithm>
-
-#include "attn_run/base/error.h"
-#include "attn_run/base/utf8.h"
 #include "attn_run/batch/requests.h"
 #include "command.h"
-#include "dump_options.h"
+#include "dump_delivery.h"
 #include "request_options.h"
 #include "rows_options.h"
 #include "terminal.h"
 
 namespace attn_run {
 namespace {
-
-using Paths = std::vector<std::filesystem::path>;
 
 class BatchCommand final : public Command {
  public:
@@ -36,44 +30,21 @@ class BatchCommand final : public Command {
 
   int run() override {
     if (!rows_.has_input() && is_terminal(Stream::in)) throw NeedsHelp();
-    check();
+    rows_.check(inputs);
+    check_row_dumps(dumps_);
     batch::AnswerOptions options{request_.request(), prompt_.text(), rows_.keep(), truncate_};
     prompt_.read_messages(options.defaults.prompt);
+    options.defaults.may_only_read = dumps_.wanted();
     options.calibrate = calibrate_;
     options.drew_seed = request_.drew_seed();
 
     Engine& engine = model_.open();
-    if (dumps_.wanted()) options.dumps = dumps(engine, inputs);
+    if (dumps_.wanted()) options.dumps = row_dumps(dumps_, engine, rows_, inputs);
     const auto workload = batch::make_answer_workload(engine, std::move(options));
     return rows_.run(engine, *workload, dumps_.settings(engine), inputs);
   }
 
  private:
-  void check() const {
-    rows_.check(inputs);
-    dumps_.check();
-    for (const auto& file : dumps_.files()) {
-      if (file.string().find(batch::id_mark) != std::string::npos) continue;
-      fail_usage(
-          "--dump-attention: each request needs its own file, so put {0} in '{1}', as in dumps/{0}.json",
-          batch::id_mark, printable(file.string()));
-    }
-    check_outputs(dump_files(dumps_.files()), {});
-  }
-
-  batch::Dumps dumps(const Engine& engine, Paths in_use) const {
-    std::ranges::copy(rows_.files(), std::back_inserter(in_use));
-    std::ranges::copy(engine.model().files, std::back_inserter(in_use));
-    batch::Dumps all{dumps_.selection(engine), dumps_.files(), dumps_.max_bytes(), in_use};
-    if (!dumps_.shows()) return all;
-    // On stderr, since stdout is for the results.
-    all.show = [threads = engine.compute().threads](const std::string& name, const AttentionMap& map) {
-      spdlog::info("the attention of {}:\n{}", name,
-                   draw_attention(map, terminal_width(Stream::error), false, threads));
-    };
-    return all;
-  }
-
   ModelOptions model_;
   RowsOptions rows_;
   PromptSource prompt_;

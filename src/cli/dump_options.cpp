@@ -23,6 +23,8 @@ void DumpOptions::declare(Options& options, std::string_view file_help) {
 }
 
 void DumpOptions::check() const {
+  if (takes_stdout() && show_)
+    fail_usage("--dump-attention - takes all of stdout. Name a file, or drop --show-attention.");
   if (wanted() || !(heads_ || queries_ || merge_ || top_keys_ != 0)) return;
   fail_usage(
       "--heads, --queries, --merge-heads and --top-keys need --dump-attention FILE or --show-attention");

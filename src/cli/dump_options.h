@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "attn_run/engine/engine.h"
 #include "attn_run/report/dump.h"
 #include "options.h"
@@ -18,6 +20,7 @@ class DumpOptions {
   Json settings(const Engine& engine) const;
 
   bool wanted() const { return show_ || !files_.empty(); }
+  bool takes_stdout() const { return std::ranges::count(files_, "-") > 0; }
   bool shows() const { return show_; }
   const std::vector<std::filesystem::path>& files() const { return files_; }
   uint64_t max_bytes() const { return max_bytes_; }

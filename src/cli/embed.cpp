@@ -10,6 +10,7 @@
 #include "attn_run/base/utf8.h"
 #include "attn_run/batch/requests.h"
 #include "command.h"
+#include "dump_delivery.h"
 #include "request_options.h"
 #include "rows_options.h"
 #include "terminal.h"
@@ -53,6 +54,8 @@ class TextCommand final : public Command {
     rows_.declare(options, "Rows as .jsonl, .json, .csv, .tsv or .txt (stdin). Without -p, they have text",
                   task == TextTask::embed ? "a .npy, .csv" : "a .csv");
     if (task == TextTask::classify) rows_.declare_expected(options);
+    dumps_.declare(options,
+                   "Write the weights as .json, .npy, .html or .svg; for rows, put {id} in the name");
   }
 
   int run() override {
@@ -62,17 +65,32 @@ class TextCommand final : public Command {
     const bool is_template = text && (batch::has_braces(*text) || batch::has_braces(pair_.value_or("")));
     const bool has_rows = !text || rows_.given() || (is_template && stdin_has_bytes());
     if (has_rows) rows_.check(inputs, task == TextTask::embed);
+    has_rows ? check_row_dumps(dumps_) : dumps_.check();
 
     Engine& engine = model_.open();
     const TextReader reader(engine.planner().shared_model(), task, settings_);
     if (!has_rows) return answer_one(engine, reader, *text);
-    const auto workload = batch::make_text_workload(reader, {text, pair_, rows_.keep(), settings_});
-    return rows_.run(engine, *workload, Json::object(), inputs);
+    batch::TextRowOptions options{text, pair_, rows_.keep(), settings_};
+    if (dumps_.wanted()) options.dumps = row_dumps(dumps_, engine, rows_, inputs);
+    const auto workload = batch::make_text_workload(engine, reader, std::move(options));
+    return rows_.run(engine, *workload, dumps_.settings(engine), inputs);
   }
 
  private:
+  std::shared_ptr<Recorder> make_recorder(const Engine& engine, std::vector<TokenId> tokens) const {
+    std::vector<std::filesystem::path> in_use = engine.model().files;
+    in_use.insert(in_use.end(), inputs.begin(), inputs.end());
+    check_outputs(dump_files(dumps_.files()), in_use);
+    auto recorder = engine.recorder(Extent::of_text(engine.model().config(), std::move(tokens)),
+                                    dumps_.selection(engine));
+    check_dumps(*recorder, dumps_.files(), dumps_.max_bytes());
+    return recorder;
+  }
+
   int answer_one(Engine& engine, const TextReader& reader, const std::string& text) const {
-    const std::shared_ptr<TextJob> job = reader.job(text, pair_);
+    const auto recorder =
+        dumps_.wanted() ? make_recorder(engine, reader.job(text, pair_)->tokens()) : nullptr;
+    const std::shared_ptr<TextJob> job = reader.job(text, pair_, {.reader = recorder});
     engine.submit(job);
     engine.finish(*job);
     Json line = Json::object();
@@ -82,7 +100,9 @@ class TextCommand final : public Command {
       spdlog::info("the text was cut to {} tokens, from {}", with_commas(job->tokens().size()),
                    with_commas(job->tokens().size() + job->truncated_tokens()));
     }
-    print_line(line);
+    if (!dumps_.takes_stdout()) print_line(line);
+    if (recorder)
+      deliver_dumps(dumps_, recorder->map(job->tokens()), dumps_.files(), engine.compute().threads);
     return 0;
   }
 
@@ -91,6 +111,7 @@ class TextCommand final : public Command {
   std::optional<std::string> pair_;
   TextSettings settings_;
   RowsOptions rows_;
+  DumpOptions dumps_;
 };
 
 }  // namespace

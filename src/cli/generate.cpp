@@ -5,7 +5,7 @@
 #include "attn_run/base/utf8.h"
 #include "command.h"
 #include "conversation.h"
-#include "dump_options.h"
+#include "dump_delivery.h"
 #include "request_options.h"
 
 namespace attn_run {
@@ -27,6 +27,7 @@ class Generate final : public Command {
     model_.declare_batching(options);
     options.group("Prompt (or pipe it in)");
     prompt_.declare_text(options, "The prompt. For a chat model it is the user's turn");
+    options.text("--pair", "TEXT", "A second text, for an encoder", pair_);
     prompt_.declare_ids(options);
     prompt_.declare_messages(options);
     options.flag("-i,--interactive", "Hold a conversation", interactive_);
@@ -39,6 +40,8 @@ class Generate final : public Command {
   int run() override {
     Request request = request_.request();
     check(request);
+    request.prompt.pair = pair_;
+    request.may_only_read = dumps_.wanted();
     if (!interactive_ || prompt_.given()) prompt_.read_into(request.prompt);
     if (request_.drew_seed() && !json_) spdlog::info("the seed is {}", request.seed.value_or(0));
     Engine& engine = model_.open();
@@ -53,10 +56,8 @@ class Generate final : public Command {
     std::shared_ptr<Answer> answer;
   };
 
-  bool dumps_to_stdout() const { return std::ranges::count(dumps_.files(), "-") > 0; }
-
   AnswerPrinter::Form form() const {
-    if (dumps_to_stdout()) return AnswerPrinter::Form::nothing;
+    if (dumps_.takes_stdout()) return AnswerPrinter::Form::nothing;
     return json_ ? AnswerPrinter::Form::json : AnswerPrinter::Form::text;
   }
 
@@ -65,10 +66,8 @@ class Generate final : public Command {
     if (interactive_ && (dumps_.wanted() || request.samples > 1)) {
       fail_usage("--interactive takes no --samples, --dump-attention or --show-attention");
     }
-    if (dumps_to_stdout() && (json_ || dumps_.shows() || request.samples > 1)) {
-      fail_usage(
-          "--dump-attention - takes all of stdout. Name a file, or drop --json, --show-attention and "
-          "--samples.");
+    if (dumps_.takes_stdout() && (json_ || request.samples > 1)) {
+      fail_usage("--dump-attention - takes all of stdout. Name a file, or drop --json and --samples.");
     }
     if (request.logprobs && !json_) fail_usage("--logprobs appear only in JSON. Add --json.");
   }
@@ -115,24 +114,16 @@ class Generate final : public Command {
       while (started < plan->request.samples && open.size() < most_open)
         open.push_back(start(engine, plan, started++));
       printer.follow(engine, *open.front().answer);
-      if (dumps_.wanted()) deliver(open.front(), engine.compute().threads);
+      if (const Sample& done = open.front(); done.recorder)
+        deliver_dumps(dumps_, done.recorder->map(done.answer->prompt_and_output()), done.files,
+                      engine.compute().threads);
     }
     printer.report_stats();
   }
 
-  void deliver(const Sample& sample, size_t threads) const {
-    const AttentionMap map = sample.recorder->map(sample.answer->prompt_and_output());
-    for (const std::filesystem::path& file : sample.files) {
-      const uint64_t bytes = write_dump(map, file, threads);
-      spdlog::info("wrote {} of attention to {}: {} prompt and {} generated tokens", format_size(bytes),
-                   file == "-" ? "stdout" : printable(file.string()), with_commas(map.prompt_tokens),
-                   with_commas(map.tokens.size() - map.prompt_tokens));
-    }
-    if (dumps_.shows()) print(draw_attention(map, terminal_width(Stream::out), wants_colour(), threads));
-  }
-
   ModelOptions model_;
   PromptSource prompt_;
+  std::optional<std::string> pair_;
   RequestOptions request_;
   DumpOptions dumps_;
   bool interactive_ = false;

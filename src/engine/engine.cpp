@@ -125,14 +125,12 @@ std::shared_ptr<Answer> Engine::submit(const std::shared_ptr<const Plan>& plan, 
   return answer;
 }
 
-std::shared_ptr<Recorder> Engine::recorder(const Plan& plan, const Selection& selection) const {
-  const Extent extent = !model().config().has(Stack::decoder)
-                            ? Extent{.source = plan.prompt.ids}
-                            : Extent{plan.start().size(), plan.most_tokens(), plan.source()};
+std::shared_ptr<Recorder> Engine::recorder(const Extent& extent, const Selection& selection) const {
   return std::make_shared<Recorder>(model(), *compute().kernels, selection, extent);
 }
 
 std::pair<Result, AttentionMap> Engine::look(Request request, std::string_view heads) {
+  request.may_only_read = true;
   const auto planned = plan(std::move(request));
   const auto reader =
       recorder(*planned, {.heads = parse_head_set(heads, model().config(), stack_), .kind = stack_});

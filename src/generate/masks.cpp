@@ -72,7 +72,8 @@ void plan_masks(Plan& plan) {
   refuse_text_settings(request);
   plan.prompt = model.prompts.build(with_masks_allowed(request.prompt, spelling));
   check_fits(model.config(), "the prompt", plan.prompt.ids.size());
-  if (request.max_tokens == 0U && request.choices.empty()) return;
+  const bool lacks_mask = !mask || std::ranges::count(plan.prompt.ids, *mask) == 0;
+  if ((request.max_tokens == 0U || (request.may_only_read && lacks_mask)) && request.choices.empty()) return;
 
   if (!mask)
     fail_usage("this encoder's tokenizer has no mask token, so it can fill nothing. Use attn-run embed.");
@@ -94,6 +95,7 @@ void plan_masks(Plan& plan) {
 
 MaskFilling::MaskFilling(const Plan& plan, uint64_t seed, Result& result, Hooks own)
     : Sequence(plan.prompt.ids, std::move(own)), plan_(plan), seed_(seed), result_(result) {
+  types = plan.prompt.types;
   if (!plan.masks.empty()) logit_rows = {plan.masks.front(), plan.masks.back() + 1};
 }
 

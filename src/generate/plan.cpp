@@ -176,6 +176,7 @@ void Plan::warn_of_idle_filter() const {
 
 std::shared_ptr<const Plan> Planner::plan(Request request) const {
   const Config& config = model_->config();
+  if (request.may_only_read && config.head != Head::tokens) request.max_tokens = 0;
   if (request.max_tokens != 0U || !request.choices.empty() || request.echo) check_predicts_tokens(*model_);
   if (request.echo && request.logprobs) check_is_decoder(*model_, "`echo` with `logprobs` needs");
   check_ids(request, config.vocabulary);

@@ -159,6 +159,7 @@ constexpr RequestField field(std::string_view name, RequestField::Takes takes, s
 constexpr auto fields = std::to_array<RequestField>({
     field<&PromptSpec::system, text>("system", value, "TEXT",
                                      "A system message, for a model with a chat template"),
+    field<&PromptSpec::pair, text>("pair", value, "TEXT", "A second text, for an encoder", false),
     field<&PromptSpec::raw, truth>("raw", nothing, "", "Take the prompt as it is, without the chat template",
                                    false),
     field<&PromptSpec::bos, truth>("bos", nothing, "", "Start with the BOS token", false),

@@ -75,6 +75,11 @@ Range Queries::in(size_t prompt_tokens, size_t tokens) const {
   }
 }
 
+Extent Extent::of_answer(const Plan& plan) {
+  if (!plan.model->config().has(Stack::decoder)) return {.source = plan.prompt.ids};
+  return {plan.start().size(), plan.most_tokens(), plan.source()};
+}
+
 Extent Extent::of_text(const Config& config, std::vector<TokenId> text) {
   return config.has(Stack::encoder) ? Extent{.source = std::move(text)} : Extent{text.size(), text.size()};
 }
@@ -128,6 +133,10 @@ bool Recorder::wants(Site site, size_t layer) const {
   return (predictor_ && predictor_->wants(site, layer)) ||
          std::ranges::any_of(recordings_,
                              [&](const auto& recording) { return recording->wants(site, layer); });
+}
+
+bool Recorder::wants_every_row() const {
+  return predictor_ || std::ranges::any_of(recordings_, &Recording::wants_every_row);
 }
 
 void Recorder::visit(Site site, size_t layer, std::span<const Row> rows, Rows values) {

@@ -19,6 +19,8 @@ class Recording final : public Hook, public std::enable_shared_from_this<Recordi
   AttentionMap map(std::span<const TokenId> decoder_ids) const;
 
   bool wants(Site site, size_t layer) const override;
+  // Cross-attention comes after the point where the last layer drops rows.
+  bool wants_every_row() const override { return is_cross() && !selection_.heads.back().empty(); }
   void visit(Site site, size_t layer, std::span<const Row> rows, Rows values) override;
 
  private:

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <limits>
 #include <nlohmann/json.hpp>
 
 #include "attn_run/base/error.h"
@@ -93,7 +94,17 @@ class PromptBuilder::State {
         subject);
   }
 
+  Prompt build_pair(const std::optional<PromptText>& text, const std::string& pair) const {
+    if (!format_.has_encoder) fail_usage("`pair` is an encoder's second text, but this model has no encoder");
+    if (!text) fail_usage("`pair` goes with a text, but token ids are used as they are");
+    in_setting("pair", [&] { check_utf8(pair); });
+    EncodedInput input = tokenizer_.encode_input(text->text, pair, std::numeric_limits<size_t>::max());
+    check_ids(input.ids);
+    return {std::move(input.ids), false, std::move(input.types)};
+  }
+
   Prompt build(const PromptSpec& spec, const std::optional<PromptText>& text) const {
+    if (spec.pair) return build_pair(text, *spec.pair);
     Prompt prompt{
         text ? encode(spec, text->text, text->literal) : std::get<std::vector<TokenId>>(spec.content),
         text && text->opens_turn};

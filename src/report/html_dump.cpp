@@ -1,4 +1,5 @@
 // The viewer's page is viewer/index.html with data before its closing tags: a block of base64 per matrix,
+// of one kind of attention after another, and then the headers. viewer/data.js reads them.
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>

@@ -32,6 +32,7 @@ Request dump_request(const Json& body, Request request) {
                   name);
     }
   }
+  request.may_only_read = true;
   if (request.samples > 1) fail("a dump holds one text, so it takes no `samples`");
   return request;
 }

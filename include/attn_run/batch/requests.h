@@ -47,9 +47,10 @@ struct TextRowOptions {
   std::optional<std::string> pair_template;
   Keep keep;
   TextSettings settings;  // the reader's
+  std::optional<Dumps> dumps = std::nullopt;
 };
 
-// Each row is a TextJob.
-std::unique_ptr<Workload> make_text_workload(TextReader reader, TextRowOptions options);
+// Each row is a TextJob. The engine must outlive it.
+std::unique_ptr<Workload> make_text_workload(const Engine& engine, TextReader reader, TextRowOptions options);
 
 }  // namespace attn_run::batch

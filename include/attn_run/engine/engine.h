@@ -71,7 +71,11 @@ class Engine : public Runner {
   using Runner::submit;
 
   // For one answer to `plan`, as its hooks' reader.
-  std::shared_ptr<Recorder> recorder(const Plan& plan, const Selection& selection) const;
+  std::shared_ptr<Recorder> recorder(const Plan& plan, const Selection& selection) const {
+    return recorder(Extent::of_answer(plan), selection);
+  }
+  // For any other job.
+  std::shared_ptr<Recorder> recorder(const Extent& extent, const Selection& selection) const;
 
   // Answers a request, and gives the attention of these heads, such as "5.*".
   std::pair<Result, AttentionMap> look(Request request, std::string_view heads);

@@ -50,6 +50,8 @@ struct Request {
   std::optional<double> length_penalty;
   std::optional<std::string> early_stopping;  // "true", "false" or "never"
 
+  // As for a dump: if the model has nothing to write, or the text no mask, it is read and that is no error.
+  bool may_only_read = false;
   bool draft = true;
   bool model_rules = true;  // heed the model's other decoding settings, such as its banned tokens
 };

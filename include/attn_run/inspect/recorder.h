@@ -4,6 +4,7 @@
 #include <optional>
 #include <string_view>
 
+#include "attn_run/generate/plan.h"
 #include "attn_run/inspect/attention_map.h"
 #include "attn_run/inspect/head_set.h"
 #include "attn_run/model/hook.h"
@@ -41,6 +42,7 @@ struct Extent {
   size_t most_tokens = 0;            // likewise, with the output
   std::vector<TokenId> source = {};  // what the encoder reads, if there is one
 
+  static Extent of_answer(const Plan& plan);
   // Of a text that the model only reads, with its first stack.
   static Extent of_text(const Config& config, std::vector<TokenId> text);
 };
@@ -66,7 +68,7 @@ class Recorder final : public Hook {
   AttentionMap map(std::span<const TokenId> token_ids = {}) const;
 
   bool wants(Site site, size_t layer) const override;
-  bool wants_every_row() const override { return predictor_ != nullptr; }
+  bool wants_every_row() const override;
   void visit(Site site, size_t layer, std::span<const Row> rows, Rows values) override;
 
  private:

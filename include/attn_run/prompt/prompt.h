@@ -49,8 +49,9 @@ struct PromptSpec {
   std::vector<Range> literal = {};         // bytes of a raw text in which no special token is recognised
   std::shared_ptr<const Json> tools = {};  // from parse_objects
   std::shared_ptr<const Json> documents = {};
-  bool continue_final_message = true;  // if it is the assistant's; else a new turn follows it
-  bool allow_special = false;          // special tokens typed in a message or a row's field count as tokens
+  bool continue_final_message = true;    // if it is the assistant's; else a new turn follows it
+  std::optional<std::string> pair = {};  // an encoder's second text
+  bool allow_special = false;            // special tokens typed in a message or a row's field count as tokens
 };
 
 // The keys of a conversation that is given as an object.
@@ -65,7 +66,8 @@ std::chrono::year_month_day parse_date(std::string_view text);
 
 struct Prompt {
   std::vector<TokenId> ids;
-  bool is_chat = false;  // it ends where the assistant's turn begins
+  bool is_chat = false;             // it ends where the assistant's turn begins
+  std::vector<uint8_t> types = {};  // which text of a pair each token is from; empty without one
 };
 
 // A prompt, and the tokens of each text that may follow it.
