@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "attn_run/engine/score_job.h"
+#include "attn_run/engine/text_job.h"
 #include "core/keywords.h"
 #include "core/session.h"
 
@@ -97,10 +98,14 @@ void bind_work(nb::module_& module) {
            })
       .def("cancel", &Ticket::cancel)
       .def("result", [](const Ticket& ticket) { return ticket.result(); })
+      .def("vectors", [](const Ticket& ticket) { return ticket.vectors(); })
       .def("look", [](const Ticket& ticket) { return ticket.look(); });
 }
 
 void bind_session(nb::module_& module) {
+  nb::class_<TextReader>(module, "TextReader").def("dimensions", [](const TextReader& reader) {
+    return reader.pipeline().dimensions;
+  });
   nb::class_<Session>(module, "Session")
       .def_static("open", &Session::open)
       .def("was_forked", &Session::was_forked)
@@ -109,6 +114,10 @@ void bind_session(nb::module_& module) {
       .def("batch_size", &Session::batch_size)
       .def("wants_jobs", &Session::wants_jobs)
       .def("running", &Session::running)
+      .def("reranks", &Session::reranks)
+      .def("text_reader", &Session::text_reader, nb::arg("keywords"), nb::arg("embeds"))
+      .def("read_texts", &Session::read_texts, nb::arg("reader"), nb::arg("rows"), nb::arg("first").none(),
+           without_gil)
       .def("generate", &Session::generate, nb::arg("keywords"), nb::arg("row").none(), nb::arg("streams"),
            without_gil)
       .def("attend", &Session::attend, without_gil)

@@ -35,7 +35,6 @@ target_link_libraries(attn_run_base PUBLIC nlohmann_json::nlohmann_json spdlog::
 target_compile_definitions(attn_run_hub PRIVATE ATTN_RUN_VERSION="${PROJECT_VERSION}")
 attn_run_load_on_demand(attn_run_hub CURL::libcurl ATTN_RUN_CURL_SONAME)
 attn_run_load_on_demand(attn_run_hub OpenSSL::Crypto ATTN_RUN_CRYPTO_SONAME)
-attn_run_load_on_demand(attn_run_text OpenSSL::Crypto ATTN_RUN_CRYPTO_SONAME)
 attn_run_load_on_demand(attn_run_base OpenSSL::Crypto ATTN_RUN_CRYPTO_SONAME)
 target_compile_definitions(attn_run_convert PRIVATE ATTN_RUN_VERSION="${PROJECT_VERSION}")
 # Lets its loops with comparisons vectorize. It changes no result.

@@ -3,8 +3,9 @@ import json
 import os
 from collections.abc import Generator, Iterable, Mapping, Sequence
 from functools import partial
+from numbers import Integral
 from pathlib import Path
-from typing import Any, Self, Unpack, overload
+from typing import TYPE_CHECKING, Any, Self, Unpack, overload
 
 from . import _core
 from ._attention import Attention
@@ -17,13 +18,27 @@ from ._inputs import (
     checked,
     read_row,
     request_json,
+    rows_of,
     split_request,
     split_score_row,
     to_json,
 )
-from ._options import AttentionOptions, ModelOptions, RequestOptions, ScoreOptions, Source
+from ._options import (
+    AttentionOptions,
+    EmbedOptions,
+    ModelOptions,
+    RequestOptions,
+    ScoreOptions,
+    Source,
+    TextOptions,
+)
 from ._rows import OnError, Started, Workload, answer_rows, gather
+from ._texts import embed_rows, split_text_row
 from ._waiting import finish_chore, logger, wait_for
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
 # Text, token ids, or a dict with a prompt and its settings.
 Prompt = str | Sequence[int] | Mapping[str, Any]
@@ -205,6 +220,64 @@ class Model:
         """As score(), but rows are read only as they are needed."""
         return self._each(rows, self._scoring(options), errors, progress)
 
+    def embed(
+        self, texts: str | Iterable[Any], *, progress: bool | None = None, **options: Unpack[EmbedOptions]
+    ) -> "NDArray[np.float32]":
+        """A text's vector, or for many an array of [texts, dimensions], as `attn-run embed` gives."""
+        session = self._session
+        reader = session.text_reader(
+            to_json(checked(options, list(EmbedOptions.__annotations__))), embeds=True
+        )
+        if isinstance(texts, str):
+            vector: NDArray[np.float32] = embed_rows(session, reader, [texts], False)[0]
+            return vector
+        return embed_rows(session, reader, texts, self._progress if progress is None else progress)
+
+    def classify(
+        self,
+        rows: str | Iterable[Any],
+        pair: str | None = None,
+        *,
+        errors: OnError = "raise",
+        progress: bool | None = None,
+        **options: Unpack[TextOptions],
+    ) -> Any:
+        """A dict, as `attn-run classify` prints, or for many rows a list of them.
+
+        A row is a text, a pair of texts, or a dict with "text" and perhaps "pair".
+        """
+        workload = self._classifying(options)
+        if isinstance(rows, str):
+            return finish_row(workload.start((rows, pair)))
+        if pair is not None:
+            raise Error("`pair` goes with one text. For many, give a list of (text, pair).", "pair")
+        if isinstance(rows, Mapping):
+            return finish_row(workload.start(rows))
+        return gather(self._each(rows, workload, errors, progress))
+
+    def rerank(
+        self,
+        query: str,
+        documents: Iterable[str],
+        top_n: int | None = None,
+        *,
+        progress: bool | None = None,
+        **options: Unpack[TextOptions],
+    ) -> list[dict[str, Any]]:
+        """{"index", "text", "score", "logits"} for each document, or for `top_n` of them, the best first."""
+        if top_n is not None and not (isinstance(top_n, Integral) and top_n > 0):
+            raise Error(f"`top_n`: expected a whole number from 1, but found {top_n!r:.60}", "top_n")
+        workload = self._classifying(options)
+        if not self._session.reranks():
+            raise Error("this model gives several labels, and not one score. Use classify().")
+        texts = list(rows_of(documents))
+        for index, text in enumerate(texts):
+            if not isinstance(text, str):
+                raise Error(f"documents[{index}]: expected a text, but found {text!r:.60}")
+        results = gather(self._each([(query, text) for text in texts], workload, "raise", progress))
+        ranked = [{"index": index, "text": texts[index]} | result for index, result in enumerate(results)]
+        return sorted(ranked, key=lambda result: -result["score"])[:top_n]
+
     def attention(self, prompt: Prompt | None = None, **options: Unpack[AttentionOptions]) -> Attention:
         """Where the model looks as it reads the prompt and, if `max_tokens` is given, as it answers.
 
@@ -255,6 +328,13 @@ class Model:
             lambda row: split_score_row(read_row(row, "text")),
             lambda row, _: session.score(to_json(row), bos, truncate, allow_special),
         )
+
+    def _classifying(self, options: Mapping[str, Any]) -> Workload:
+        session = self._session
+        reader = session.text_reader(
+            to_json(checked(options, list(TextOptions.__annotations__))), embeds=False
+        )
+        return Workload(split_text_row, lambda row, _: session.read_texts(reader, json.dumps([row]), None))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process opens the model again."""

@@ -73,6 +73,17 @@ class ScoreOptions(TypedDict, total=False):
     allow_special: bool
 
 
+class TextOptions(TypedDict, total=False):
+    prompt_name: str | None
+    prefix: str | None
+    max_length: int | None
+
+
+class EmbedOptions(TextOptions, total=False):
+    dimensions: int | None
+    normalize: bool
+
+
 class AttentionOptions(RequestOptions, total=False):
     heads: str | Sequence[str] | None
     queries: str | int | None

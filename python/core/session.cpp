@@ -10,7 +10,9 @@
 #include <nlohmann/json.hpp>
 
 #include "attn_run/base/exact_json.h"
+#include "attn_run/base/json_object.h"
 #include "attn_run/engine/score_job.h"
+#include "attn_run/engine/text_job.h"
 #include "cli/dump_options.h"
 #include "keywords.h"
 
@@ -40,7 +42,7 @@ struct Ticket::Mailbox {
     const std::scoped_lock lock(mutex);
     if (!piece.empty()) pieces.push_back(std::move(piece));
     if (ends_job) --jobs_left;
-    changed.notify_all();
+    if (jobs_left == 0 || !pieces.empty()) changed.notify_all();
   }
 };
 
@@ -139,6 +141,42 @@ std::unique_ptr<Ticket> Session::start(std::vector<std::shared_ptr<Job>> jobs,
     ++shared_->running;
     shared_->engine.submit(job);
   }
+  return ticket;
+}
+
+bool Session::reranks() const { return attn_run::reranks(shared_->engine.model().config()); }
+
+TextReader Session::text_reader(const std::string& keywords, bool embeds) const {
+  return {shared_->engine.planner().shared_model(), embeds ? TextTask::embed : TextTask::classify,
+          TextSettings::from_json(parse_json(keywords))};
+}
+
+std::unique_ptr<Ticket> Session::read_texts(const TextReader& reader, const std::string& rows,
+                                            std::optional<size_t> first) const {
+  const auto in_row = [first](size_t index, auto work) {
+    return first ? in_context(fmt::format("rows[{}]", *first + index), work) : work();
+  };
+  std::vector<std::shared_ptr<TextJob>> jobs;
+  for (const Json& row : parse_json(rows)) {
+    const JsonObject texts(row);
+    jobs.push_back(in_row(jobs.size(), [&] {
+      return reader.job(texts.need<std::string>("text"), texts.find<std::string>("pair"));
+    }));
+  }
+  auto ticket = start({jobs.begin(), jobs.end()});
+  ticket->result = [jobs] {
+    Json all = Json::array();
+    for (const auto& job : jobs) all.push_back(job->to_json());
+    return dump_json(all);
+  };
+  ticket->vectors = [jobs, in_row] {
+    Floats all;
+    for (size_t i = 0; i < jobs.size(); ++i) {
+      const std::span<const float> vector = in_row(i, [&] { return jobs[i]->values(); });
+      all.values.insert(all.values.end(), vector.begin(), vector.end());
+    }
+    return all;
+  };
   return ticket;
 }
 

@@ -11,6 +11,7 @@
 namespace attn_run {
 class Engine;
 class Job;
+class TextReader;
 struct EngineOptions;
 }  // namespace attn_run
 
@@ -32,6 +33,7 @@ class Ticket {
   // For once it is done. They throw its Error if it failed.
   std::function<std::string()> result;  // JSON
   std::function<Look()> look;
+  std::function<Floats()> vectors;  // end to end
 
  private:
   friend class Session;
@@ -65,6 +67,12 @@ class Session : public std::enable_shared_from_this<Session> {
   bool wants_jobs() const;
   // How many jobs are not done.
   size_t running() const;
+
+  bool reranks() const;
+  TextReader text_reader(const std::string& keywords, bool embeds) const;
+  // `rows` is a list of {"text", "pair"}. Errors number them from `first`, if there is one.
+  std::unique_ptr<Ticket> read_texts(const TextReader& reader, const std::string& rows,
+                                     std::optional<size_t> first) const;
 
   // `row` is its number from 1, if it is one of many that share a seed. The result lists the samples.
   std::unique_ptr<Ticket> generate(const std::string& keywords, std::optional<uint64_t> row,

@@ -1,14 +1,12 @@
-#include <openssl/evp.h>
-
 #include <map>
 #include <nlohmann/json.hpp>
 #include <set>
 #include <utility>
 
+#include "attn_run/base/base64.h"
 #include "attn_run/base/error.h"
 #include "attn_run/base/input_file.h"
 #include "attn_run/base/json_object.h"
-#include "attn_run/base/shared_library.h"
 #include "attn_run/text/tokenizer.h"
 #include "dialects.h"
 #include "frame.h"
@@ -100,24 +98,13 @@ void set_prefix_space(Json& rule, bool add) {
   for (Json& inner : rule) set_prefix_space(inner, add);
 }
 
-// Linking libcrypto would add 0.9 ms to every start.
-std::string from_base64(std::string_view text) {
-  static decltype(EVP_DecodeBlock)* const decode =
-      SharedLibrary(ATTN_RUN_CRYPTO_SONAME, "reading this tokenizer").find("EVP_DecodeBlock");
-  std::string bytes(text.size(), '\0');
-  const int size = decode(reinterpret_cast<uint8_t*>(bytes.data()),
-                          reinterpret_cast<const uint8_t*>(text.data()), static_cast<int>(text.size()));
-  if (size <= 0) fail("the normalizer's precompiled_charsmap is not base64");
-  bytes.resize(static_cast<size_t>(size));  // Padding leaves zeros at the end, where they do no harm.
-  return bytes;
-}
-
 // A Precompiled normalizer's table moves out of the rules, which are parsed each time that a model opens.
 void take_character_map(Json& rule, std::string& table) {
   if (!rule.is_structured()) return;
   if (rule.contains("type") && rule["type"] == "Precompiled") {
     if (!table.empty()) fail("there is more than one Precompiled normalizer");
     table = from_base64(JsonObject(rule, "normalizer.").need<std::string>("precompiled_charsmap"));
+    if (table.empty()) fail("the normalizer's precompiled_charsmap is not base64");
     rule.erase("precompiled_charsmap");
   }
   for (Json& inner : rule) take_character_map(inner, table);
