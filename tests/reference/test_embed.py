@@ -1,4 +1,4 @@
-"""`embed` and `classify` against sentence-transformers and transformers: published models, and made-up ones."""
+"""`embed` and `classify` against sentence-transformers and transformers, on real and made-up models."""
 
 import json
 import shutil
@@ -136,7 +136,7 @@ def patch(path, **changes):
 def saved(folder, base, pooling, *more, **options):
     """A model as sentence-transformers saves it."""
     torch.manual_seed(0)
-    first = modules.Transformer(str(base), model_kwargs={"dtype": torch.float32})
+    first = modules.Transformer(str(base), max_seq_length=400, model_kwargs={"dtype": torch.float32})
     first.tokenizer.pad_token = first.tokenizer.pad_token or first.tokenizer.eos_token
     width = first.get_embedding_dimension()
     later = [make(width) for make in more]
