@@ -1,4 +1,4 @@
-add_library(fuzzed_parsers STATIC model_parsers.cpp text_parsers.cpp ../loader/gguf_writer.cpp)
+add_library(fuzzed_parsers STATIC model_parsers.cpp pipeline_parser.cpp text_parsers.cpp ../loader/gguf_writer.cpp)
 target_link_libraries(fuzzed_parsers PUBLIC test_support attn_run_batch attn_run_loader)
 
 add_executable(test_fuzz_corpus replay_test.cpp)

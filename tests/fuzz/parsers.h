@@ -36,13 +36,14 @@ Parser template_parser();
 Parser schema_parser();
 Parser regex_parser();
 Parser rows_parser();
+Parser pipeline_parser();
 Parser sentences_parser();
 
 inline const std::map<std::string, Parser (*)()> parsers{
     {"safetensors", safetensors_parser}, {"model_file", model_file_parser}, {"gguf", gguf_parser},
     {"config", config_parser},           {"tokenizer", tokenizer_parser},   {"template", template_parser},
     {"schema", schema_parser},           {"regex", regex_parser},           {"rows", rows_parser},
-    {"sentences", sentences_parser},     {"adapter", adapter_parser}};
+    {"sentences", sentences_parser},     {"adapter", adapter_parser},       {"pipeline", pipeline_parser}};
 
 // The first byte of some inputs picks one of `count` cases, from 'A' on. This takes it off.
 inline size_t take_case(std::string_view& input, size_t count) {

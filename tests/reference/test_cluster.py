@@ -10,6 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 # Stands in for Slurm, and runs the tasks of `sbatch --wait --array=0-LAST SCRIPT...` in turn.
@@ -116,6 +117,24 @@ def test_the_commands_of_the_manual(attn_run, pytestconfig, tmp_path):
         assert line in run.stderr
     assert_right_answers(tmp_path)
     assert (tmp_path / "ray.jsonl").read_bytes() == (tmp_path / "texts.jsonl").read_bytes()
+
+
+@pytest.mark.usefixtures("cluster")
+def test_an_array_from_ray_or_slurm_is_that_of_one_process(attn_run, pytestconfig, tmp_path):
+    (tmp_path / "in.txt").write_text("".join(f"Text {number}\n" for number in range(100)))
+    commands = """
+        embed=("$0" embed -m "$1/tests/fixtures/mpnet")
+        "${embed[@]}" --input in.txt -o one.npy
+        "${embed[@]}" --input in.txt -o ray.npy --limit 10
+        "$2" "$1/scripts/ray_batch.py" --chunk 4 --input in.txt --output ray.npy -- "${embed[@]}"
+        cmp one.npy ray.npy
+        cmp one.npy.jsonl ray.npy.jsonl
+        SHARD_FORMAT=npy sbatch --wait --array=0-2 "$1/scripts/slurm_batch.sh" . "${embed[@]}" --input in.txt
+    """
+    script = ["bash", "-ec", SBATCH + commands, attn_run.path, pytestconfig.rootpath, sys.executable]
+    subprocess.run(script, cwd=tmp_path, check=True, timeout=300)
+
+    assert np.array_equal(np.load(tmp_path / "2-of-3.npy"), np.load(tmp_path / "one.npy")[2::3])
 
 
 def assert_right_answers(folder):
