@@ -77,7 +77,8 @@ Checks::Checks(const Engine& engine, const Workload& workload, const Options& op
       settings_(workload.settings()),
       model_(fmt::format("{:08x}", static_cast<uint32_t>(model_hash))),
       mark_("since 0.1" + engine.model().prompts.format().tool_template) {
-  settings_["ablate"] = engine.ablated().empty() ? Json() : Json(engine.ablated());
+  for (const Json ablation = engine.ablation_settings(); const auto& [name, value] : ablation.items())
+    settings_[name] = value;
   // The GPU sums in another order, so its results are close to the CPU's, but not the same.
   settings_["attention_backend"] = engine.compute().backend == Backend::cuda ? Json("cuda") : Json();
   settings_.update(options.settings);

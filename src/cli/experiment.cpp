@@ -1,9 +1,9 @@
 #include "experiment.h"
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
 #include "attn_run/base/error.h"
-#include "attn_run/base/input_file.h"
 #include "attn_run/base/strings.h"
 #include "attn_run/base/utf8.h"
 #include "rows_options.h"
@@ -39,18 +39,9 @@ void ExperimentFiles::open(const Model& model, std::vector<std::filesystem::path
 }
 
 void ExperimentFiles::read_rows(RowOptions options, const std::function<void(const Json&)>& take) const {
-  const std::string file = input_.value_or("-");
   options.format = format_;
   options.encoding = encoding_;
-  RowReader reader(file, std::move(options));
-  std::optional<InputRow> row = reader.read();
-  if (!row) fail("{} has no rows", input_name(file));
-  for (; row; row = reader.read()) {
-    in_context(fmt::format("{}: line {}", input_name(file), row->line), [&] {
-      if (!row->error.empty()) throw Error(row->error);
-      take(row->fields);
-    });
-  }
+  for_each_row(input_.value_or("-"), std::move(options), take);
 }
 
 void ExperimentFiles::deliver(std::string_view result, const std::function<std::string()>& draw) {
@@ -65,10 +56,13 @@ std::string describe_subject(const Engine& engine) {
   const Model& model = engine.model();
   std::string subject = model.name;
   if (model.precision != "exact") subject += fmt::format(" ({})", model.precision);
-  const std::string& heads = engine.ablated();
-  if (heads.empty()) return subject;
+  const Json ablation = engine.ablation_settings();
+  if (ablation["ablate"].is_null()) return subject;
+  const auto heads = ablation["ablate"].get<std::string>();
   const auto count = std::ranges::count(heads, ',') + 1;
-  return fmt::format("{} without {}", subject, count <= 3 ? heads : fmt::format("{} heads", count));
+  const std::string_view noun = heads.find("mlp") == std::string::npos ? "heads" : "parts";
+  return fmt::format("{} {} {}", subject, ablation["baseline"].is_null() ? "without" : "with the mean of",
+                     count <= 3 ? heads : fmt::format("{} {}", count, noun));
 }
 
 }  // namespace attn_run

@@ -1,4 +1,4 @@
-// What `heads` and `patch` share.
+// What `heads`, `lens` and `patch` share.
 #pragma once
 
 #include "attn_run/base/output_file.h"

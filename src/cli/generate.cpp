@@ -1,8 +1,10 @@
 #include <algorithm>
 #include <deque>
 
+#include "activation_options.h"
 #include "attn_run/base/error.h"
 #include "attn_run/base/utf8.h"
+#include "attn_run/generate/hook_chain.h"
 #include "command.h"
 #include "conversation.h"
 #include "dump_delivery.h"
@@ -35,13 +37,14 @@ class Generate final : public Command {
     options.group("Output");
     options.flag("--json", "Print a line of JSON for each sample, not its text", json_);
     dumps_.declare(options, "Write the weights as .json, .npy, .html or .svg; repeatable");
+    activations_.declare(options);
   }
 
   int run() override {
     Request request = request_.request();
     check(request);
     request.prompt.pair = pair_;
-    request.may_only_read = dumps_.wanted();
+    request.may_only_read = has_reader();
     if (!interactive_ || prompt_.given()) prompt_.read_into(request.prompt);
     if (request_.drew_seed() && !json_) spdlog::info("the seed is {}", request.seed.value_or(0));
     Engine& engine = model_.open();
@@ -53,8 +56,11 @@ class Generate final : public Command {
   struct Sample {
     std::shared_ptr<Recorder> recorder;
     std::vector<std::filesystem::path> files;
+    std::shared_ptr<ActivationDump> activations;
     std::shared_ptr<Answer> answer;
   };
+
+  bool has_reader() const { return dumps_.wanted() || activations_.file(); }
 
   AnswerPrinter::Form form() const {
     if (dumps_.takes_stdout()) return AnswerPrinter::Form::nothing;
@@ -63,8 +69,10 @@ class Generate final : public Command {
 
   void check(const Request& request) const {
     dumps_.check();
-    if (interactive_ && (dumps_.wanted() || request.samples > 1)) {
-      fail_usage("--interactive takes no --samples, --dump-attention or --show-attention");
+    activations_.check();
+    if (interactive_ && (has_reader() || request.samples > 1)) {
+      fail_usage(
+          "--interactive takes no --samples, --dump-attention, --show-attention or --dump-activations");
     }
     if (dumps_.takes_stdout() && (json_ || request.samples > 1)) {
       fail_usage("--dump-attention - takes all of stdout. Name a file, or drop --json and --samples.");
@@ -72,18 +80,25 @@ class Generate final : public Command {
     if (request.logprobs && !json_) fail_usage("--logprobs appear only in JSON. Add --json.");
   }
 
+  // Of several samples, a.json becomes a.3.json.
+  static std::filesystem::path numbered(std::filesystem::path file, const Plan& plan, size_t sample) {
+    if (plan.request.samples > 1)
+      file.replace_extension(fmt::format(".{}{}", sample, file.extension().string()));
+    return file;
+  }
+
   std::vector<std::filesystem::path> dump_targets(const Plan& plan, size_t sample) const {
     std::vector<std::filesystem::path> files = dumps_.files();
-    if (plan.request.samples == 1) return files;
-    // a.json becomes a.3.json.
-    for (auto& file : files) file.replace_extension(fmt::format(".{}{}", sample, file.extension().string()));
+    for (auto& file : files) file = numbered(file, plan, sample);
     return files;
   }
 
   void check_dump_targets(const Engine& engine, const Plan& plan) const {
     std::vector<std::filesystem::path> outputs;
-    for (size_t sample = 0; sample < plan.request.samples; ++sample)
+    for (size_t sample = 0; sample < plan.request.samples; ++sample) {
       std::ranges::copy(dump_files(dump_targets(plan, sample)), std::back_inserter(outputs));
+      if (const auto& file = activations_.file()) outputs.push_back(numbered(*file, plan, sample));
+    }
     std::vector<std::filesystem::path> in_use = engine.model().files;
     in_use.insert(in_use.end(), inputs.begin(), inputs.end());
     if (!prompt_.given()) in_use.emplace_back("-");
@@ -96,7 +111,13 @@ class Generate final : public Command {
       sample.recorder = engine.recorder(*plan, dumps_.selection(engine));
       check_dumps(*sample.recorder, sample.files, dumps_.max_bytes());
     }
-    sample.answer = engine.submit(plan, index, {.reader = sample.recorder});
+    std::shared_ptr<Hook> reader = sample.recorder;
+    if (const auto& file = activations_.file()) {
+      sample.activations =
+          activations_.start(engine, *plan, numbered(*file, *plan, index), dumps_.max_bytes());
+      reader = std::make_shared<HookChain>(HookChain{sample.recorder.get(), sample.activations.get()});
+    }
+    sample.answer = engine.submit(plan, index, {.reader = reader});
     return sample;
   }
 
@@ -105,18 +126,20 @@ class Generate final : public Command {
     const auto plan = engine.plan(std::move(request));
     refuse_empty_turn(*plan);
     plan->warn_of_idle_filter();
-    if (dumps_.wanted()) check_dump_targets(engine, *plan);
+    if (has_reader()) check_dump_targets(engine, *plan);
 
     std::deque<Sample> open;
     AnswerPrinter printer(form());
-    const size_t most_open = (dumps_.wanted() ? 1 : 8) * engine.options().batch_size;
+    const size_t most_open = (has_reader() ? 1 : 8) * engine.options().batch_size;
     for (size_t started = 0; started < plan->request.samples || !open.empty(); open.pop_front()) {
       while (started < plan->request.samples && open.size() < most_open)
         open.push_back(start(engine, plan, started++));
       printer.follow(engine, *open.front().answer);
-      if (const Sample& done = open.front(); done.recorder)
+      const Sample& done = open.front();
+      if (done.recorder)
         deliver_dumps(dumps_, done.recorder->map(done.answer->prompt_and_output()), done.files,
                       engine.compute().threads);
+      if (done.activations) ActivationOptions::finish(*done.activations, *done.answer);
     }
     printer.report_stats();
   }
@@ -126,6 +149,7 @@ class Generate final : public Command {
   std::optional<std::string> pair_;
   RequestOptions request_;
   DumpOptions dumps_;
+  ActivationOptions activations_;
   bool interactive_ = false;
   bool json_ = false;
 };

@@ -37,8 +37,13 @@ void ModelOptions::declare_precision(Options& options) {
 void ModelOptions::declare(Options& options) {
   declare_source(options);
   declare_precision(options);
-  options.repeatable("--ablate", "HEADS", "Switch these heads off, such as 5.1,6.9 or 7.* or 0-3.2-5",
+  options.repeatable("--ablate", "PARTS",
+                     "Switch these heads and FFNs off, such as 5.1,6.9 or 7.* or 0-3.mlp",
                      [this](const auto& sets) { options_.ablate = fmt::format("{}", fmt::join(sets, ",")); });
+  options.choice("--ablate-with", {"zero", "mean"}, "What they give instead (zero)",
+                 [this](size_t index) { options_.ablate_with = static_cast<Replacement>(index); });
+  options.input("--baseline", "The texts to take that mean over: a .txt with one on each line, or rows",
+                options_.baseline);
   declare_stack(options);
   options.choice("--attention-backend", {"cpu", "cuda"},
                  "Where attention runs: the CPU (the default) or an NVIDIA GPU",

@@ -2,10 +2,10 @@
 
 #include <nlohmann/json.hpp>
 
+#include "ablation_settings.h"
 #include "attn_run/base/machine.h"
 #include "attn_run/base/utf8.h"
 #include "attn_run/convert/cache.h"
-#include "attn_run/inspect/ablation.h"
 
 namespace attn_run {
 namespace {
@@ -35,10 +35,7 @@ Model load_in_precision(const std::string& name, std::optional<Precision> precis
 
 RunnerOptions runner_options(const Model& model, const EngineOptions& options) {
   RunnerOptions runner{options.loading().compute, options.batch_size, options.cache_size};
-  if (options.ablate) {
-    HeadSet heads = in_setting("ablate", [&] { return parse_head_set(*options.ablate, model.config()); });
-    runner.hook = std::make_shared<Ablation>(std::move(heads), model.config());
-  }
+  runner.hook = make_ablation(model, options, runner);
   if (options.draft_model) {
     check_is_decoder(model, "`draft_model` needs");
     const Model draft = in_setting("draft_model", [&] {
@@ -84,9 +81,23 @@ Engine::Engine(Model model, const EngineOptions& options)
     : Runner(model.weights, runner_options(model, options)),
       planner_(std::move(model)),
       loading_{compute(), options.refresh, options.progress},
-      stack_(choose_kind(planner_.model().config(), options.stack)),
-      ablated_(options.ablate ? format_head_set(parse_head_set(*options.ablate, planner_.model().config()))
-                              : "") {}
+      stack_(choose_kind(planner_.model().config(), options.stack)) {}
+
+Json Engine::ablation_settings() const {
+  const auto own = std::static_pointer_cast<const Ablation>(options().hook);
+  return {{"ablate", own ? Json(own->names()) : Json()},
+          {"baseline", own && own->means ? Json(own->means->texts_hash) : Json()},
+          {"stack", own && model().config().is_encoder_decoder() ? Json(name_of(stack_)) : Json()}};
+}
+
+std::shared_ptr<Hook> Engine::ablation(std::string_view parts, AttentionKind stack) const {
+  auto editor =
+      in_setting("ablate", [&] { return std::make_shared<Ablation>(parts, model().config(), stack); });
+  if (const auto own = std::static_pointer_cast<const Ablation>(options().hook)) editor->means = own->means;
+  if (editor->means && stack != stack_)
+    fail_usage("`stack` must be {}, which the means are of", name_of(stack_));
+  return editor;
+}
 
 uint64_t Engine::model_hash() const {
   return model().stored_hash ? *model().stored_hash : content_hash(model());

@@ -10,7 +10,6 @@
 
 #include "attn_run/base/error.h"
 #include "attn_run/base/math.h"
-#include "attn_run/inspect/sites.h"
 
 namespace attn_run {
 namespace {
@@ -120,7 +119,7 @@ Attribution Attributor::attribute(const RowTrace& trace, TokenId answer, std::op
     if (norm_last) carry_back(direction, layer.ffn_norm, at(Site::up_input), at(Site::mlp));
     shares.mlp[index] = along(direction, at(Site::mlp));
     if (norm_last) carry_back(direction, layer.attention_norm, at(Site::resid), at(Site::attn));
-    if (has_heads(config_, index)) {
+    if (config_.attention.attends(index)) {
       shares.heads[index] = head_shares(layer, at(Site::z), direction);
     } else {
       shares.mixers[index] = along(direction, at(Site::attn));

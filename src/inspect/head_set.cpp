@@ -24,7 +24,14 @@ void add_heads(std::string_view item, const Config& config, Range stack, HeadSet
                                             : "decoder",
                stack.size() - 1, config.attention.heads - 1);
   }
-  for (const size_t layer : layers->indices()) {
+  std::vector<size_t> attending;
+  for (size_t layer = 0; layer < stack.size(); ++layer) {
+    if (config.attention.attends(stack.begin + layer)) attending.push_back(layer);
+  }
+  if (std::ranges::none_of(attending, [&](size_t layer) { return layers->contains(layer); }))
+    fail_usage("there is no head {}: the layers with attention are {}", item, fmt::join(attending, ", "));
+  for (const size_t layer : attending) {
+    if (!layers->contains(layer)) continue;
     std::vector<size_t>& chosen = set[stack.begin + layer];
     for (const size_t head : heads->indices()) {
       const auto place = std::ranges::lower_bound(chosen, head);
@@ -34,6 +41,18 @@ void add_heads(std::string_view item, const Config& config, Range stack, HeadSet
 }
 
 }  // namespace
+
+std::vector<std::string_view> list_items(std::string_view text) {
+  constexpr std::string_view separators = ", ";
+  std::vector<std::string_view> items;
+  size_t at = text.find_first_not_of(separators);
+  do {
+    const size_t end = text.find_first_of(separators, at);
+    items.push_back(text.substr(std::min(at, text.size()), end - at));
+    at = text.find_first_not_of(separators, end);
+  } while (at != std::string_view::npos);
+  return items;
+}
 
 std::optional<Range> parse_range(std::string_view text, size_t count) {
   if (text == "*") return Range{0, count};
@@ -45,14 +64,8 @@ std::optional<Range> parse_range(std::string_view text, size_t count) {
 
 HeadSet parse_head_set(std::string_view text, const Config& config, std::optional<AttentionKind> kind) {
   const Range stack = layers_of(config, choose_kind(config, kind));
-  constexpr std::string_view separators = ", ";
   HeadSet set(config.layers());
-  size_t at = text.find_first_not_of(separators);
-  do {
-    const size_t end = text.find_first_of(separators, at);
-    add_heads(text.substr(std::min(at, text.size()), end - at), config, stack, set);
-    at = text.find_first_not_of(separators, end);
-  } while (at != std::string_view::npos);
+  for (const std::string_view item : list_items(text)) add_heads(item, config, stack, set);
   return set;
 }
 

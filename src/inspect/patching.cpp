@@ -1,5 +1,6 @@
 // A patch can change only the layers from its own on, and only the positions from the prompts' first
-// difference on. So each pair is run whole once, and each cell reruns just that corner.
+// difference on. So each pair is run whole once, and each cell reruns just that corner. A
+// recurrent state cannot be taken back to a position, so a model that has one reruns them all.
 #include "attn_run/inspect/patching.h"
 
 #include <algorithm>
@@ -12,7 +13,6 @@
 #include "attn_run/base/utf8.h"
 #include "attn_run/generate/hook_chain.h"
 #include "attn_run/generate/logits.h"
-#include "attn_run/inspect/sites.h"
 
 namespace attn_run {
 namespace {
@@ -96,7 +96,7 @@ struct Baseline final : Hook {
   Baseline(const Config& config, const PatchSite& patch_site, const PatchPair& patch_pair, Range mixing)
       : site(patch_site),
         pair(patch_pair),
-        changed{first_difference(pair), pair.clean.size()},
+        changed{config.has_state() ? 0 : first_difference(pair), pair.clean.size()},
         mixed_positions(mixing),
         stream(config.layers(), changed, config.width),
         patches(config.layers(), changed, site.by_head() ? config.query_width() : config.width) {}
@@ -108,7 +108,7 @@ struct Baseline final : Hook {
   }
 
   void visit(Site at, size_t layer, std::span<const Row> rows, Rows values) override {
-    if (is_mixed(at)) return mix(at, rows, values);
+    if (site.by_head() && is_mixed(at)) mix(at, rows, values);
     for (size_t r = 0; r < rows.size(); ++r) {
       const Row& row = rows[r];
       if (!changed.contains(row.position)) continue;
@@ -119,10 +119,17 @@ struct Baseline final : Hook {
     }
   }
 
-  static bool is_mixed(Site at) { return at == Site::q || at == Site::k || at == Site::v; }
+  // The stream decides nothing else of z but a gate, which is clean only if all the rest is.
+  static bool is_mixed(Site at) {
+    return at == Site::resid || at == Site::q || at == Site::k || at == Site::v;
+  }
 
   void mix(Site at, std::span<const Row> rows, Rows values) const {
-    const bool from_clean = at == Site::q ? site.clean_q : at == Site::k ? site.clean_k : site.clean_v;
+    const auto allows = [&](Site part, bool is_clean) {
+      return is_clean || (at != part && at != Site::resid);
+    };
+    const bool from_clean =
+        allows(Site::q, site.clean_q) && allows(Site::k, site.clean_k) && allows(Site::v, site.clean_v);
     const size_t count = values.rows / most_runs;
     for (size_t r = 0; r < count; ++r) {
       const Run from = from_clean && mixed_positions.contains(rows[r].position) ? clean : corrupt;
@@ -132,7 +139,7 @@ struct Baseline final : Hook {
 
   const PatchSite& site;
   const PatchPair& pair;
-  Range changed;
+  Range changed;  // what a cell may rerun
   Range mixed_positions;
   Trace stream;   // the corrupt run's residual stream
   Trace patches;  // what a cell writes
@@ -145,7 +152,7 @@ struct Baseline final : Hook {
 struct Trial {
   std::shared_ptr<const Baseline> baseline;
   size_t head = 0;
-  Range written;  // the positions; it reruns from their first on
+  Range written;  // the positions
   const PageId* pages = nullptr;
 };
 
@@ -260,7 +267,7 @@ class Sweep {
   // For the baseline that ran last.
   void add_trial(Trial trial) {
     const size_t length = trial.baseline->pair.corrupt.size();
-    const size_t rows = length - trial.written.begin;
+    const size_t rows = rerun_positions(trial).size();
     if (waiting_rows_ + rows > Decoder::usual_rows || free_table() == tables_.sequences()) run_trials();
     trial.pages = tables_.of(free_table());
     for (size_t page = 0; page < divide_up(length, page_size); ++page) {
@@ -271,6 +278,10 @@ class Sweep {
     }
     waiting_rows_ += rows;
     trials_.push_back(std::move(trial));
+  }
+
+  Range rerun_positions(const Trial& trial) const {
+    return {config_.has_state() ? 0 : trial.written.begin, trial.baseline->pair.corrupt.size()};
   }
 
   size_t free_table() const { return Baseline::most_runs + trials_.size(); }
@@ -291,8 +302,7 @@ class Sweep {
     std::vector<TokenId> tokens;
     for (uint32_t i = 0; i < batch.size(); ++i) {
       const PatchPair& pair = batch[i].baseline->pair;
-      add_rows(config_, i, pair.corrupt, {batch[i].written.begin, pair.corrupt.size()}, batch[i].pages,
-               all_rows);
+      add_rows(config_, i, pair.corrupt, rerun_positions(batch[i]), batch[i].pages, all_rows);
       add_measured_tokens(pair, tokens);
     }
     Patcher patcher(config_, grid_.site, batch, layer);
@@ -332,22 +342,17 @@ PatchSite find_patch_site(std::string_view name) {
 }
 
 void check_patchable(const Config& config) {
-  const auto refuse = [&](std::string_view cause) {
-    fail_usage(
-        "patch needs a decoder of attention layers that predicts tokens, but this {} model {}.\nHooks in "
-        "Python can patch any model.",
-        config.family, cause);
-  };
-  if (config.has(Stack::encoder)) refuse("has an encoder");
-  if (config.head != Head::tokens) refuse("predicts none");
-  for (size_t layer = 0; layer < config.layers(); ++layer) {
-    if (!has_heads(config, layer)) refuse("has recurrent or convolutional layers");
-  }
+  if (!config.has(Stack::encoder) && config.head == Head::tokens) return;
+  fail_usage(
+      "patch needs a decoder that predicts tokens, but this {} model {}.\nHooks in Python can patch any "
+      "model.",
+      config.family, config.has(Stack::encoder) ? "has an encoder" : "predicts none");
 }
 
-PatchEffects sweep_patches(const Weights& weights, std::span<const PatchPair> pairs, const PatchGrid& grid,
+PatchEffects sweep_patches(const Weights& weights, std::span<const PatchPair> pairs, PatchGrid grid,
                            const Compute& compute, Hook* hook, const Progress& progress) {
   check_patchable(weights.config);
+  if (grid.site.by_head() && grid.heads.empty()) grid.heads = parse_head_set("*.*", weights.config);
   size_t longest = 0;
   size_t trials = 0;
   for (const PatchPair& pair : pairs) {

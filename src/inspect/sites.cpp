@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 
 #include "attn_run/base/error.h"
 #include "attn_run/base/utf8.h"
@@ -10,7 +11,7 @@
 namespace attn_run {
 namespace {
 
-enum class Columns { width, ffn, heads, kv_heads };
+enum class Columns { width, ffn, heads, kv_heads, state };
 
 struct SiteName {
   std::string_view name;
@@ -20,12 +21,13 @@ struct SiteName {
   bool is_cross() const { return name.starts_with("cross_"); }
 };
 
-constexpr std::array<SiteName, 17> site_names{{{"resid", Site::resid},
+constexpr std::array<SiteName, 18> site_names{{{"resid", Site::resid},
                                                {"qkv_input", Site::qkv_input},
                                                {"q", Site::q, Columns::heads},
                                                {"k", Site::k, Columns::kv_heads},
                                                {"v", Site::v, Columns::kv_heads},
                                                {"z", Site::z, Columns::heads},
+                                               {"state_output", Site::state_output, Columns::state},
                                                {"attn", Site::attn},
                                                {"cross_input", Site::cross_input},
                                                {"cross_q", Site::cross_q, Columns::heads},
@@ -38,39 +40,52 @@ constexpr std::array<SiteName, 17> site_names{{{"resid", Site::resid},
                                                {"mlp", Site::mlp},
                                                {"head_input", Site::head_input}}};
 
-const SiteName& find_site(std::string_view name, bool has_cross) {
+const SiteName& find_site(std::string_view name, const Config& config, Stack stack) {
+  const bool has_cross = config.is_encoder_decoder() && stack == Stack::decoder;
   std::vector<std::string_view> known;
   for (const SiteName& site : site_names) {
-    if (site.is_cross() && !has_cross) continue;
+    if ((site.is_cross() && !has_cross) || (site.columns == Columns::state && !config.has_state())) continue;
     if (site.name == name) return site;
     known.push_back(site.name);
   }
   fail_usage("there is no site '{}'. The model has {}.", printable(name), fmt::join(known, ", "));
 }
 
+struct Layout {
+  size_t parts;
+  size_t size;
+  size_t stride = padded(size);
+};
+
+// Nothing if the layer lacks the site.
+std::optional<Layout> layout_of(Columns columns, const Config& config, size_t layer) {
+  const AttentionShape& attention = config.attention;
+  const Mixer mixer = attention.layers[layer].mixer;
+  if (columns == Columns::width) return Layout{1, config.width};
+  if (columns == Columns::ffn) return Layout{1, config.ffn_width};
+  if ((columns == Columns::state) == (mixer == Mixer::attention)) return std::nullopt;
+  if (mixer == Mixer::convolution) return Layout{1, config.width};
+  if (mixer == Mixer::delta) return Layout{config.state.value_heads, config.state.value_size};
+  return Layout{columns == Columns::heads ? attention.heads : attention.kv_heads, attention.head_size,
+                attention.head_width()};
+}
+
 // The site in each layer of the stack that has it.
 std::vector<Tap> all_taps(std::string_view name, const SiteName& site, const Config& config, Stack stack) {
-  const AttentionShape& attention = config.attention;
-  const bool by_head = site.columns == Columns::heads || site.columns == Columns::kv_heads;
-  Tap tap{.name = std::string(name), .site = site.site};
-  tap.of_source = stack != config.last_stack() || site.site == Site::cross_k || site.site == Site::cross_v;
-  tap.size = by_head ? attention.head_size : site.columns == Columns::ffn ? config.ffn_width : config.width;
-  tap.stride = by_head ? attention.head_width() : padded(tap.size);
-  if (by_head) tap.parts = site.columns == Columns::heads ? attention.heads : attention.kv_heads;
-
+  const bool of_source =
+      stack != config.last_stack() || site.site == Site::cross_k || site.site == Site::cross_v;
   std::vector<Tap> taps;
   const Range layers = config.layers_of(stack);
   for (const size_t layer : layers.indices()) {
-    tap.layer = layer;
-    tap.number = layer - layers.begin;
-    const bool is_there =
-        site.site == Site::head_input ? layer + 1 == layers.end : !by_head || has_heads(config, layer);
-    if (is_there) taps.push_back(tap);
+    const std::optional<Layout> layout = layout_of(site.columns, config, layer);
+    if (!layout || (site.site == Site::head_input && layer + 1 != layers.end)) continue;
+    taps.push_back({std::string(name), layer - layers.begin, site.site, layer, of_source, layout->parts,
+                    layout->size, layout->stride});
   }
   if (site.site == Site::resid) {
-    tap.site = Site::final_resid;
-    ++tap.number;
-    taps.push_back(tap);
+    Tap& last = taps.emplace_back(Tap(taps.back()));
+    last.site = Site::final_resid;
+    ++last.number;
   }
   return taps;
 }
@@ -85,8 +100,7 @@ std::vector<Tap> named_taps(std::string_view item, const Config& config, Stack s
   }
   const size_t dot = item.find('.', start);
   const std::string_view name = item.substr(0, dot);
-  const SiteName& site =
-      find_site(name.substr(start), config.is_encoder_decoder() && stack == Stack::decoder);
+  const SiteName& site = find_site(name.substr(start), config, stack);
   std::vector<Tap> taps = all_taps(name, site, config, stack);
   if (dot == std::string_view::npos) return taps;
 
@@ -105,20 +119,6 @@ std::vector<Tap> named_taps(std::string_view item, const Config& config, Stack s
 
 }  // namespace
 
-bool has_heads(const Config& config, size_t layer) { return layer < config.layers(); }
-
-std::vector<std::string_view> list_items(std::string_view text) {
-  constexpr std::string_view separators = ", ";
-  std::vector<std::string_view> items;
-  size_t at = text.find_first_not_of(separators);
-  do {
-    const size_t end = text.find_first_of(separators, at);
-    items.push_back(text.substr(std::min(at, text.size()), end - at));
-    at = text.find_first_not_of(separators, end);
-  } while (at != std::string_view::npos);
-  return items;
-}
-
 void Tap::gather(ConstRows values, std::span<float> plain) const {
   for (size_t i = 0; i < values.rows * parts; ++i)
     std::copy_n(&values[i / parts][i % parts * stride], size, &plain[i * size]);
@@ -129,10 +129,11 @@ void Tap::scatter(std::span<const float> plain, Rows values) const {
     std::copy_n(&plain[i * size], size, &values[i / parts][i % parts * stride]);
 }
 
-std::vector<Tap> parse_taps(std::string_view text, const Config& config, Stack stack) {
+std::vector<Tap> parse_taps(std::string_view text, const Config& config, AttentionKind stack) {
+  const Stack usual = stack == AttentionKind::encoder ? Stack::encoder : Stack::decoder;
   std::vector<Tap> taps;
   for (const std::string_view item : list_items(text)) {
-    for (const Tap& tap : named_taps(item, config, stack)) {
+    for (const Tap& tap : named_taps(item, config, usual)) {
       const auto is_same = [&](const Tap& old) { return old.name == tap.name && old.number == tap.number; };
       if (std::ranges::none_of(taps, is_same)) taps.push_back(tap);
     }

@@ -31,7 +31,7 @@ void seek(const Descriptor& file, uint64_t offset) {
 
 ActivationDump::ActivationDump(const Model& model, const Kernels& kernels, std::vector<Tap> taps,
                                Lengths most, const std::filesystem::path& path, uint64_t max_bytes)
-    : model_(model), kernels_(kernels) {
+    : model_(model), kernels_(kernels), path_(path) {
   uint64_t bytes = 0;
   for (Tap& tap : taps) {
     const size_t rows = tap.of_source ? most.source : most.tokens;

@@ -125,7 +125,7 @@ HeatMap predictions_map(const Lens& lens, const Tokenizer& tokenizer, const std:
               .columns = {"token"},
               .quantity = "probability"};
   for (size_t column = 0; column < tokens.size(); ++column) {
-    map.columns.labels.emplace_back(tokenizer.bytes(tokens[column]));
+    map.columns.labels.push_back(quoted_token(tokenizer, tokens[column]));
     for (size_t row = 0; row < lens.layers.size(); ++row) {
       const Lens::Layer& layer = lens.layers[row];
       const auto guess = std::ranges::find(layer.top, tokens[column], &Lens::Prediction::id);

@@ -48,11 +48,7 @@ bool is_second(const JsonObject& body, std::string_view name, std::string_view f
   return value == second;
 }
 
-Selection dump_selection(const JsonObject& body, const Engine& engine) {
-  const Config& config = engine.model().config();
-  const auto stack = body.get<std::string>("stack", std::string(name_of(engine.stack())));
-  const AttentionKind kind =
-      choose_kind(config, in_setting("stack", [&] { return parse_attention_kind(stack); }));
+Selection dump_selection(const JsonObject& body, const Config& config, AttentionKind kind) {
   const auto heads = body.get<std::string>("heads", "*.*");
   const auto queries = body.get<std::string>("queries", "all");
   Selection selection{in_setting("heads", [&] { return parse_head_set(heads, config, kind); }),
@@ -74,7 +70,7 @@ void Routes::attention(Exchange& exchange) {
                                                        : exchange.header("Accept").starts_with("text/html");
   Answers answers(queue_, 1);
   const auto plan = engine_.plan(dump_request(body, settings_.defaults));
-  Selection selection = dump_selection(fields, engine_);
+  Selection selection = dump_selection(fields, engine_.model().config(), requested_stack(fields));
   selection.for_viewer = as_page;
   const auto recorder = engine_.recorder(*plan, selection);
   check_dump(recorder->outline(), recorder->most_tokens(), as_page ? "attention.html" : "-",

@@ -11,7 +11,6 @@
 #include "answers.h"
 #include "attn_run/base/json_object.h"
 #include "attn_run/base/utf8.h"
-#include "attn_run/inspect/ablation.h"
 #include "attn_run/loader/pipeline.h"
 #include "attn_run/openai/stream.h"
 #include "guard.h"
@@ -108,6 +107,7 @@ void Routes::answer(Exchange& exchange, openai::Endpoint endpoint) {
   const Hooks hooks{.editor = take_ablation(body)};
   const bool streams = JsonObject(body).get("stream", false);
   body.erase("stream");
+  body.erase("stack");
   if (find_field(body, "model") == nullptr) body["model"] = model_name_;
   openai::Call call = openai::parse(endpoint, body, settings_.defaults, engine_.model(), queue_.total());
   const openai::Form form = call.form;
@@ -194,9 +194,13 @@ std::shared_ptr<Hook> Routes::take_ablation(Json& body) const {
   const auto heads = JsonObject(body).get<std::string>("ablate", "");
   body.erase("ablate");
   if (heads.empty()) return nullptr;
-  const Config& config = engine_.model().config();
-  return std::make_shared<Ablation>(in_setting("ablate", [&] { return parse_head_set(heads, config); }),
-                                    config);
+  return engine_.ablation(heads, requested_stack(JsonObject(body)));
+}
+
+AttentionKind Routes::requested_stack(const JsonObject& body) const {
+  const auto stack = body.get<std::string>("stack", std::string(name_of(engine_.stack())));
+  return choose_kind(engine_.model().config(),
+                     in_setting("stack", [&] { return parse_attention_kind(stack); }));
 }
 
 uint64_t Routes::default_seed(uint64_t number) const {

@@ -36,6 +36,7 @@ class Routes {
   void check_fits(const Exchange& exchange, bool fits) const;
   // Takes "ablate" out of the body. Null if no head is to be switched off.
   std::shared_ptr<Hook> take_ablation(Json& body) const;
+  AttentionKind requested_stack(const JsonObject& body) const;
   // For a body that has none. `number` is the request's.
   uint64_t default_seed(uint64_t number) const;
 

@@ -16,6 +16,9 @@
 
 namespace attn_run {
 
+// What an ablated part gives in place of its output.
+enum class Replacement { zero, mean };
+
 struct EngineOptions {
   std::string model;              // an m.bin, a GGUF file, a Hugging Face folder or a Hub id
   bool refresh = false;           // ask the Hub for a newer revision
@@ -23,7 +26,9 @@ struct EngineOptions {
   // q8 and q4 convert the model once, into a cache. By default it runs as it is stored.
   std::optional<Precision> precision;
   Backend attention_backend = Backend::cpu;
-  std::optional<std::string> ablate;  // the heads to switch off, such as "5.1,7.*"
+  std::optional<std::string> ablate;       // the heads and FFNs to switch off, such as "5.1,7.*,3.mlp"
+  std::optional<Replacement> ablate_with;  // the mean if there is a baseline, and else zero
+  std::optional<std::string> baseline;     // a file of texts to take that mean over
   // Of an encoder-decoder, the attention that `ablate` means, and a dump unless it says otherwise.
   std::optional<AttentionKind> stack;
   size_t batch_size = RunnerOptions().batch_size;
@@ -53,8 +58,10 @@ class Engine : public Runner {
   const Model& model() const { return planner_.model(); }
   const Planner& planner() const { return planner_; }
 
-  // The heads that are switched off, each by name. Empty if none is.
-  const std::string& ablated() const { return ablated_; }
+  // What is switched off, and how: {"ablate", "baseline", "stack"}, with null for what does not apply.
+  Json ablation_settings() const;
+  // An editor that switches off more parts for one job, in the same way.
+  std::shared_ptr<Hook> ablation(std::string_view parts, AttentionKind stack) const;
   // The kind of attention that heads are named in.
   AttentionKind stack() const { return stack_; }
   // Of all in the model that decides results.
@@ -87,7 +94,6 @@ class Engine : public Runner {
   Planner planner_;
   LoadOptions loading_;
   AttentionKind stack_;
-  std::string ablated_;
 };
 
 }  // namespace attn_run

@@ -73,13 +73,12 @@ struct PatchEffects {
   }
 };
 
-// A usage error, which names the cause, unless the model is a decoder of attention layers that predicts
-// tokens.
+// A usage error, which names the cause, unless the model is a decoder that predicts tokens.
 void check_patchable(const Config& config);
 
 // There is at least one pair, and all have the same measure. `hook`, if it is not null, takes part in every
 // run. An Error if the two means are equal.
-PatchEffects sweep_patches(const Weights& weights, std::span<const PatchPair> pairs, const PatchGrid& grid,
+PatchEffects sweep_patches(const Weights& weights, std::span<const PatchPair> pairs, PatchGrid grid,
                            const Compute& compute, Hook* hook = nullptr,
                            const Progress& progress = no_progress);
 

@@ -6,16 +6,10 @@
 #include <string_view>
 #include <vector>
 
-#include "attn_run/model/config.h"
+#include "attn_run/inspect/attention_kind.h"
 #include "attn_run/model/hook.h"
 
 namespace attn_run {
-
-// Whether the layer mixes positions by attention, and so has q, k, v and z.
-bool has_heads(const Config& config, size_t layer);
-
-// What stands between commas and spaces. A list with nothing in it has one empty item.
-std::vector<std::string_view> list_items(std::string_view text);
 
 // One site of one layer.
 struct Tap {
@@ -40,6 +34,6 @@ struct Tap {
 
 // From a list of SITE or SITE.LAYERS, each once. They are in `stack` unless they start with another's name. A
 // usage error names a site or layer that the model lacks.
-std::vector<Tap> parse_taps(std::string_view text, const Config& config, Stack stack);
+std::vector<Tap> parse_taps(std::string_view text, const Config& config, AttentionKind stack);
 
 }  // namespace attn_run

@@ -24,6 +24,8 @@ class ActivationDump final : public Hook {
   ActivationDump(const Model& model, const Kernels& kernels, std::vector<Tap> taps, Lengths most,
                  const std::filesystem::path& path, uint64_t max_bytes);
 
+  const std::filesystem::path& path() const { return path_; }
+
   bool wants(Site site, size_t layer) const override;
   bool wants_every_row() const override { return true; }
   void visit(Site site, size_t layer, std::span<const Row> rows, Rows values) override;
@@ -46,6 +48,7 @@ class ActivationDump final : public Hook {
 
   const Model& model_;
   const Kernels& kernels_;
+  std::filesystem::path path_;
   std::vector<Slot> slots_;
   std::optional<OutputFile> file_;
   std::optional<Descriptor> spool_;
