@@ -106,7 +106,7 @@ TEST_CASE("each mask gets a token, in a row's text too, and choices rank tokens 
         1e-9);
 }
 
-TEST_CASE("a command that does not fit the model says which one does") {
+TEST_CASE("a command that does not fit an encoder or a translator says which one does") {
   const auto refusal = [](std::string_view model, const Arguments& arguments) {
     const Outcome outcome = on(model, arguments, R"({"prompt": "a", "continuation": "b"})");
     CHECK((outcome.status != 0 && outcome.out.empty()));
