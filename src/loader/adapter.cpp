@@ -104,8 +104,9 @@ class Merger {
       for (const auto& [name, source] : *tensors) {
         // A new weight with no place is refused when the checkpoint is packed, but nothing else is.
         const std::string weight = name.substr(0, name.rfind('.')) + ".weight";
-        const bool has_place = checkpoint_.contains(places_.of(name)) || name == weight ||
-                               (name.ends_with(".bias") && tensors->contains(weight));
+        const bool has_place =
+            checkpoint_.contains(places_.of(name)) || name == weight ||
+            (name.ends_with(".bias") && (changes.shared.contains(weight) || changes.copies.contains(weight)));
         if (!has_place) fail("the adapter's tensor {} has no place in the base", printable(name));
         untie(name);
         checkpoint_[places_.of(name)] = source;
