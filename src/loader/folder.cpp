@@ -27,8 +27,7 @@ class FolderReader {
   Model read(const LoadOptions& options) {
     const SettingsFile config = model_config();
     const std::optional<Adapter> adapter = read_adapter();
-    const Architecture architecture =
-        adapter ? adapter->architecture_from(config) : config.read(read_architecture);
+    const Architecture architecture = architecture_of(config, adapter);
     GenerationDefaults defaults = read_defaults(config);
     const std::set<std::string> weights_in = weight_files(config);
     TextFiles text_in = text_files(config);
@@ -58,8 +57,7 @@ class FolderReader {
   std::vector<fs::path> list_files() {
     const SettingsFile config = model_config();
     // No weights are downloaded for a model that cannot run.
-    const Architecture architecture = config.read(read_architecture);
-    read_adapter();
+    const Architecture architecture = architecture_of(config, read_adapter());
     read_defaults(config);
     const std::set<std::string> weights_in = weight_files(config);
     pipeline_files(architecture.config, text_files(config));
@@ -82,6 +80,10 @@ class FolderReader {
   std::optional<Adapter> read_adapter() {
     if (!folders_.adapter) return std::nullopt;
     return Adapter(FolderFiles(*folders_.adapter, files_));
+  }
+
+  static Architecture architecture_of(const SettingsFile& config, const std::optional<Adapter>& adapter) {
+    return adapter ? adapter->architecture_from(config) : config.read(read_architecture);
   }
 
   GenerationDefaults read_defaults(const SettingsFile& config) {

@@ -137,8 +137,8 @@ TEST_CASE("triage finds the harmful parts, and leaves the rest quantized") {
 }
 
 TEST_CASE("every family converts to q8, and stays close on text that convert never saw") {
-  for (const char* family :
-       {"gpt2", "llama", "llama3", "gpt_neox", "qwen2", "qwen3", "mistral", "gemma3", "original"}) {
+  for (const char* family : {"gpt2", "llama", "llama3", "gpt_neox", "qwen2", "qwen3", "mistral", "gemma3",
+                             "original", "gpt_neo", "smollm3", "granite4", "phi3", "olmo2", "gemma2"}) {
     INFO(family);
     const Model original = load_model(test::fixture(family));
     const Conversion conversion = convert_model(original, Precision::q8, {}, no_progress);

@@ -1,9 +1,7 @@
 // The phi3 fixture takes other rotary frequencies in sequences of more than 66 tokens.
 #include <spdlog/fmt/ranges.h>
 
-#include "attn_run/loader/loader.h"
 #include "support/catch.h"
-#include "support/decoding.h"
 #include "support/program.h"
 
 using namespace attn_run;
@@ -11,42 +9,37 @@ using namespace attn_run::test;
 
 namespace {
 
-Tokens repetitive_text(size_t length) {
-  Tokens tokens(length);
+std::vector<size_t> repetitive_text(size_t length) {
+  std::vector<size_t> tokens(length);
   for (size_t i = 0; i < length; ++i) tokens[i] = 40 + i % 5;
   return tokens;
 }
 
-// Of `token` after `text`, with no cache and no scheduler.
-double logprob_after(const Weights& weights, const Tokens& text, TokenId token) {
-  const Values all = logits(weights, text);
-  const std::span<const float> last = std::span(all).last(weights.config.vocabulary);
-  double sum = 0;
-  for (const float logit : last) sum += std::exp(double{logit});
-  return last[token] - std::log(sum);
+// Of `token` after `text`, read at once by a process that has seen nothing else.
+double logprob_after(const std::vector<size_t>& text, size_t token) {
+  const Json row{{"prompt_ids", text}, {"continuation_ids", {token}}};
+  return run({"score", "-m", fixture("phi3"), "-t", "1", "--input", "-"}, row.dump()).json().at("logprob");
 }
 
 }  // namespace
 
 TEST_CASE("a text that grows past longrope's length starts over, and no draft takes it there early") {
-  const Weights weights = load_model(fixture("phi3")).weights;
-  Tokens text = repetitive_text(62);
+  std::vector<size_t> text = repetitive_text(62);
   const Arguments drafts =
       GENERATE(Arguments{"--no-draft"}, Arguments{}, Arguments{"--draft-model", fixture("phi3")});
   const Json result =
       run(Arguments{"-m", fixture("phi3"), "-t", "1", "--prompt-ids", fmt::to_string(fmt::join(text, ",")),
-                    "-n", "10", "--ignore-eos", "--logprobs", "0", "--json"} +
+                    "-n", "7", "--ignore-eos", "--logprobs", "0", "--json"} +
           drafts)
           .json();
-  for (size_t i = 0; i < 10; ++i) {
-    const TokenId token = result["token_ids"][i];
-    CHECK(result["logprobs"][i].get<double>() == Approx(logprob_after(weights, text, token)).margin(1e-5));
+  for (size_t i = 0; i < 7; ++i) {
+    const size_t token = result["token_ids"][i];
+    CHECK(result["logprobs"][i].get<double>() == Approx(logprob_after(text, token)).margin(1e-9));
     text.push_back(token);
   }
 }
 
 TEST_CASE("short and long texts with one start do not share its pages") {
-  const Weights weights = load_model(fixture("phi3")).weights;
   const std::vector<size_t> lengths{66, 67, 65, 130, 30};
   std::string rows;
   for (const size_t length : lengths)
@@ -57,5 +50,5 @@ TEST_CASE("short and long texts with one start do not share its pages") {
           .lines();
   for (size_t i = 0; i < lengths.size(); ++i)
     CHECK(results.at(i)["logprob"].get<double>() ==
-          Approx(logprob_after(weights, repetitive_text(lengths[i]), 7)).margin(1e-5));
+          Approx(logprob_after(repetitive_text(lengths[i]), 7)).margin(1e-9));
 }

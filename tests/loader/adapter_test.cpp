@@ -2,6 +2,7 @@
 #include "adapter_folder.h"
 #include "recorded.h"
 #include "support/catch.h"
+#include "support/environment.h"
 
 using namespace attn_run;
 using namespace attn_run::test;
@@ -160,4 +161,30 @@ TEST_CASE("an adapter on a model's file says what to do") {
                     mentions("Give the folder"));
   std::filesystem::rename(adapter / "adapter_model.safetensors", adapter / "adapter_model.bin");
   CHECK_THROWS_WITH(adapter.load(), mentions("pickle"));
+}
+
+TEST_CASE("an adapter on the Hub finds its base, however the machine that trained it named that") {
+  const UpAdapter adapter;
+  const uint64_t expected = content_hash(adapter.load());
+  adapter.patch(GENERATE(
+      R"({"base_model_name_or_path": "openai-community/gpt2"})", R"({"base_model_name_or_path": "gpt2"})",
+      R"({"base_model_name_or_path": "/far/away/models--openai-community--gpt2/snapshots/0/"})"));
+  const TempFolder cache;
+  const std::string commit(40, 'a');
+  const auto publish = [&](const std::string& repo, const std::filesystem::path& files) {
+    cache.write(repo + "/refs/main", commit);
+    std::filesystem::create_directories(cache / repo / "snapshots" / commit);
+    std::filesystem::copy(files, cache / repo / "snapshots" / commit);
+    for (const char* file :
+         {"chat_template.jinja", "tokenizer.json", "tokenizer_config.json", "adapter_config.json"}) {
+      if (!exists(files / file)) cache.write(repo + "/.no_exist/" + commit + "/" + file, "");
+    }
+  };
+  publish("models--openai-community--gpt2", fixture("llama"));
+  publish("models--org--lora", adapter.path());
+  Environment environment;
+  environment.set("HF_HUB_CACHE", cache.path());
+  environment.set("HF_HUB_OFFLINE", "1");
+  CHECK(content_hash(load_model("org/lora")) == expected);
+  CHECK(content_hash(load_model(fixture("llama"), {.adapter = "org/lora"})) == expected);
 }

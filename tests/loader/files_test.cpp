@@ -112,6 +112,10 @@ TEST_CASE("a chat template is found in each of its places") {
 TEST_CASE("a config that we cannot run, or that does not fit the weights, is refused with the cause") {
   const auto [name, changes, message] = GENERATE(table<std::string, std::string, std::string>({
       {"llama", R"({"model_type": "falcon"})", "gpt2, gpt_neo, gpt_neox, llama, mistral, qwen2, qwen3"},
+      {"granite4", R"({"layer_types": ["mamba", "attention"]})", "layer_types"},
+      {"granite4", R"({"num_local_experts": 4})", "num_local_experts"},
+      {"gpt_neo", R"({"attention_types": [[["global", "local"], 1000000000000]]})", "attention_types"},
+      {"phi3", R"({"rope_parameters": {"long_factor": [2]}})", "long_factor has 1 entries"},
       {"llama", R"({"model_type": "electra"})", "does not implement"},
       {"llama", R"({"model_type": "t5"})", "no tensor decoder.embed_tokens"},
       {"llama", R"({"rope_scaling": {"type": "dynamic", "factor": 2}})", "rope_scaling.type is \"dynamic\""},
