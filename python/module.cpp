@@ -16,6 +16,7 @@
 #include "attn_run/engine/score_job.h"
 #include "attn_run/engine/text_job.h"
 #include "core/keywords.h"
+#include "core/relay.h"
 #include "core/session.h"
 
 namespace attn_run::python {
@@ -102,6 +103,25 @@ void bind_work(nb::module_& module) {
       .def("look", [](const Ticket& ticket) { return ticket.look(); });
 }
 
+void bind_hooks(nb::module_& module) {
+  nb::class_<Relay::Visit>(module, "Visit")
+      .def_ro("list_index", &Relay::Visit::list)
+      .def_ro("site", &Relay::Visit::site)
+      .def_ro("layer", &Relay::Visit::layer)
+      .def_ro("positions", &Relay::Visit::positions)
+      .def_ro("values", &Relay::Visit::values);
+  nb::class_<Relay>(module, "Relay")
+      .def(nb::init<std::shared_ptr<const Session>, const std::vector<std::string>&>())
+      .def("advance", &Relay::advance, without_gil)
+      .def("is_stepping", &Relay::is_stepping)
+      .def("close", &Relay::close)
+      .def("read", &Relay::read, without_gil)
+      .def("has_read", &Relay::has_read)
+      .def("header", &Relay::header)
+      .def("logits", &Relay::logits);
+  module.def("look_through_lens", look_through_lens);
+}
+
 void bind_session(nb::module_& module) {
   nb::class_<TextReader>(module, "TextReader").def("dimensions", [](const TextReader& reader) {
     return reader.pipeline().dimensions;
@@ -119,7 +139,7 @@ void bind_session(nb::module_& module) {
       .def("read_texts", &Session::read_texts, nb::arg("reader"), nb::arg("rows"), nb::arg("first").none(),
            without_gil)
       .def("generate", &Session::generate, nb::arg("keywords"), nb::arg("row").none(), nb::arg("streams"),
-           without_gil)
+           nb::arg("relay").none(), without_gil)
       .def("attend", &Session::attend, without_gil)
       .def("score", &Session::score, nb::arg("row"), nb::arg("bos").none(), nb::arg("truncate"),
            nb::arg("allow_special"), without_gil);
@@ -139,4 +159,5 @@ NB_MODULE(_core, module) {
   bind_keywords(module);
   bind_work(module);
   bind_session(module);
+  bind_hooks(module);
 }

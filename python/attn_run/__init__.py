@@ -7,7 +7,8 @@
 from . import _core
 from ._attention import Attention
 from ._error import Error
+from ._hooks import Run
 from ._model import Model, Stream
 
-__all__ = ["Attention", "Error", "Model", "Stream"]
+__all__ = ["Attention", "Error", "Model", "Run", "Stream"]
 __version__ = _core.version

@@ -14,6 +14,8 @@ from . import _core
 from ._error import Error
 
 Row = dict[str, Any]
+# Text, token ids, or a dict with a prompt and its settings.
+Prompt = str | Sequence[int] | Mapping[str, Any]
 
 SURROGATE = re.compile(r"[\ud800-\udfff]")
 SETTINGS = _core.request_keywords()
@@ -105,6 +107,12 @@ def read_row(value: Any, text_field: str = "prompt") -> Row:
     if (row := as_one(value, text_field)) is None:
         raise Error(f"expected text or a dict, but found {value!r:.60}")
     return row
+
+
+def one_request(prompt: Any, settings: Row) -> Row:
+    """Nothing of it is returned, so a field that is no setting is a mistake."""
+    row = checked(read_row(prompt), REQUEST_KEYWORDS) if prompt is not None else {}
+    return settings | row
 
 
 def split_request(row: Row) -> tuple[Row, Row]:

@@ -1,7 +1,7 @@
 import difflib
 import json
 import os
-from collections.abc import Generator, Iterable, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping
 from functools import partial
 from numbers import Integral
 from pathlib import Path
@@ -10,12 +10,15 @@ from typing import TYPE_CHECKING, Any, Self, Unpack, overload
 from . import _core
 from ._attention import Attention
 from ._error import Error
+from ._hooks import Hooks, generating
 from ._inputs import (
     REQUEST_KEYWORDS,
     SETTINGS,
+    Prompt,
     Row,
     as_one,
     checked,
+    one_request,
     read_row,
     request_json,
     rows_of,
@@ -23,6 +26,7 @@ from ._inputs import (
     split_score_row,
     to_json,
 )
+from ._inside import Inside
 from ._options import (
     AttentionOptions,
     EmbedOptions,
@@ -40,9 +44,6 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
-# Text, token ids, or a dict with a prompt and its settings.
-Prompt = str | Sequence[int] | Mapping[str, Any]
-
 
 def locate(source: Source) -> str:
     """A path object is never taken for a Hub id."""
@@ -51,12 +52,6 @@ def locate(source: Source) -> str:
     if isinstance(source, str) and not source.startswith("~"):
         return source
     return str(Path(source).expanduser().absolute())
-
-
-def one_request(prompt: Any, settings: Row) -> Row:
-    """Nothing of it is returned, so a field that is no setting is a mistake."""
-    row = checked(read_row(prompt), REQUEST_KEYWORDS) if prompt is not None else {}
-    return settings | row
 
 
 def finish_row(row: Started) -> Any:
@@ -100,7 +95,7 @@ class Stream:
         self.close()
 
 
-class Model:
+class Model(Inside):
     """An m.bin, a .gguf, a folder or a Hub id; without one, the bundled toy model.
 
     Options are the command line's flags in snake_case, and `progress` forces bars on or off. Threads may
@@ -132,7 +127,9 @@ class Model:
         return dict(json.loads(self._session.describe()))
 
     @overload
-    def generate(self, prompt: Prompt | None = None, **options: Unpack[RequestOptions]) -> Any: ...
+    def generate(
+        self, prompt: Prompt | None = None, *, hooks: Hooks | None = None, **options: Unpack[RequestOptions]
+    ) -> Any: ...
 
     @overload
     def generate(
@@ -141,6 +138,7 @@ class Model:
         *,
         errors: OnError = "raise",
         progress: bool | None = None,
+        hooks: Hooks | None = None,
         **options: Unpack[RequestOptions],
     ) -> list[Any]: ...
 
@@ -150,15 +148,18 @@ class Model:
         *,
         errors: OnError = "raise",
         progress: bool | None = None,
+        hooks: Hooks | None = None,
         **options: Unpack[RequestOptions],
     ) -> Any:
         """A dict, as `attn-run generate --json` prints; with `samples` above 1, a list of them.
 
-        Given rows, it returns the list of what generate_each() yields.
+        Given rows, it returns the list of what generate_each() yields. `hooks` are as for run().
         """
         if prompt is not None and as_one(prompt) is None:
-            return gather(self.generate_each(prompt, errors=errors, progress=progress, **options))
-        return finish_row(self._answering(options).start({} if prompt is None else prompt))
+            return gather(
+                self.generate_each(prompt, errors=errors, progress=progress, hooks=hooks, **options)
+            )
+        return finish_row(self._answering(options, hooks).start({} if prompt is None else prompt))
 
     def generate_each(
         self,
@@ -166,6 +167,7 @@ class Model:
         *,
         errors: OnError = "raise",
         progress: bool | None = None,
+        hooks: Hooks | None = None,
         **options: Unpack[RequestOptions],
     ) -> Generator[Any]:
         """A result for each row, in order. Rows are read only as they are needed.
@@ -173,12 +175,14 @@ class Model:
         A row is text, messages, token ids, or a dict with one of them and any settings of its own. With
         errors="return", a row that fails gives {"error": message} and the rest go on.
         """
-        return self._each(rows, self._answering(options), errors, progress)
+        return self._each(rows, self._answering(options, hooks), errors, progress)
 
-    def stream(self, prompt: Prompt | None = None, **options: Unpack[RequestOptions]) -> Stream:
+    def stream(
+        self, prompt: Prompt | None = None, *, hooks: Hooks | None = None, **options: Unpack[RequestOptions]
+    ) -> Stream:
         """Pieces of text that add up to generate()'s."""
         request = one_request(prompt, checked(options, REQUEST_KEYWORDS))
-        return Stream(self._session.generate(request_json(request), None, streams=True))
+        return Stream(generating(self._session, hooks)(request_json(request), None, True))
 
     @overload
     def score(self, rows: Prompt, **options: Unpack[ScoreOptions]) -> dict[str, Any]: ...
@@ -296,10 +300,10 @@ class Model:
             self._session, rows, workload, errors, self._progress if progress is None else progress
         )
 
-    def _answering(self, options: Mapping[str, Any]) -> Workload:
+    def _answering(self, options: Mapping[str, Any], hooks: Hooks | None) -> Workload:
         settings = checked(options, REQUEST_KEYWORDS)
         _core.check_request(to_json(settings))
-        session, seen = self._session, set[str]()
+        generate, seen = generating(self._session, hooks), set[str]()
 
         def split(row: Any) -> tuple[Row, Row]:
             request, others = split_request(read_row(row))
@@ -313,7 +317,7 @@ class Model:
 
         def submit(request: Row, number: int | None) -> _core.Ticket:
             row = None if "seed" in request else number
-            return session.generate(request_json(settings | request), row, streams=False)
+            return generate(request_json(settings | request), row, False)
 
         return Workload(split, submit)
 

@@ -17,13 +17,15 @@ class ModelOptions(TypedDict, total=False):
     draft_model: Source | None
     threads: int | None
     ablate: str | Sequence[str] | None
+    ablate_with: Literal["zero", "mean"] | None
+    baseline: Source | None
     stack: Literal["encoder", "decoder", "cross"] | None
     attention_backend: Literal["cpu", "cuda"]
     batch_size: int
     cache_size: int | str | None
 
 
-class RequestOptions(TypedDict, total=False):
+class PromptOptions(TypedDict, total=False):
     messages: Messages
     prompt_ids: Sequence[int]
     tools: Sequence[Mapping[str, Any]]
@@ -38,6 +40,8 @@ class RequestOptions(TypedDict, total=False):
     date: str | datetime.date | None
     allow_special: bool
 
+
+class RequestOptions(PromptOptions, total=False):
     max_tokens: int
     min_tokens: int | None
     stop: str | Sequence[str] | None

@@ -15,6 +15,7 @@
 #include "attn_run/engine/text_job.h"
 #include "cli/dump_options.h"
 #include "keywords.h"
+#include "relay.h"
 
 namespace attn_run::python {
 namespace {
@@ -123,23 +124,26 @@ Chore Session::reopen() const {
   });
 }
 
+const Engine& Session::engine() const { return shared_->engine; }
 std::string Session::describe() const { return dump_json(shared_->engine.describe()); }
 size_t Session::batch_size() const { return shared_->options.batch_size; }
 bool Session::wants_jobs() const { return shared_->engine.wants_jobs(); }
 size_t Session::running() const { return shared_->running; }
 
 std::unique_ptr<Ticket> Session::start(std::vector<std::shared_ptr<Job>> jobs,
-                                       const std::function<std::string()>& new_text) const {
+                                       const std::function<std::string()>& new_text,
+                                       const Relay* relay) const {
   std::unique_ptr<Ticket> ticket(new Ticket(shared_from_this()));
   ticket->mailbox_->jobs_left = jobs.size();
   ticket->jobs_ = std::move(jobs);
   for (const auto& job : ticket->jobs_) {
-    job->on_step = [job = job.get(), box = ticket->mailbox_, running = &shared_->running, new_text] {
-      if (job->done()) --*running;
+    job->on_step = [job = job.get(), box = ticket->mailbox_,
+                    running = relay != nullptr ? nullptr : &shared_->running, new_text] {
+      if (running != nullptr && job->done()) --*running;
       box->post(new_text && !job->failed() ? new_text() : "", job->done());
     };
-    ++shared_->running;
-    shared_->engine.submit(job);
+    if (relay == nullptr) ++shared_->running;
+    relay != nullptr ? relay->submit(job) : shared_->engine.submit(job);
   }
   return ticket;
 }
@@ -181,8 +185,11 @@ std::unique_ptr<Ticket> Session::read_texts(const TextReader& reader, const std:
 }
 
 std::unique_ptr<Ticket> Session::generate(const std::string& keywords, std::optional<uint64_t> row,
-                                          bool streams) const {
-  const auto plan = shared_->engine.plan(read_request(keywords));
+                                          bool streams, const Relay* relay) const {
+  Request request = read_request(keywords);
+  const Hooks hooks{.editor = relay != nullptr ? relay->hook() : nullptr};
+  if (hooks.editor) request.draft = false;  // a hook would take the guesses for text
+  const auto plan = shared_->engine.plan(std::move(request));
   if (streams && plan->request.samples > 1) fail_usage("a stream has one text, so it takes no `samples`");
   if (plan->has_idle_filter() && row.value_or(1) == 1)
     spdlog::warn("top_k, top_p and min_p do nothing while decoding is greedy. Set temperature above 0.");
@@ -192,11 +199,11 @@ std::unique_ptr<Ticket> Session::generate(const std::string& keywords, std::opti
   if (row && plan->sampling.temperature > 0) seed = derive_seed(seed, *row);
   std::vector<std::shared_ptr<Answer>> answers;
   for (size_t sample = 0; sample < plan->request.samples; ++sample)
-    answers.push_back(std::make_shared<Answer>(plan, seed, sample));
+    answers.push_back(std::make_shared<Answer>(plan, seed, sample, hooks));
 
   std::function<std::string()> new_text;
   if (streams) new_text = [answer = answers.front().get()] { return answer->take_new().text; };
-  auto ticket = start({answers.begin(), answers.end()}, new_text);
+  auto ticket = start({answers.begin(), answers.end()}, new_text, relay);
   ticket->result = [answers = std::move(answers)] {
     Json all = Json::array();
     for (const auto& answer : answers) all.push_back(answer->to_json());

@@ -17,6 +17,8 @@ struct EngineOptions;
 
 namespace attn_run::python {
 
+class Relay;
+
 // What Python holds of a request that runs. Dropping it cancels the request.
 class Ticket {
  public:
@@ -62,6 +64,7 @@ class Session : public std::enable_shared_from_this<Session> {
   // A new session on the same weights.
   Chore reopen() const;
 
+  const Engine& engine() const;
   std::string describe() const;
   size_t batch_size() const;
   bool wants_jobs() const;
@@ -74,9 +77,10 @@ class Session : public std::enable_shared_from_this<Session> {
   std::unique_ptr<Ticket> read_texts(const TextReader& reader, const std::string& rows,
                                      std::optional<size_t> first) const;
 
-  // `row` is its number from 1, if it is one of many that share a seed. The result lists the samples.
-  std::unique_ptr<Ticket> generate(const std::string& keywords, std::optional<uint64_t> row,
-                                   bool streams) const;
+  // `row` is its number from 1, if it is one of many that share a seed. The result lists the samples. With a
+  // relay, it runs there, under its hooks.
+  std::unique_ptr<Ticket> generate(const std::string& keywords, std::optional<uint64_t> row, bool streams,
+                                   const Relay* relay) const;
   std::unique_ptr<Ticket> attend(const std::string& keywords, const std::string& dump_keywords) const;
   std::unique_ptr<Ticket> score(const std::string& row, std::optional<bool> bos, bool truncate,
                                 bool allow_special) const;
@@ -86,7 +90,8 @@ class Session : public std::enable_shared_from_this<Session> {
 
   explicit Session(std::shared_ptr<Shared> shared);
   std::unique_ptr<Ticket> start(std::vector<std::shared_ptr<Job>> jobs,
-                                const std::function<std::string()>& new_text = nullptr) const;
+                                const std::function<std::string()>& new_text = nullptr,
+                                const Relay* relay = nullptr) const;
 
   std::shared_ptr<Shared> shared_;  // with the thread
   pid_t process_;
