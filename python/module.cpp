@@ -138,6 +138,8 @@ void bind_session(nb::module_& module) {
       .def("text_reader", &Session::text_reader, nb::arg("keywords"), nb::arg("embeds"))
       .def("read_texts", &Session::read_texts, nb::arg("reader"), nb::arg("rows"), nb::arg("first").none(),
            without_gil)
+      .def("cite", &Session::cite, nb::arg("keywords"), nb::arg("cite_keywords"), nb::arg("row").none(),
+           without_gil)
       .def("generate", &Session::generate, nb::arg("keywords"), nb::arg("row").none(), nb::arg("streams"),
            nb::arg("relay").none(), without_gil)
       .def("attend", &Session::attend, without_gil)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self, Unpack, overload
 
 from . import _core
 from ._attention import Attention
+from ._cite import citing
 from ._error import Error
 from ._hooks import Hooks, generating
 from ._inputs import (
@@ -223,6 +224,27 @@ class Model(Inside):
     ) -> Generator[dict[str, Any]]:
         """As score(), but rows are read only as they are needed."""
         return self._each(rows, self._scoring(options), errors, progress)
+
+    def cite(
+        self,
+        prompt: Any,
+        context: str | None = None,
+        *,
+        answer: str | None = None,
+        top: int | None = None,
+        errors: OnError = "raise",
+        progress: bool | None = None,
+        **options: Unpack[RequestOptions],
+    ) -> Any:
+        """Answers a question about the text `context`, with the sentences used, as `attn-run cite --json`.
+
+        For many rows it gives a list. A row is a question, or a dict with "prompt" or "question" and perhaps
+        its own "context", "answer" and settings.
+        """
+        workload = citing(self._session, {"context": context, "answer": answer, "top": top, **options})
+        if as_one(prompt) is not None:
+            return finish_row(workload.start(prompt))
+        return gather(self._each(prompt, workload, errors, progress))
 
     def embed(
         self, texts: str | Iterable[Any], *, progress: bool | None = None, **options: Unpack[EmbedOptions]

@@ -13,11 +13,21 @@
 #include "attn_run/base/json_object.h"
 #include "attn_run/engine/score_job.h"
 #include "attn_run/engine/text_job.h"
+#include "attn_run/inspect/citation.h"
 #include "cli/dump_options.h"
 #include "keywords.h"
 #include "relay.h"
 
 namespace attn_run::python {
+namespace {
+
+// As in a batch, rows that sample get seeds of their own: with one seed they would all draw the same noise.
+uint64_t seed_of(const Plan& plan, std::optional<uint64_t> row) {
+  const uint64_t seed = plan.request.seed.value_or(0);
+  return row && plan.sampling.temperature > 0 ? derive_seed(seed, *row) : seed;
+}
+
+}  // namespace
 namespace {
 
 // Whether there is nothing to look at unless the model answers.
@@ -194,9 +204,7 @@ std::unique_ptr<Ticket> Session::generate(const std::string& keywords, std::opti
   if (plan->has_idle_filter() && row.value_or(1) == 1)
     spdlog::warn("top_k, top_p and min_p do nothing while decoding is greedy. Set temperature above 0.");
 
-  // As in a batch, rows that sample get seeds of their own: with one seed they would all draw the same noise.
-  uint64_t seed = plan->request.seed.value_or(0);
-  if (row && plan->sampling.temperature > 0) seed = derive_seed(seed, *row);
+  const uint64_t seed = seed_of(*plan, row);
   std::vector<std::shared_ptr<Answer>> answers;
   for (size_t sample = 0; sample < plan->request.samples; ++sample)
     answers.push_back(std::make_shared<Answer>(plan, seed, sample, hooks));
@@ -209,6 +217,22 @@ std::unique_ptr<Ticket> Session::generate(const std::string& keywords, std::opti
     for (const auto& answer : answers) all.push_back(answer->to_json());
     return dump_json(all);
   };
+  return ticket;
+}
+
+std::unique_ptr<Ticket> Session::cite(const std::string& keywords, const std::string& cite_keywords,
+                                      std::optional<uint64_t> row) const {
+  const Json given = parse_exact_json(cite_keywords);
+  const JsonObject own(given);
+  const std::optional<size_t> top = own.find<size_t>("top");
+  if (top == 0U) fail_usage("`top`: expected 1 or more, but found 0");
+  CitePlan cited = plan_citation(
+      shared_->engine.planner(),
+      {own.need<std::string>("context"), read_request(keywords), own.find<std::string>("answer")});
+  const uint64_t seed = seed_of(*cited.plan, row);
+  const auto citation = std::make_shared<Citation>(std::move(cited), seed);
+  auto ticket = start({citation});
+  ticket->result = [citation, top] { return dump_json(citation->sources_json(top)); };
   return ticket;
 }
 

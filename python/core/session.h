@@ -81,6 +81,9 @@ class Session : public std::enable_shared_from_this<Session> {
   // relay, it runs there, under its hooks.
   std::unique_ptr<Ticket> generate(const std::string& keywords, std::optional<uint64_t> row, bool streams,
                                    const Relay* relay) const;
+  // `cite_keywords` are context, answer and top.
+  std::unique_ptr<Ticket> cite(const std::string& keywords, const std::string& cite_keywords,
+                               std::optional<uint64_t> row) const;
   std::unique_ptr<Ticket> attend(const std::string& keywords, const std::string& dump_keywords) const;
   std::unique_ptr<Ticket> score(const std::string& row, std::optional<bool> bos, bool truncate,
                                 bool allow_special) const;

@@ -35,7 +35,7 @@ class CiteRows final : public TemplateRows {
   Json settings() const override {
     Json all = TemplateRows::settings();
     all["context"] = context_ ? Json(*context_) : Json();
-    all["top"] = top_.value_or(0);  // always set, so that no file of `batch` passes for one of these
+    all["top"] = top_ ? Json(*top_) : Json("all");  // never null, so no file of `batch` passes for ours
     return all;
   }
 

@@ -12,13 +12,18 @@
 namespace attn_run {
 namespace {
 
-constexpr std::string_view before_question = "\n\n";
+// Without the label, a small chat model often retells the document and does not answer.
+std::string_view before_question(const Model& model, const PromptSpec& question) {
+  const bool is_chat = !question.raw && !model.prompts.format().chat_template.empty();
+  const bool has_label = std::get<std::string>(question.content).starts_with("Question:");
+  return is_chat && !has_label ? "\n\nQuestion: " : "\n\n";
+}
 
 // Special tokens that the document spells stay text.
-PromptSpec after_document(PromptSpec question, std::string_view document) {
-  const size_t shift = document.size() + before_question.size();
-  std::get<std::string>(question.content).insert(0, std::string(document).append(before_question));
-  for (Range& range : question.literal) range = {range.begin + shift, range.end + shift};
+PromptSpec after_document(const Model& model, PromptSpec question, std::string_view document) {
+  const std::string start = std::string(document).append(before_question(model, question));
+  std::get<std::string>(question.content).insert(0, start);
+  for (Range& range : question.literal) range = {range.begin + start.size(), range.end + start.size()};
   question.literal.insert(question.literal.begin(), {0, document.size()});
   return question;
 }
@@ -115,13 +120,13 @@ CitePlan plan_citation(const Planner& planner, CiteRequest asked) {
   const std::string lines = jinja::with_plain_newlines(without_bom(asked.context));
   CitePlan cited{.document = std::string(trimmed(lines)), .question = *text};
 
-  const PromptSpec& spec = asked.request.prompt = after_document(question, cited.document);
+  const PromptSpec& spec = asked.request.prompt = after_document(model, question, cited.document);
   const std::vector<TokenId> ids = model.prompts.build(spec).ids;
   check_fits(model.config(), "the document with its question", ids.size());
   const std::string_view blank = std::string_view(lines).substr(0, lines.find_first_not_of(" \t\n"));
   cited.sentences =
       numbered_sentences(cited.document, 1 + static_cast<size_t>(std::ranges::count(blank, '\n')));
-  if (cited.sentences.empty()) fail("`context` has no sentence in it. Give the document's text.");
+  if (cited.sentences.empty()) fail("the context has no sentence in it. Give the document's text.");
 
   if (asked.answer) {
     plan_given_answer(cited, planner, spec, std::move(*asked.answer));
@@ -129,7 +134,7 @@ CitePlan plan_citation(const Planner& planner, CiteRequest asked) {
     cited.plan = planner.plan(asked.request);
   }
   // The system text may repeat a sentence, so the search starts where another document's prompt would differ.
-  const PromptSpec other = after_document(question, cited.document.starts_with('0') ? "1" : "0");
+  const PromptSpec other = after_document(model, question, cited.document.starts_with('0') ? "1" : "0");
   locate_sentences(cited, model.tokenizer, common_prefix(ids, model.prompts.build(other).ids));
   return cited;
 }

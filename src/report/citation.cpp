@@ -41,14 +41,15 @@ section { margin-bottom: 1rem; padding: .2rem 1.2rem 1rem; background: var(--pan
           border: 1px solid var(--line); border-radius: 8px; }
 h2, th, .note { color: var(--muted); font-size: 13px; }
 h2 { margin: .9rem 0 .2rem; }
+h2 mark { margin-left: .3rem; padding: 0 .3rem; font-weight: 400; }
 .text { white-space: pre-wrap; unicode-bidi: plaintext; }
 table { margin: .7rem 0; border-collapse: collapse; }
 th, td { padding: .15rem .9rem .15rem 0; text-align: left; vertical-align: baseline; }
 tr > :nth-child(-n+2) { text-align: right; white-space: nowrap; font-variant-numeric: tabular-nums; }
 a { color: inherit; text-decoration: none; }
 a:hover, a:focus { text-decoration: underline; }
-mark { --tone: var(--for); color: inherit; background: rgb(var(--tone) / var(--share, .8)); border-radius: 3px;
-       scroll-margin: 30vh; }
+mark { --tone: var(--for); color: var(--ink); background: rgb(var(--tone) / var(--share, .6));
+       border-radius: 3px; white-space: normal; scroll-margin: 30vh; }
 mark.against { --tone: var(--against); }
 mark[id]:hover, mark:target { outline: 2px solid var(--muted); }
 </style></head><body>

@@ -25,7 +25,8 @@ Json source_at(const Json& result, size_t index) {
 TEST_CASE("cite answers as generate does, and ranks every sentence") {
   const std::string model = GENERATE("gpt2", "llama", "gemma3");
   const Json result = cite_note(model, cited_note);
-  const std::string prompt = std::string(cited_note) + "\n\nWho?";
+  const bool has_template = model == "llama";
+  const std::string prompt = std::string(cited_note) + (has_template ? "\n\nQuestion: Who?" : "\n\nWho?");
   CHECK(result["token_ids"] ==
         run({"-m", fixture(model), "-t", "1", "-n", "6", "--ignore-eos", "-p", prompt, "--json"})
             .json()["token_ids"]);

@@ -13,13 +13,15 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.arguments import ROOT, count, program
-from benchmarks.process import Failure, run
+from benchmarks.process import Failure, run, say
 from benchmarks.questions import Question, make_question
 from benchmarks.table import format_table
 
 Row = dict[str, Any]
 LENGTHS = (8, 14)  # of a note, in sentences
 MAX_TOKENS = 32
+PROMPT = "{}\n\nQuestion: {}"  # as cite builds it
+QUESTIONS_AT_ONCE = 50
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -31,7 +33,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--model", required=True, help="as attn-run's -m; it needs a chat template")
     add("--attn-run", type=program, default=ROOT / "build/release/attn-run", metavar="PROGRAM")
     add("--threads", type=count, help="(one per core)")
-    add("--questions", type=count, default=300, help="for accuracy (300)")
+    add("--questions", type=count, default=200, help="for accuracy: the fewest right answers (200)")
     add("--sentences", type=count, default=100, help=f"for speed; at least {LENGTHS[0]} (100)")
     add("--seed", type=int, default=0, help="(0)")
     return parser.parse_args()
@@ -66,7 +68,9 @@ def delete(options: argparse.Namespace, answered: list[tuple[Question, Row]]) ->
     places = [(*pair, gap) for pair in answered for gap in reversed(range(len(pair[0].sentences)))]
     rows = (
         {
-            "messages": [{"role": "user", "content": f"{question.document(without=gap)}\n\n{question.text}"}],
+            "messages": [
+                {"role": "user", "content": PROMPT.format(question.document(without=gap), question.text)}
+            ],
             "continuation_ids": result["token_ids"],
         }
         for question, result, gap in places
@@ -77,13 +81,22 @@ def delete(options: argparse.Namespace, answered: list[tuple[Question, Row]]) ->
     return [values.index(min(values)) for values in by_gap], seconds
 
 
+def collect_right_answers(options: argparse.Namespace, rng: random.Random) -> list[tuple[Question, Row]]:
+    right: list[tuple[Question, Row]] = []
+    asked = 0
+    while len(right) < options.questions:
+        questions = [make_question(rng, rng.randint(*LENGTHS)) for _ in range(QUESTIONS_AT_ONCE)]
+        pairs = zip(questions, cite(options, questions)[0], strict=True)
+        right += [(question, result) for question, result in pairs if question.is_answered_by(result["text"])]
+        asked += len(questions)
+        say(f"the model has answered {len(right)} of {asked} questions rightly")
+        if not right:
+            raise Failure("there is nothing to measure. Use a stronger model.")
+    return right
+
+
 def measure_accuracy(options: argparse.Namespace, rng: random.Random) -> None:
-    questions = [make_question(rng, rng.randint(*LENGTHS)) for _ in range(options.questions)]
-    pairs = zip(questions, cite(options, questions)[0], strict=True)
-    right = [(question, result) for question, result in pairs if question.is_answered_by(result["text"])]
-    print(f"The model answers {len(right)} of {len(questions)} questions rightly.")
-    if not right:
-        return
+    right = collect_right_answers(options, rng)
     firsts = {
         "cite": [result["sources"][0]["index"] for _, result in right],
         "deletion": delete(options, right)[0],

@@ -36,7 +36,7 @@ struct CitePlan {
 // An Error that names the model, unless a sentence can be hidden from it.
 void check_can_cite(const Model& model);
 
-// The prompt is the document, a blank line and the question.
+// The prompt is the document, a blank line and the question, which in a chat follows "Question: ".
 CitePlan plan_citation(const Planner& planner, CiteRequest asked);
 
 // Answers, and then scores that answer whole and without each sentence.
