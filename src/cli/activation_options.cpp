@@ -40,7 +40,7 @@ void ActivationOptions::finish(ActivationDump& dump, const Answer& answer) {
   const size_t prompt_tokens = answer.plan().start().size();
   const uint64_t bytes = dump.commit(tokens, answer.plan().source(), prompt_tokens);
   spdlog::info("wrote {} of activations to {}: {} prompt and {} generated tokens", format_size(bytes),
-               printable(dump.path().string()), with_commas(prompt_tokens),
+               printable(dump.path().string()), with_commas(answer.plan().prompt.ids.size()),
                with_commas(tokens.size() - prompt_tokens));
 }
 

@@ -3,8 +3,10 @@
 #include <cmath>
 #include <numeric>
 
+#include "attn_run/loader/loader.h"
 #include "support/catch.h"
 #include "support/decoding.h"
+#include "support/files.h"
 #include "support/random_model.h"
 
 using namespace attn_run;
@@ -125,4 +127,22 @@ TEST_CASE("a part's share is what its output alone makes of the logits, for ever
     for (size_t head = 0; head < config.attention.heads; ++head)
       CHECK(shares.heads[layer][head] == share(forwards.head_output(layer, head), 2 * layer));
   }
+}
+
+TEST_CASE("in a model without biases, the heads and FFNs leave just the embedding's share") {
+  const std::string name = GENERATE("mistral", "gemma2", "granite", "olmo2");
+  CAPTURE(name);
+  const Weights weights = load_model(fixture(name)).weights;
+  const Config& config = weights.config;
+  RowTrace trace(8, true);
+  const Values all = logits(weights, random_tokens(9), {.hook = &trace});
+  const auto last = std::span(all).last(config.vocabulary);
+  const double difference = last[3] - last[70];
+  const Attribution shares = Attributor(weights, {}).attribute(trace, 3, 70, difference);
+
+  const Forwards forwards{weights, trace};
+  const Vector embedding = forwards.logits(forwards.row(Site::resid, 0), 0);
+  const Vector whole = forwards.logits(forwards.row(Site::final_resid, config.layers() - 1), 0);
+  CHECK(shares.rest ==
+        Approx(difference * (embedding[3] - embedding[70]) / (whole[3] - whole[70])).margin(1e-4));
 }
