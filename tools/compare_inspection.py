@@ -121,8 +121,19 @@ def compare(job: Dump | None, options: argparse.Namespace) -> None:
 
 
 def compare_with_transformer_lens(options: argparse.Namespace) -> None:
-    """On GPT-2 and the indirect-object prompts. It also checks that both find the same."""
-    command = [options.program, options.job, "-m", GPT2, "--input", str(PAIRS), "--bos", "--json", "--stats"]
+    """On GPT-2. It also checks that both find the same."""
+    command = [
+        options.program,
+        options.job,
+        "-m",
+        GPT2,
+        "--input",
+        options.pairs,
+        "--bos",
+        "--json",
+        "--stats",
+    ]
+    command += ["--precision", options.precision]
     whole = loaded = float("inf")
     for _ in range(options.repeats):
         start = time.perf_counter()
@@ -134,7 +145,7 @@ def compare_with_transformer_lens(options: argparse.Namespace) -> None:
 
     script = str(ROOT / "tools/transformer_lens_peer.py")
     seconds, _, output = measure(
-        [options.transformer_lens, script, options.job, GPT2, str(PAIRS), options.layers]
+        [options.transformer_lens, script, options.job, GPT2, options.pairs, options.layers]
     )
     peer = json.loads(output.splitlines()[-1])
     peer_whole = seconds - peer["surplus"]
@@ -153,6 +164,8 @@ def main() -> None:
     parser.add_argument("--program", default=str(ROOT / "build/release/attn-run"))
     parser.add_argument("--heads-per-layer", type=int, default=12, help="time a slice of transformers' sweep")
     parser.add_argument("--transformer-lens", metavar="PYTHON", help="compare with that, in this Python")
+    parser.add_argument("--pairs", default=str(PAIRS), help="its prompts, all of one length")
+    parser.add_argument("--precision", default="exact", help="attn-run's, beside its f32")
     parser.add_argument("--layers", default="12", help="time a slice of TransformerLens's sweep")
     parser.add_argument("--repeats", type=int, default=3, help="runs of each engine; the fastest counts")
     parser.add_argument("--peer", nargs=2, help=argparse.SUPPRESS)
