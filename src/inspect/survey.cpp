@@ -106,7 +106,9 @@ void write_outputs(const Model& model, std::span<Reading> readings, const Runner
 }
 
 Survey empty_survey(const Config& config, AttentionKind kind, const HeadSet& heads) {
-  Survey survey{.kind = kind, .has_encoder = config.has(Stack::encoder)};
+  Survey survey{.kind = kind,
+                .has_encoder = config.has(Stack::encoder),
+                .stack_layers = layers_of(config, kind).size()};
   for (size_t layer = 0; layer < heads.size(); ++layer) {
     if (heads[layer].empty()) continue;
     survey.layers.push_back(layer - layers_of(config, kind).begin);
@@ -128,7 +130,9 @@ Survey survey_readings(const Model& model, std::span<const Reading> readings, At
     for (const Reading& reading : readings.subspan(survey.texts)) {
       rows += reading.encoder.size() + reading.decoder.size();
       if (!recorders.empty() && (rows > Decoder::usual_rows || recorders.size() == options.batch_size)) break;
-      const Extent extent{reading.decoder.size(), reading.decoder.size(), reading.encoder};
+      // After an encoder, all but the start token count as output.
+      const size_t given = reading.encoder.empty() ? reading.decoder.size() : 1;
+      const Extent extent{given, reading.decoder.size(), reading.encoder};
       recorders.push_back(std::make_shared<Recorder>(model, *options.compute.kernels, all, extent));
       add_reading(*job, reading, {.reader = recorders.back()});
     }

@@ -12,6 +12,7 @@ namespace {
 constexpr double longest_side = 520;
 constexpr double largest_cell = 26;
 constexpr double least_label_pitch = 8;
+constexpr size_t label_columns = 18;
 
 // The labels of an axis that there is room to show.
 struct Ticks {
@@ -35,8 +36,8 @@ Ticks choose_ticks(const Axis& axis, size_t count, double cell) {
   Ticks ticks{.first = cell / 2, .pitch = cell * static_cast<double>(step)};
   ticks.size = std::min(10.0, ticks.pitch - 1);
   for (size_t i = 0; i < count; i += step) {
-    ticks.labels.push_back(axis.labels.empty() ? std::to_string(i)
-                                               : make_label(axis.labels[i], axis.label_columns));
+    const std::string label = axis.labels.empty() ? std::to_string(i) : axis.labels[i];
+    ticks.labels.push_back(axis.labels_are_made ? label : make_label(label, label_columns));
     ticks.widest = std::max(ticks.widest, text_width(ticks.labels.back(), ticks.size));
   }
   return ticks;

@@ -87,6 +87,10 @@ std::string survey_table(const Survey& survey, const HeadScoreField& order, size
   text += format_table(rows) + leaders_table(survey, field);
   if (survey.kind == AttentionKind::decoder && survey.heads[0][0].induction.count == 0)
     text += "\nNo token occurs twice, so there are no duplicate or induction scores.\n";
+  if (survey.layers.size() < survey.stack_layers) {
+    text += fmt::format("\nOf the model's {} layers, these have attention: {}.\n", survey.stack_layers,
+                        fmt::join(survey.layers, ", "));
+  }
   if (survey.loss) {
     text += fmt::format("\nLoss in nats per token: {:.2f} on the first copy, {:.2f} on the repeat\n",
                         survey.loss->first, survey.loss->repeat);

@@ -40,12 +40,9 @@ Axis token_axis(std::string_view title, Range positions, size_t step,
 }
 
 Axis query_axis(const AttentionMap& map, size_t step) {
-  Axis axis = token_axis(map.source ? "Output" : "Query", map.queries, step, [&](size_t row) {
-    if (!map.names_choices || !map.chose_next(row)) return map.tokens[row];
-    const std::string& chosen = map.tokens[row + 1];
-    return fmt::format("{} →{}{}", map.tokens[row], chosen.starts_with(' ') ? "" : " ", chosen);
-  });
-  if (map.names_choices) axis.label_columns *= 2;
+  Axis axis = token_axis(map.source ? "Output" : "Query", map.queries, step,
+                         [&](size_t row) { return row_label(map, row, 18); });
+  axis.labels_are_made = true;
   return axis;
 }
 

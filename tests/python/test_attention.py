@@ -41,6 +41,19 @@ def test_weights_and_files_are_those_of_a_dump(tiny, program, tmp_path, options,
     assert (tmp_path / "b.html").read_bytes() == (tmp_path / "a.html").read_bytes()
 
 
+def test_cross_attention_has_the_source_for_its_keys(program, pytestconfig, tmp_path):
+    folder = pytestconfig.rootpath / "tests/fixtures/t5"
+    model, source = attn_run.Model(folder), "né à Orléans"
+    program(
+        "-m", folder, "-p", source, "--json", "--queries", "answer", "--dump-attention", tmp_path / "a.npy"
+    )
+    seen = model.attention(source, queries="answer")
+    numpy.testing.assert_array_equal(seen.weights, numpy.load(tmp_path / "a.npy"), strict=True)
+    assert seen.stack == "cross"
+    assert seen.key_tokens == model.attention(source, stack="encoder").tokens
+    assert seen.key_text[slice(*seen.key_offsets[-1])] == seen.key_tokens[-1]
+
+
 def test_weights_outlive_their_model():
     expected = attn_run.Model().attention(STORY).weights.copy()
     weights = attn_run.Model().attention(STORY).weights

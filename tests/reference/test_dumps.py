@@ -68,6 +68,7 @@ def selected(request, attn_run):
         ("", lambda whole: whole),
         ("--heads *.4 --queries last", lambda whole: whole[:, 4:5, -1:]),
         ("--heads 2-4.2-6 --queries generated", lambda whole: whole[2:5, 2:7, 61:]),
+        ("--heads 5.1 --queries answer", lambda whole: whole[5:6, 1:2, 60:-1]),
         ("--heads 11.8,1.0 --queries 58-66", lambda whole: whole[[1, 11], [0, 8], None, 58:67]),
         ("--merge-heads mean", lambda whole: whole.mean(1, keepdims=True)),
         ("--merge-heads max --heads 7.1-5 --queries 3", lambda whole: whole[7:8, 1:6, 3:4].max(1)[:, None]),

@@ -7,12 +7,13 @@ from xml.etree import ElementTree
 
 import numpy
 import pytest
+import torch
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.actions.wheel_input import ScrollOrigin
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.wait import WebDriverWait
 
-from checkpoints import GPT2
+from checkpoints import GPT2, load_model
 
 PROMPT = "When Mary and John went to the store, John gave a drink to Mary. When Mary and John went to"
 GENERATED = 4
@@ -81,7 +82,7 @@ class Viewer:
     def hover_cell(self, query, key):
         """Steers by the tooltip, as a reader would, and returns the middle of the cell."""
         plot = self.find("#plot").rect
-        for across in (135, 100):  # the labels' width depends on the text
+        for across in (190, 135, 100):  # the labels' width depends on the text
             self.point(plot["x"] + across, plot["y"] + 45).perform()
             if self.find("#cursor").is_displayed():
                 break
@@ -125,7 +126,7 @@ def viewer(browser):
 
 def test_hovering_gives_the_exact_weight_of_the_clicked_head(viewer, every_head):
     page, weights = every_head
-    viewer.open(page)
+    viewer.open(page, "head=0.0")
     viewer.find("[id='head-5.1']").click()
     assert viewer.text("#head-title") == "Layer 5, head 1"
     for query, key in [(0, 0), (7, 3), (19, 4), (len(weights[5, 1]) - 1, 12)]:
@@ -186,7 +187,7 @@ def test_hiding_the_first_token_says_how_much_it_hid(viewer, every_head):
 
 def test_the_keyboard_reaches_heads_tokens_and_cells(viewer, every_head):
     page, weights = every_head
-    viewer.open(page, "token=10")
+    viewer.open(page, "head=0.0&token=10")
     viewer.press(Keys.DOWN * 2 + Keys.RIGHT + "]],,.")
     assert viewer.text("#head-title") == "Layer 2, head 3"
     viewer.find("#plot").send_keys(Keys.RIGHT * 4 + Keys.UP)
@@ -199,10 +200,10 @@ def test_the_keyboard_reaches_heads_tokens_and_cells(viewer, every_head):
 
 def test_the_address_restores_the_view(viewer, every_head):
     page, _ = every_head
-    viewer.open(page, "head=99.9&token=x&scale=<b>&zoom=0&theme=light")
+    viewer.open(page, "head=0.0&overlay=99.9,3.4&stack=cross&token=x&scale=<b>&zoom=0&theme=light")
     viewer.press("],olhr+t")
     fields = viewer.fragment_with("zoom", "sort", "scale", "sink", "direction")
-    assert fields["head"] == "0.1"
+    assert (fields["head"], fields["overlay"]) == ("0.1", "3.4")
     script = "return [document.querySelector('#plot canvas').toDataURL(), document.body.innerText]"
     before = viewer.browser.execute_script(script)
     viewer.wait(lambda: viewer.fragment_with("theme")["theme"] == "dark")
@@ -212,7 +213,7 @@ def test_the_address_restores_the_view(viewer, every_head):
 
 def test_the_wheel_zooms_and_a_drag_pans(viewer, every_head):
     page, weights = every_head
-    viewer.open(page)
+    viewer.open(page, "head=0.0")
     x, y = viewer.hover_cell(14, 10)
     wheel = ScrollOrigin.from_viewport(round(x), round(y))
     ActionChains(viewer.browser).scroll_from_origin(wheel, 0, -400).perform()
@@ -224,6 +225,73 @@ def test_the_wheel_zooms_and_a_drag_pans(viewer, every_head):
     viewer.wait(lambda: viewer.fragment_with("zoom")["zoom"] != zoom)
     moved = [int(number) for number in viewer.fragment_with("zoom")["zoom"].split(",")]
     assert moved[1] > top and moved[2] < left
+
+
+def test_it_opens_on_the_row_that_chose_the_answer_and_a_head_that_copied_it(viewer, dump):
+    page, document = dump(prompt=PROMPT.split(" Mary.")[0], generated=3)
+    viewer.open(page)
+    # The name movers of Wang et al. (2022).
+    assert viewer.text("#head-title") in ("Layer 9, head 9", "Layer 9, head 6", "Layer 10, head 0")
+    assert viewer.text("#reading") == "To choose Mary, to13 reads"
+    assert viewer.text("#heaviest .name") == "Mary1"
+
+    probabilities = load_model(GPT2)(torch.tensor([document["token_ids"]])).logits[0].softmax(-1)
+    for picked in (14, 16):
+        viewer.token(picked).click()
+        assert viewer.text("#reading .position") == str(picked - 1)
+        shown = [float(text.strip("%")) / 100 for text in viewer.texts("#outcome .value")]
+        assert shown == pytest.approx(probabilities[picked - 1].topk(5).values.tolist(), abs=6e-4)
+        assert viewer.text("#outcome .chosen .name") == document["tokens"][picked].strip()
+
+
+def test_the_whole_answer_is_the_mean_of_the_rows_that_chose_it(viewer, every_head):
+    page, weights = every_head
+    viewer.open(page, "head=5.1&sink=hidden")
+    viewer.find("[value=answer]").click()
+    rows = weights[5, 1, -GENERATED - 1 : -1, 1:]
+    assert viewer.text("#heaviest .position") == str(1 + rows.mean(0).argmax())
+    assert viewer.text("#heaviest .value") == f"{rows.mean(0).max():.3f}"
+    assert viewer.texts("#outcome .position") == [str(1 + key) for key in rows.argmax(1)]
+
+
+def test_an_overlay_shows_each_of_its_heads(viewer, every_head):
+    page, weights = every_head
+    viewer.open(page, "head=5.1&token=19&sink=hidden")
+    viewer.find("#overlay").click()
+    viewer.find("[id='head-4.11']").click()
+    assert viewer.text("#head-title") == "Heads 5.1, 4.11"
+    greatest = numpy.maximum(weights[5, 1, 19], weights[4, 11, 19])[1:]
+    assert viewer.texts("#heaviest .position")[:2] == [str(1 + key) for key in greatest.argsort()[:-3:-1]]
+    shades = [viewer.token(key).value_of_css_property("background-color") for key in (18, 4)]
+    assert shades[0] != shades[1]
+    viewer.hover_cell(19, 4)
+    lines = [
+        line.removeprefix(name) for name, line in zip(("5.1", "4.11"), viewer.texts(".line"), strict=True)
+    ]
+    assert numpy.float32(lines).tolist() == [weights[5, 1, 19, 4], weights[4, 11, 19, 4]]
+    viewer.find("[id='head-5.1']").click()
+    assert viewer.text("#head-title") == "Layer 4, head 11"
+
+
+def test_a_translation_has_two_axes_and_all_three_kinds(viewer, dump, pytestconfig):
+    model = pytestconfig.rootpath / "tests/fixtures/t5"
+    page, cross = dump(model=model, prompt="the cat sat on it", generated=6)
+    viewer.open(page, "head=1.1")
+    assert viewer.texts("#passage h3") == ["Source", "Output"]
+    last_key = len(cross["key_tokens"]) - 1
+    assert numpy.float32(viewer.cell_text(2, last_key)) == numpy.float32(
+        cross["attention"][1][1][2][last_key]
+    )
+    viewer.find("[data-key='3']").click()
+    column = numpy.array(cross["attention"])[1, 1, :, 3]
+    assert viewer.text("#heaviest .position") == str(column.argmax())
+    for stack, query, key in (("encoder", 1, last_key), ("decoder", 5, 2)):
+        _, document = dump("--stack", stack, model=model, prompt="the cat sat on it", generated=6)
+        viewer.find(f"#stacks [value={stack}]").click()
+        viewer.find("[id='head-0.1']").click()
+        assert numpy.float32(viewer.cell_text(query, key)) == numpy.float32(
+            document["attention"][0][1][query][key]
+        )
 
 
 def save(viewer, folder, name):
@@ -271,7 +339,7 @@ def test_keys_outside_a_sliding_window_are_masked(viewer, dump, pytestconfig):
     page, document = dump(
         model=pytestconfig.rootpath / "tests/fixtures/mistral", prompt="hello", generated=30
     )
-    viewer.open(page)
+    viewer.open(page, "head=0.0")
     row = document["attention"][0][0][-1]
     first = numpy.flatnonzero(row)[0].item()
     assert viewer.cell_text(len(row) - 1, first - 1) == "Masked"
@@ -280,7 +348,7 @@ def test_keys_outside_a_sliding_window_are_masked(viewer, dump, pytestconfig):
 
 def test_one_token_can_be_shown(viewer, dump):
     viewer.open(dump(prompt="Hello", generated=0)[0])
-    viewer.press("+.ohl")
+    viewer.press("+.ohlrv")
     assert viewer.cell_text(0, 0) == "1"
 
 

@@ -24,6 +24,13 @@ size_t occurrences(std::string_view text, std::string_view part) {
 
 float even(size_t, size_t, size_t query, size_t) { return 1.0f / static_cast<float>(query + 1); }
 
+decltype(AttentionMap::compute) from_rows(const std::vector<std::vector<float>>& rows) {
+  return [rows](size_t, size_t, Range positions, Rows out) {
+    for (const size_t query : positions.indices())
+      std::ranges::copy(rows[query], out[query - positions.begin].begin());
+  };
+}
+
 AttentionMap with_awkward_tokens() {
   auto map = make_map(5, {{0, {0}}}, even);
   map.tokens = {"</script><!--", "\x1b[2J\"&", "\u202Eab", "שלום", "\uFFFF日本"};
@@ -51,6 +58,44 @@ TEST_CASE("head scores are means over the queries that define them") {
   CHECK_FALSE(score_heads(map, 1).at(0).induction.value());
   map.merge = Merge::max;
   CHECK_FALSE(score_heads(map, 1).at(0).entropy.value());
+}
+
+TEST_CASE("an encoder's scores look both ways, and at its separators") {
+  auto map = make_map(4, {{0, {0}, 0, 4}});
+  map.kind = AttentionKind::encoder;
+  map.token_ids = {1, 7, 7, 2};
+  map.sinks = {0, 3};
+  map.compute = from_rows({{0, 1, 0, 0}, {0.25f, 0, 0.5f, 0.25f}, {0, 0.25f, 0, 0.75f}, {0.5f, 0, 0.5f, 0}});
+  const HeadScores scores = score_heads(map, 1).at(0);
+  CHECK(scores.previous.value() == (0.25 + 0.25 + 0.5) / 3);
+  CHECK(scores.next.value() == (1 + 0.5 + 0.75) / 3);
+  CHECK(scores.duplicate.value() == (0.5 + 0.25) / 2);
+  CHECK(scores.sink.value() == (0.25 + 0.5) / 4);
+  CHECK(scores.separator.value() == (0.25 + 0.75) / 4);
+}
+
+TEST_CASE("cross-attention is scored by how it moves along the source, also from block to block") {
+  // Each row puts a quarter on the key that bears its number, and the rest on the source's end.
+  constexpr size_t rows = 40;
+  constexpr size_t keys = 3000;
+  auto map = make_map(rows, {{0, {0}, 0, keys}});
+  const AttentionMap source = make_map(keys, {});
+  map.kind = AttentionKind::cross;
+  map.prompt_tokens = 1;
+  map.source = {source.token_ids, {source.text, source.tokens, source.offsets}};
+  map.sinks = {keys - 1};
+  std::vector<std::vector<float>> weights(rows, std::vector<float>(keys));
+  for (size_t row = 0; row < rows; ++row) {
+    weights[row][row] = 0.25f;
+    weights[row].back() = 0.75f;
+  }
+  weights[4][5] = 0.125f;  // on the token that the row chose
+  map.compute = from_rows(weights);
+  const HeadScores scores = score_heads(map, 2).at(0);
+  CHECK(scores.alignment.count == rows - 1);
+  CHECK(scores.alignment.value() == 0.25);
+  CHECK(scores.copy.value() == 0.125 / (rows - 1));
+  CHECK(scores.separator.value() == 0.75);
 }
 
 TEST_CASE("the entropy of even rows is the log of their length, on any number of threads") {

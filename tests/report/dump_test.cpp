@@ -75,6 +75,17 @@ TEST_CASE("a .npy has its header beside it, and both are counted") {
   CHECK(read_json(files[1])["heads"].dump() == R"([["max"]])");
 }
 
+TEST_CASE("a .npy of unequal numbers of heads has them along one axis") {
+  const auto map = make_map(2, {{9, {6, 9}}, {10, {0}}}, [](size_t layer, size_t matrix, size_t, size_t) {
+    return static_cast<float>(10 * layer + matrix);
+  });
+  const std::string array = dumped(map, "a.npy");
+  CHECK_THAT(array.substr(0, 128), mentions("'shape': (3, 2, 2, )"));
+  const std::array<float, 12> expected{0, 0, 0, 0, 1, 0, 1, 1, 10, 0, 10, 10};
+  REQUIRE(array.size() == 128 + sizeof(expected));
+  CHECK(std::memcmp(&array[128], expected.data(), sizeof(expected)) == 0);
+}
+
 TEST_CASE("a weight is written in the fewest digits that read back as its bits") {
   size_t wrong = 0;
   size_t longer = 0;

@@ -161,6 +161,21 @@ TEST_CASE("/attention gives the dump of generate, as JSON or as the page") {
   CHECK(server.post("/attention", with(body, {{"heads", "9.9"}})).error()["param"] == "heads");
 }
 
+TEST_CASE("/attention takes an encoder-decoder's stack, and an encoder's pair") {
+  const auto dumped = [](const std::string& name, const Arguments& more) {
+    return run(Arguments{"-m", fixture(name), "-t", "1", "-p", "Hi there", "--dump-attention", "-"} + more)
+        .text();
+  };
+  const Served translator(fixture("t5"));
+  const Json body{{"prompt", "Hi there"}, {"max_tokens", 3}, {"queries", "answer"}};
+  CHECK(translator.post("/attention", body).body == dumped("t5", {"-n", "3", "--queries", "answer"}));
+  CHECK(translator.post("/attention", with(body, {{"stack", "decoder"}})).body ==
+        dumped("t5", {"-n", "3", "--queries", "answer", "--stack", "decoder"}));
+  CHECK(translator.post("/attention", with(body, {{"stack", "both"}})).error()["param"] == "stack");
+  CHECK(Served(fixture("bert_labels")).post("/attention", {{"prompt", "Hi there"}, {"pair", "Bye"}}).body ==
+        dumped("bert_labels", {"--pair", "Bye"}));
+}
+
 TEST_CASE("--seed random gives each request a seed of its own, unless it brings one") {
   const Served server(fixture("gpt2"),
                       {"--seed", "random", "--temperature", "5", "-n", "20", "--ignore-eos"});

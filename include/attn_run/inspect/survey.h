@@ -22,6 +22,7 @@ struct Survey {
   size_t tokens = 0;
   AttentionKind kind = AttentionKind::decoder;
   bool has_encoder = false;
+  size_t stack_layers = 0;                     // with any that have no attention
   std::vector<size_t> layers;                  // their numbers within the stack
   std::vector<std::vector<HeadScores>> heads;  // [layer][head]
 

@@ -23,7 +23,7 @@ struct Grid {
 struct Axis {
   std::string title;
   std::vector<std::string> labels;  // one per cell, and any text; left empty, cells are numbered from 0
-  size_t label_columns = 18;        // a longer label is cut
+  bool labels_are_made = false;     // they are printable and short already
 };
 
 // From 0 to the greatest value, or from -m to m for the greatest magnitude m.

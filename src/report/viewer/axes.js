@@ -61,7 +61,7 @@ const rooms = new Map();
 export function axisRoom() {
   const { stack } = state;
   const room = rooms.get(stack) || {
-    left: Math.ceil(measureRoom(true, stack.header.queries) + 24),
+    left: Math.ceil(measureRoom(true, stack.header.queries) + 28),
     bottom: Math.ceil(0.87 * measureRoom(false, [...stack.keys.tokens.keys()]) + 28),
   };
   rooms.set(stack, room);

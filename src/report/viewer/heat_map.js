@@ -27,7 +27,7 @@ function captionText() {
   if (state.overlay) return `Click up to ${mostHeads} heads. A cell takes the colour of the one that weighs it most.`;
   const { head, token, reason } = openingOf(state.stack);
   if (reason && head === state.head && token === state.token && state.direction === "reads") return reason;
-  return "Each row shares one token's attention among the columns.";
+  return "A row shares one token's attention among the columns. Click a cell or a word to pick its row.";
 }
 
 export function drawHeatMap() {

@@ -55,15 +55,18 @@ function findOpening(stack) {
   const { heads, keys, queries, isSink } = stack;
   const rows = tellingRows(stack);
   const quoted = (/** @type {number} */ key) => `“${tokenLabel(keys, key)}”`;
-  if (stack.name === "cross") {
-    const head = heads.reduce((a, b) => (Number(b.scores.alignment) > Number(a.scores.alignment) ? b : a));
-    return { head, token: rows[0], reason: "Of these heads, this one best follows the source from word to word." };
-  }
   const words = keys.tokens.map((token, key) => (isSink[key] ? "" : wordOf(token)));
-  const [likeliest] = stack.extras.predictions[rows[0]] || [];
-  const next = wordOf(choseNext(stack, rows[0]) ? queries.tokens[rows[0] + 1] : likeliest ? likeliest.token : "");
   // Early layers match tokens by their place and spelling, and later ones by what they mean.
   const late = heads.slice(Math.floor(heads.length / 2));
+  if (stack.name === "cross") {
+    const head = late.reduce((a, b) => (Number(b.scores.alignment) > Number(a.scores.alignment) ? b : a));
+    const startsWord = (/** @type {number} */ row) => /^ \p{L}/u.test(queries.tokens[row + 1] || "");
+    const { query } = heaviestCell([head], [...rows, ...answerRows(stack).slice(0, mostRows)],
+      (row, key) => startsWord(row) && words[key] !== "");
+    return { head, token: query, reason: "Of the later heads, this one best follows the source from word to word." };
+  }
+  const [likeliest] = stack.extras.predictions[rows[0]] || [];
+  const next = wordOf(choseNext(stack, rows[0]) ? queries.tokens[rows[0] + 1] : likeliest ? likeliest.token : "");
   const isCopy = (/** @type {number} */ query, /** @type {number} */ key) => words[key] === next && key !== query;
   const copies = [...new Set(late.map(({ layer }) => layer))]
     .map((layer) => heaviestCell(late.filter((head) => head.layer === layer), rows, isCopy));

@@ -129,7 +129,7 @@ function revealPicked() {
   if (!picked) return;
   const token = picked.getBoundingClientRect();
   const frame = passageElement.getBoundingClientRect();
-  if (token.top < frame.top || token.bottom > frame.bottom) {
+  if (token.top < frame.top || token.bottom + token.height > frame.bottom) {
     passageElement.scrollTop += token.top - frame.top - frame.height / 2;
   }
 }
