@@ -27,9 +27,6 @@ uint64_t seed_of(const Plan& plan, std::optional<uint64_t> row) {
   return row && plan.sampling.temperature > 0 ? derive_seed(seed, *row) : seed;
 }
 
-}  // namespace
-namespace {
-
 // Whether there is nothing to look at unless the model answers.
 bool needs_output(const Request& request, const Selection& selection, const Config& config) {
   if (!request.choices.empty() || request.json_schema || request.regex) return true;
