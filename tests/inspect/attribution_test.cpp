@@ -3,7 +3,9 @@
 #include <cmath>
 #include <numeric>
 
+#include "attn_run/inspect/sites.h"
 #include "attn_run/loader/loader.h"
+#include "mixed_layers.h"
 #include "support/catch.h"
 #include "support/decoding.h"
 #include "support/files.h"
@@ -145,4 +147,21 @@ TEST_CASE("in a model without biases, the heads and FFNs leave just the embeddin
   const Vector whole = forwards.logits(forwards.row(Site::final_resid, config.layers() - 1), 0);
   CHECK(shares.rest ==
         Approx(difference * (embedding[3] - embedding[70]) / (whole[3] - whole[70])).margin(1e-4));
+}
+
+TEST_CASE("a layer with a state has one share and a site of its own, in place of heads") {
+  const Weights weights = mixed_layers();
+  RowTrace trace(8, true);
+  logits(weights, random_tokens(9), {.hook = &trace});
+  const Attribution shares = Attributor(weights, {}).attribute(trace, 3, 70, 1);
+  const Forwards forwards{weights, trace};
+  for (const size_t layer : {1, 3}) {
+    const Vector own = forwards.logits(forwards.row(Site::attn, layer), 2 * layer);
+    CHECK(shares.mixers[layer] == Approx(own[3] - own[70]));
+    CHECK(shares.heads[layer].empty());
+  }
+  std::string sites;
+  for (const Tap& tap : parse_taps("z,state_output", weights.config, AttentionKind::decoder))
+    sites += tap.name + "." + std::to_string(tap.number) + ":" + std::to_string(tap.columns()) + " ";
+  CHECK(sites == "z.0:128 z.2:128 state_output.1:128 state_output.3:64 ");
 }

@@ -7,6 +7,7 @@
 #include "attn_run/base/hash.h"
 #include "attn_run/inspect/ablation.h"
 #include "attn_run/loader/loader.h"
+#include "mixed_layers.h"
 #include "support/catch.h"
 #include "support/decoding.h"
 #include "support/files.h"
@@ -123,6 +124,22 @@ TEST_CASE("some heads, a position at a time, give the very numbers of whole runs
       CHECK(effects.at(layer, head, position) == plain_effect(model, pair, site, layer, head, position));
     }
   }
+}
+
+TEST_CASE("layers with a state, and gated heads, give the very numbers of whole runs") {
+  const std::string site = GENERATE("q", "v", "pattern", "z", "resid", "attn");
+  Model model = load_model(fixture("llama"));
+  model.weights = mixed_layers();
+  const PatchPair pair = random_pair(70, {66, 68});
+  const PatchEffects effects = sweep(model, {pair}, site);
+  const size_t cell = effects.grid.site.by_head() ? 1 : 67;
+  CHECK(effects.effect[0][cell] != 0);
+  for (size_t layer = 0; layer < 4; ++layer) {
+    CAPTURE(site, layer);
+    CHECK(effects.grid.has(layer, 1) == (layer % 2 == 0 || !effects.grid.site.by_head()));
+    CHECK(effects.effect[layer][cell] == plain_effect(model, pair, site, layer, cell));
+  }
+  CHECK_THROWS_WITH(parse_head_set("1.0", model.config()), mentions("the layers with attention are 0, 2"));
 }
 
 TEST_CASE("without a wrong answer, a sweep measures the answer's log-probability") {
