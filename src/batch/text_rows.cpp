@@ -76,7 +76,7 @@ class TextRows final : public Workload {
   }
 
   std::vector<Column> result_columns() const {
-    const std::vector<std::string>& labels = reader_.model().config().labels;
+    const std::vector<std::string>& labels = reader_.pipeline().labels;
     const Problem problem = reader_.pipeline().problem;
     if (embeds()) return {{"embedding", "embedding"}, {"tokens", "tokens"}};
     if (labels.size() == 1) return {{"score", "score"}};

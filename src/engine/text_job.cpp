@@ -82,10 +82,12 @@ struct TextReader::State {
       const std::vector<TokenId> other = as_chat("b c");
       chat_ending = static_cast<size_t>(
           std::mismatch(one.rbegin(), one.rend(), other.rbegin(), other.rend()).first - one.rbegin());
-    } else if (!pipeline.pools_prompt && !prefix.empty()) {
-      const std::vector<TokenId> alone = encode("", std::nullopt).ids;
-      unpooled = alone.size() - (!alone.empty() && model->tokenizer.is_special(alone.back()) ? 1 : 0);
+      return;
     }
+    // This also finds a length that no text would fit in.
+    const std::vector<TokenId> alone = in_setting("max_length", [&] { return encode("", std::nullopt).ids; });
+    if (!pipeline.pools_prompt && !prefix.empty())
+      unpooled = alone.size() - (!alone.empty() && model->tokenizer.is_special(alone.back()) ? 1 : 0);
   }
 
   std::vector<TokenId> as_chat(std::string_view text) const {
@@ -178,7 +180,7 @@ Json TextJob::to_json() const {
 Json TextJob::labels() const {
   const std::span<const float> logits = values();
   if (logits.size() == 1) return {{"score", float_json(score())}, {"logits", float_json(logits)}};
-  const std::vector<std::string>& names = reader_.model().config().labels;
+  const std::vector<std::string>& names = reader_.pipeline().labels;
   const Problem problem = reader_.pipeline().problem;
   const auto best = static_cast<size_t>(std::ranges::max_element(logits) - logits.begin());
   std::vector<float> shown(logits.begin(), logits.end());

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "attn_run/base/error.h"
 #include "attn_run/base/hash.h"
@@ -74,6 +75,14 @@ void check_arguments(const JsonObject& settings) {
       if (std::ranges::count(harmless, name) == 0) fail("attn-run cannot apply {}.{}", key, printable(name));
     }
   }
+}
+
+std::vector<std::string> distinct_labels(std::vector<std::string> labels) {
+  std::set<std::string> taken;
+  for (size_t id = 0; id < labels.size(); ++id) {
+    while (!taken.insert(labels[id]).second) labels[id] += fmt::format(" ({})", id);
+  }
+  return labels;
 }
 
 void check_task(const Model& model, TextTask task) {
@@ -218,6 +227,7 @@ class PipelineReader {
   }
 
   void read_problem() {
+    pipeline_.labels = distinct_labels(config_.labels);
     const Json none = Json::object();
     const JsonObject settings = files_.child("config").value_or(JsonObject(none));
     const auto problem = settings.get<std::string>("problem_type", "");
@@ -236,8 +246,10 @@ class PipelineReader {
 
   void read_settings(const JsonObject& settings) {
     if (const std::optional<JsonObject> prompts = settings.child("prompts")) {
-      for (const auto& [name, text] : prompts->json().items())
-        pipeline_.prompts[name] = prompts->get<std::string>(name, "");
+      for (const auto& [name, text] : prompts->json().items()) {
+        if (!text.is_string() && !text.is_null()) prompts->refuse(name, "a text");
+        pipeline_.prompts[name] = text.is_null() ? "" : text.get<std::string>();
+      }
     }
     if (const auto name = settings.find<std::string>("default_prompt_name")) {
       if (!pipeline_.prompts.contains(*name)) settings.refuse("default_prompt_name", "the names in prompts");

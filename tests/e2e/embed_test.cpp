@@ -203,6 +203,17 @@ TEST_CASE("classify writes a table that resumes, and takes an expected label by 
                                                  mentions(fmt::format("1,a,b,{0},{0},0.", label)));
 }
 
+TEST_CASE("two labels of one name each keep their probability") {
+  const TempFolder model;
+  std::filesystem::copy(fixture("bert_labels"), model.path());
+  Json config = read_json(model / "config.json");
+  config["id2label"]["2"] = "cat";
+  model.write("config.json", config.dump());
+  const Json probs = run({"classify", "-m", fixture("bert_labels"), "-p", "a"}).json()["probs"];
+  CHECK(run({"classify", "-m", model.path(), "-p", "a"}).json()["probs"] ==
+        Json{{"cat", probs["cat"]}, {"dog", probs["dog"]}, {"cat (2)", probs["river"]}});
+}
+
 TEST_CASE("a command that does not fit the model says which one does") {
   for (const auto [command, model, advice] : {std::array{"embed", "llama", "Use generate"},
                                               {"embed", "t5", "Use generate"},

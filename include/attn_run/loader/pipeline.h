@@ -47,6 +47,7 @@ struct Pipeline {
   std::vector<VectorModule> modules;
   size_t dimensions = 0;  // the first so many of the last module's outputs
 
+  std::vector<std::string> labels;  // a name that is repeated gets its number: "other (7)"
   Problem problem = Problem::single_label;
   Nonlinearity activation = Nonlinearity::identity;
   std::optional<TokenId> padding;  // a decoder's class is read at the last token that is not this
