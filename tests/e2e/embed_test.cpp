@@ -61,12 +61,22 @@ struct ArrayRun {
   }
 };
 
-TEST_CASE("a text's vector does not depend on its neighbours, the threads or the cache's size") {
-  const std::string rows = text_rows({0, 150});
-  const Outcome together = run(embed_with({}), rows);
-  CHECK(run(embed_with({"-t", "3"}), rows).text() == together.text());
-  CHECK(run(embed_with({"--batch-size", "1", "--cache-size", "1MB"}), rows).text() == together.text());
-  CHECK(run(embed_with({"-p", text_number(77)})).json()["embedding"] == together.lines()[77]["embedding"]);
+TEST_CASE("a text's vector does not depend on its neighbours, the threads or the CPU, in q8 either") {
+  const TempFolder folder;
+  run({"convert", "-m", fixture("mpnet"), "-t", "1", "--precision", "q8", "-o", folder / "m.bin"}).text();
+  const std::string rows = text_rows({0, 80});
+  for (const auto& model : {fixture("mpnet"), folder / "m.bin"}) {
+    const Outcome together = run(embed_with({}, model), rows);
+    CHECK(run(embed_with({"-t", "3"}, model), rows).text() == together.text());
+    CHECK(run(embed_with({"--batch-size", "1", "--cache-size", "1MB"}, model), rows).text() ==
+          together.text());
+    const Json facts = run({"info", "--json", "-m", model}).json();
+    for (const std::string& target : facts["cpu_targets"].get<Arguments>()) {
+      const Arguments alone =
+          Arguments{"env", "ATTN_RUN_CPU=" + target, program()} + embed_with({"-p", text_number(77)}, model);
+      CHECK(Process(alone).wait().json()["embedding"] == together.lines()[77]["embedding"]);
+    }
+  }
 }
 
 TEST_CASE("a decoder's vector does not depend on how steps cut its text, or on its neighbours' pages") {

@@ -194,6 +194,10 @@ def test_modules_after_the_pooling_also_in_a_converted_model(attn_run, fixtures,
     assert lines_of(attn_run, "embed", tmp_path / "m.bin", TEXTS) == lines_of(
         attn_run, "embed", folder, TEXTS
     )
+    attn_run("convert", "-m", folder, "--precision", "q8", "-o", tmp_path / "q8.bin")
+    assert (embed(attn_run, tmp_path / "q8.bin", TEXTS) * embed(attn_run, folder, TEXTS)).sum(
+        axis=1
+    ).min() > 0.999
 
 
 def test_an_encoder_without_such_files_is_pooled_by_its_mean(attn_run, fixtures):
