@@ -49,7 +49,7 @@ void apply_settings(Pipeline& pipeline, const Model& model, TextTask task, const
 
 TextSettings TextSettings::from_json(const Json& object) {
   const JsonObject given(object);
-  const auto find = [&]<class T>(const char* name, T /*type*/) {
+  const auto find = [&]<class T>(const char* name, const T& /*type*/) {
     try {
       return given.find<T>(name);
     } catch (const Error& error) {
