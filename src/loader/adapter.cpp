@@ -51,7 +51,7 @@ void add_tensor(std::string name, const Source& source, const AdapterSettings& s
   erase_part(name, ".token_adapter.");
   if (erase_part(name, ".base_layer.") || erase_part(name, ".original_module.")) {
     changes.shared[name] = source;
-  } else if (erase_part(name, ".modules_to_save.") ||
+  } else if (erase_part(name, ".modules_to_save.default.") || erase_part(name, ".modules_to_save.") ||
              settings.has_own_copy(name.substr(0, name.rfind('.')))) {
     changes.copies[name] = source;
   } else {

@@ -91,7 +91,7 @@ def test_an_adapter_gives_pefts_probabilities(attn_run: Any, tmp_path: Path, cas
 
 CLASSIFIERS = [
     ("bert", {"target_modules": ["query", "dense", "word_embeddings"], "bias": "all"}),
-    ("roberta", {"target_modules": ["query", "value"], "use_dora": True}),
+    ("roberta", {"target_modules": ["query", "value"], "use_dora": True, "bias": "all"}),
     ("distilbert", {"target_modules": ["q_lin"]}),
     ("mistral", {}),
     ("gpt2", {"target_modules": ["c_attn"]}),
