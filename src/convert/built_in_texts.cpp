@@ -2,7 +2,6 @@
 // alone and in pairs, with masks, or as tasks that an encoder-decoder then answers.
 #include <algorithm>
 #include <array>
-#include <numeric>
 
 #include "attn_run/base/hash.h"
 #include "passages.h"
@@ -137,8 +136,9 @@ class BuiltInTexts final : public TextSupply {
     Texts texts =
         sample_after(writer, compute_, sources, std::min(target_length, config_.context), 0, progress_);
     for (Text& text : texts) {
-      text.judged.resize(text.tokens.size());
-      std::iota(text.judged.begin(), text.judged.end(), 0);
+      const size_t forced = std::min<size_t>(model_.tokenizer.prefix().size(), 1);
+      for (size_t position = forced; position < text.tokens.size(); ++position)
+        text.judged.push_back(position);
     }
     return texts;
   }

@@ -33,7 +33,7 @@ constexpr Method q8_method{PanelFormat::q8, 640, 0.5};
 constexpr Method q4_method{PanelFormat::q4, 2048, 0.35};
 
 constexpr Recipe q8_recipe{q8_method, q8_method, 768, 0.003, 0.999};
-constexpr Recipe q4_recipe{q4_method, q8_method, 4608, 0.1, 0.98};
+constexpr Recipe q4_recipe{q4_method, q8_method, 4608, 0.1, 0.99};
 
 bool continues_text(const Config& config) {
   return config.head == Head::tokens && !config.has(Stack::encoder);
@@ -72,17 +72,24 @@ class Converter {
     if (chosen.size() < all_.size()) closeness = compare(chosen, reference, progress_);
 
     Conversion conversion{original_, closeness.same_top()};
-    conversion.model.weights = assemble(exact_, quantized_, chosen);
+    conversion.model.weights = assemble(base(), quantized_, chosen);
     if (measure_ == Measure::kl) conversion.model.kl = closeness.distance();
     if (measure_ == Measure::cosine) conversion.model.cosine = 1 - closeness.distance();
     if (measure_ == Measure::correlation) conversion.model.correlation = 1 - closeness.distance();
-    for (const Part& part : all_) {
-      if (std::ranges::count(chosen, part.name, &Part::name) == 0) conversion.kept_exact.push_back(part.name);
+    if (finer_) conversion.kept_exact = finer_->kept_exact;
+    for (const std::vector<Part>& kind : kinds_) {
+      for (const Part& part : kind) {
+        if (std::ranges::count(chosen, part.name, &Part::name) == 0)
+          (finer_ ? conversion.kept_q8 : conversion.kept_exact).push_back(part.name);
+      }
     }
     return conversion;
   }
 
  private:
+  // What a part is unless it is chosen.
+  const Weights& base() const { return finer_ ? finer_->model.weights : exact_; }
+
   void quantize_roughly() {
     Replay replay(exact_, compute_, supply_->rough(), Replay::Inputs::kept);
     quantize_layers(replay, replay, {rough_method, rough_method}, "Reading weights");
@@ -114,14 +121,18 @@ class Converter {
       if (part.layer != exact_.layers.size()) continue;
       const Rows inputs =
           part.matrix == &exact_.head ? calibration.head_inputs() : Rows{nullptr, 0, part.matrix->inputs};
-      quantize_matrix(*part.matrix, inputs, recipe.vocabulary, part.name, store, compute_);
+      // Feedback moves errors to where the head's inputs do not go, but an encoder looks up whole columns.
+      const bool skips_feedback =
+          exact_.config.has(Stack::encoder) && part.matrix->panels == exact_.ends.embedding.panels;
+      quantize_matrix(*part.matrix, inputs, skips_feedback ? rough_method : recipe.vocabulary, part.name,
+                      store, compute_);
     }
     progress_(task, quantized_.size(), quantized_.size());
   }
 
   // How close the model stays to a finished replay of the original, with the `chosen` parts quantized.
   Closeness compare(Parts chosen, Replay& reference, const Progress& progress) const {
-    Replay replay(assemble(exact_, quantized_, chosen), compute_, reference.texts());
+    Replay replay(assemble(base(), quantized_, chosen), compute_, reference.texts());
     replay.run_all(progress);
     return {reference, replay, compute_, pooling_};
   }
@@ -133,10 +144,25 @@ class Converter {
   std::vector<Part> harmless_parts() {
     Replay reference(exact_, compute_, supply_->for_triage(with_quantized_matrices()));
     reference.run_all(progress_);
-    const auto harm = [&](Parts parts) { return compare(parts, reference, no_progress).harm(); };
     // The few held-out tokens may have been unlucky.
     if (!is_too_far(compare(all_, reference, progress_))) return all_;
-    return triage(kinds_, most_harm_, harm, progress_);
+    // A model that continues text may be too large to convert twice, and to hold twice.
+    if (recipe_.layers.format == PanelFormat::q4 && !continues_text(exact_.config)) fall_back_on_q8();
+    const double least = finer_ ? compare({}, reference, progress_).harm() : 0;
+    const auto harm = [&](Parts parts) { return compare(parts, reference, no_progress).harm() - least; };
+    return triage(kinds_, std::max(most_harm_ - least, 0.0), harm, progress_);
+  }
+
+  // Then only the layers' matrices are left to decide, and of them only those that q8 can hold.
+  void fall_back_on_q8() {
+    finer_ = Converter(original_, q8_recipe, compute_, progress_).run();
+    for (std::vector<Part>& kind : kinds_) {
+      std::erase_if(kind, [&](const Part& part) {
+        return part.matrix == nullptr || part.layer == exact_.layers.size() ||
+               std::ranges::count(finer_->kept_exact, part.name) > 0;
+      });
+    }
+    std::erase_if(kinds_, [](const std::vector<Part>& kind) { return kind.empty(); });
   }
 
   const Model& original_;
@@ -151,6 +177,7 @@ class Converter {
   std::vector<std::vector<Part>> kinds_;
   std::vector<Part> all_;
   QuantizedLayers quantized_;
+  std::optional<Conversion> finer_;
 };
 
 }  // namespace
@@ -183,6 +210,8 @@ void check_is_exact(const Model& model) {
 void log_conversion(const Conversion& conversion) {
   if (!conversion.kept_exact.empty())
     spdlog::info("left exact, since quantizing them hurts: {}", fmt::join(conversion.kept_exact, " "));
+  if (!conversion.kept_q8.empty())
+    spdlog::info("left in q8, since q4 hurts them: {}", fmt::join(conversion.kept_q8, " "));
   const Model& model = conversion.model;
   if (model.kl) {
     spdlog::info(

@@ -37,15 +37,18 @@ Texts sample_after(const Model& model, const Compute& compute,
                 {.compute = compute, .batch_size = batch_size, .cache_bytes = (batch_size + 1) * text_bytes});
   std::vector<std::shared_ptr<Answer>> answers;
   for (const std::vector<TokenId>& ids : prompts) {
-    const Request request{.prompt = {.content = ids},
-                          .max_tokens = length - (has_sources ? 1 : ids.size()),
-                          .ignore_eos = !has_sources,
-                          .temperature = 1,
-                          .top_k = 0,
-                          .top_p = 1,
-                          .min_p = 0,
-                          .repetition_penalty = 1,
-                          .model_rules = false};
+    Request request{.prompt = {.content = ids},
+                    .max_tokens = length - (has_sources ? 1 : ids.size()),
+                    .ignore_eos = !has_sources,
+                    .temperature = 1,
+                    .top_k = 0,
+                    .top_p = 1,
+                    .min_p = 0,
+                    .repetition_penalty = 1,
+                    .model_rules = false};
+    // BART is trained on targets that start with its <s>, and some checkpoints do not write it unless forced.
+    if (has_sources && !model.tokenizer.prefix().empty())
+      request.forced_first = model.tokenizer.prefix().front();
     answers.push_back(std::make_shared<Answer>(planner.plan(request), first_seed + answers.size()));
     runner.submit(answers.back());
   }

@@ -124,6 +124,8 @@ Json Engine::describe() const {
              {"hash", fmt::format("{:016x}", model_hash())}};
   if (!model().source.empty()) facts["source"] = model().source;
   if (model().kl) facts["kl"] = *model().kl;
+  if (model().cosine) facts["cosine"] = *model().cosine;
+  if (model().correlation) facts["correlation"] = *model().correlation;
   for (const Kernels* kernels : usable_kernels()) facts["cpu_targets"].push_back(kernels->name);
   facts["cuda"] = built_with_cuda();
   facts["threads"] = compute().threads;

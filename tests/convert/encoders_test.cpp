@@ -204,3 +204,23 @@ TEST_CASE("an encoder's m.bin opens whatever the size of its tokenizer") {
   }
   CHECK(has_odd_size);
 }
+
+TEST_CASE("an encoder's matrices that q4 hurts stay in q8") {
+  const test::ModelCopy folder("flan_t5");
+  folder.plant("decoder.final_layer_norm.weight", 10);  // which magnifies errors
+  const Conversion conversion =
+      convert_model(load_original(folder.path(), Precision::q4, {}), Precision::q4, {}, no_progress);
+  const Weights& weights = conversion.model.weights;
+  CHECK(conversion.model.kl < 0.15);  // the limit is met on other text than this figure's
+  CHECK(!conversion.kept_q8.empty());
+  for (size_t layer = 0; layer < weights.layers.size(); ++layer) {
+    for_each_matrix(weights.layers[layer],
+                    [&](const std::string& name, const Linear& matrix, Site /*input*/) {
+                      const auto is_in = [&](const auto& names) {
+                        return std::ranges::count(names, layer_tensor(layer, name)) > 0;
+                      };
+                      CHECK((matrix.format == PanelFormat::q8) == is_in(conversion.kept_q8));
+                      CHECK(is_quantized(matrix.format) == !is_in(conversion.kept_exact));
+                    });
+  }
+}

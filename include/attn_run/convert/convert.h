@@ -24,6 +24,7 @@ struct Conversion {
   Model model;  // with its closeness to the original, on text that did not calibrate it
   double same_top = 1;
   std::vector<std::string> kept_exact;  // the parts that would have cost too much of it
+  std::vector<std::string> kept_q8;     // and those that would have in q4
 };
 
 // Loads a model to be converted to `precision`: with as little of it in memory as that allows.
