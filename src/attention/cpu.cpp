@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <new>
 
 #include "attn_run/attention/attention.h"
 #include "attn_run/base/memory.h"
@@ -21,10 +22,13 @@ class CpuAttention final : public Attention {
   void store(Worker& worker, size_t layer, std::span<const Row> rows, ConstRows k, ConstRows v) override {
     const size_t width = shape_.head_width();
     const Range mine = worker.share(rows.size());
-    for (size_t head = 0; head < shape_.kv_heads; ++head) {
-      for (const size_t r : mine.indices()) {
-        kernels_.store(cache(layer, head, rows[r].pages_of(shape_.part_of(layer))), rows[r].position,
-                       &k[r][head * width], &v[r][head * width]);
+    const auto run_from = [&](size_t row) { return sequence_run(rows.first(mine.end), row); };
+    for (Range run = run_from(mine.begin); run.size() > 0; run = run_from(run.end)) {
+      const Row& first = rows[run.begin];
+      for (size_t head = 0; head < shape_.kv_heads; ++head) {
+        kernels_.store(cache(layer, head, first.pages_of(shape_.part_of(layer))), first.position,
+                       k.slice(run).columns_from(head * width, width),
+                       v.slice(run).columns_from(head * width, width));
       }
     }
   }
@@ -39,14 +43,21 @@ class CpuAttention final : public Attention {
     worker.share_out([&](size_t owner, auto claim) {
       const bool by_rows = rows.size() >= tile_rows * worker.count();
       const Range part = by_rows ? even_part(rows.size(), owner, worker.count()) : Range{0, rows.size()};
-      const auto next_tile = [&] { return by_rows ? claim() : claim() * worker.count() + owner; };
+      // A claim waits for all that came before it, so with enough rows it is for several tiles.
+      constexpr size_t together = 4;
+      const auto first_claimed = [&] {
+        return by_rows ? claim() * together : claim() * worker.count() + owner;
+      };
+      const auto after = [&](size_t tile) {
+        return by_rows && (tile + 1) % together != 0 ? tile + 1 : first_claimed();
+      };
       const auto run_from = [&](size_t row) { return run_of(rows.first(part.end), row, keys); };
-      size_t tile = next_tile();
+      size_t tile = first_claimed();
       size_t first_tile = 0;  // of this run of rows
       for (Range run = run_from(part.begin); run.size() > 0; run = run_from(run.end)) {
         const size_t head_tiles = divide_up(run.size() * group, tile_size);
         const size_t end_tile = first_tile + shape_.kv_heads * head_tiles;
-        for (; tile < end_tile; tile = next_tile()) {
+        for (; tile < end_tile; tile = after(tile)) {
           const size_t first = run.begin * group + (tile - first_tile) % head_tiles * tile_size;
           attend_tile(layer, (tile - first_tile) / head_tiles,
                       {first, std::min(first + tile_size, run.end * group)}, rows, q, z, keys, scratch);
@@ -79,12 +90,14 @@ class CpuAttention final : public Attention {
                    KeysOf keys, float* scratch) const {
     const size_t group = shape_.heads / shape_.kv_heads;
     std::array<Query, tile_rows> queries;
-    for (const size_t pair : pairs.indices()) {
-      const size_t r = pair / group;
-      const size_t head = kv_head * group + pair % group;
-      Query& query = queries[pair - pairs.begin] = shape_.query(layer, head, rows[r], keys);
-      query.q = &q[r][head * shape_.head_width()];
-      query.out = &z[r][head * shape_.head_width()];
+    for (size_t i = 0, r = pairs.begin / group, member = pairs.begin % group; i < pairs.size(); ++i) {
+      const size_t head = kv_head * group + member;
+      // In place: GCC's copy of a temporary stalls for longer than a short row's softmax takes.
+      auto* query = new (&queries[i]) Query(shape_.query(layer, head, rows[r], keys));
+      query->q = &q[r][head * shape_.head_width()];
+      query->out = &z[r][head * shape_.head_width()];
+      member = member + 1 < group ? member + 1 : 0;
+      r += member == 0 ? 1 : 0;
     }
     const Row& row = rows[pairs.begin / group];
     kernels_.attend(

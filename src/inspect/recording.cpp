@@ -104,7 +104,7 @@ void Recording::visit(Site site, size_t layer, std::span<const Row> rows, Rows v
       if (!wanted.contains(rows[r].position)) continue;
       const float* head = &values[r][heads[index] * width];
       if (of_keys) {
-        kernels_.store(keys(layer, heads[index]), rows[r].position, head, nullptr);
+        kernels_.store(keys(layer, heads[index]), rows[r].position, {head, 1, width}, {});
       } else {
         std::copy_n(head, width, query(layer, index, rows[r].position));
       }

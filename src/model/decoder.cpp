@@ -144,8 +144,13 @@ class Decoder::Pass {
   }
 
   void compute_hidden(const Layer& layer) {
-    project(branch_input(layer.ffn_norm, Site::up_input), layer.up, hidden_,
-            {.activation = config_.activation, .gated = config_.gated});
+    // What is rounded to bytes next needs no finer GELU. Decoders keep theirs, as stored results rely on its
+    // bits.
+    const bool may_be_rough = config_.activation == Activation::gelu_erf && is_quantized(layer.down.format) &&
+                              config_.attention.layers.front().bidirectional;
+    project(
+        branch_input(layer.ffn_norm, Site::up_input), layer.up, hidden_,
+        {.activation = may_be_rough ? Activation::gelu_rough : config_.activation, .gated = config_.gated});
     call_hook(Site::down_input, hidden_);
   }
 
@@ -204,17 +209,16 @@ class Decoder::Pass {
   void embed() {
     for (const size_t r : own_rows()) {
       const std::span<float> x = x_[r];
-      const auto add_column = [&](const Linear& table, size_t column) {
-        kernels_.read_column(table, column, branch_[r].data());
-        add(branch_[r], x);
-      };
       kernels_.read_column(ends_.embedding, rows_[r].token, x.data());
       scale(x, config_.embedding_scale);
-      // A model with one type has it for both texts of a pair.
-      if (config_.token_types != 0)
-        add_column(weights_.types, std::min<size_t>(rows_[r].type, config_.token_types - 1));
+      if (config_.token_types != 0) {
+        // A model with one type has it for both texts of a pair.
+        const size_t type = std::min<size_t>(rows_[r].type, config_.token_types - 1);
+        add(decoder_.types_.first(config_.token_types)[type], x);
+      }
       if (config_.positions == Positions::learned) {
-        add_column(ends_.positions, rows_[r].position);
+        kernels_.read_column(ends_.positions, rows_[r].position, branch_[r].data());
+        add(branch_[r], x);
       } else if (config_.positions == Positions::sinusoidal) {
         for (size_t i = 0; i < config_.width; ++i) x[i] += (i % 2 == 0 ? sines(r, 0) : cosines(r, 0))[i / 2];
       }
@@ -360,6 +364,7 @@ Decoder::Decoder(const Weights& weights, const Compute& compute, size_t pages, s
       matmul_(*compute.kernels, compute.threads, max_rows_,
               padded(std::max({weights.config.width, weights.config.ffn_width,
                                greatest(weights.config, &Config::mixer_outputs)}))),
+      types_(weights.config.token_types, weights.config.width),
       residual_(max_rows_, weights.config.width),
       normed_(max_rows_, weights.config.width),
       branch_(max_rows_, weights.config.width),
@@ -368,6 +373,8 @@ Decoder::Decoder(const Weights& weights, const Compute& compute, size_t pages, s
       z_(max_rows_, greatest(weights.config, &Config::mixer_outputs)),
       hidden_(max_rows_, weights.config.ffn_width),
       logits_(max_rows_, weights.config.outputs()) {
+  for (size_t type = 0; type < weights.config.token_types; ++type)
+    compute.kernels->read_column(weights.types, type, types_.first(type + 1)[type].data());
   for (const Layer& layer : weights.layers) matrices_.push_back(layer.matrices());
 }
 

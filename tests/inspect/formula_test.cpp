@@ -97,7 +97,7 @@ TEST_CASE("the plain loop agrees with the fast kernel") {
     std::copy_n(&formula.q[position][head * size], size, q);
     std::copy_n(&formula.k[position][head * size], size, k);
     std::copy_n(&formula.v[position][head * size], size, v);
-    kernels.store(cache, position, k, v);
+    kernels.store(cache, position, {k, 1, cache.format.width}, {v, 1, cache.format.width});
     Query query{q, visible_keys(position, window), out};
     kernels.attend(cache, {&query, 1}, 0.5, scratch.as<float>().data());
     CHECK(largest_difference(std::span(out, size), std::span(z[position]).last(size)) < 1e-5);

@@ -155,7 +155,7 @@ TEST_CASE("attention is its slow twin, from either kind of cache") {
   const double tolerance = format.int8 ? 0.02 : 2e-6;
   for (const Kernels* kernels : usable_kernels()) {
     CAPTURE(format.int8, seen.begin, seen.end, kernels->name);
-    for (size_t at = 0; at < keys.rows; ++at) kernels->store(cache, at, keys[at].data(), values[at].data());
+    kernels->store(cache, 0, keys, values);
     kernels->attend(cache, queries, 0.125F, scratch.as<float>().data());
     CHECK(largest_difference(out.first(z.size()), z) < tolerance);
     kernels->attention_weights(cache, queries, 0.125F, scratch.as<float>().data());

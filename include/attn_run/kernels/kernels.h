@@ -86,8 +86,8 @@ struct Kernels {
   void (*delta_gates)(float* betas, float* decays, const float* rates, size_t count);
   void (*delta_rule)(const DeltaRule& rule);
 
-  // Puts a position's key and, unless it is null, its value in their page.
-  void (*store)(const HeadCache& cache, size_t position, const float* key, const float* value);
+  // Puts the keys of the positions from `position` on in their pages, and their values unless there are none.
+  void (*store)(const HeadCache& cache, size_t position, ConstRows keys, ConstRows values);
   // Copies at least the first `positions` of one cache's first page to the other's.
   void (*copy_positions)(const HeadCache& from, const HeadCache& to, size_t positions);
   // For up to tile_rows queries: out = softmax(scale * q k^T) v, [width].

@@ -70,7 +70,8 @@ struct Linear {
   const std::byte* panel(size_t index) const { return panels + index * panel_bytes(format, inputs); }
 };
 
-enum class Activation { none, relu, gelu_tanh, gelu_erf, silu, tanh, sigmoid };
+// gelu_rough is gelu_erf to 2e-4, in half the time.
+enum class Activation { none, relu, gelu_tanh, gelu_erf, silu, tanh, sigmoid, gelu_rough };
 
 // What becomes of y on its way to the output.
 struct Epilogue {

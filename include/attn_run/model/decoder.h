@@ -86,6 +86,7 @@ class Decoder {
   std::vector<std::vector<const Linear*>> matrices_;  // by layer
   std::vector<Row> logit_rows_;
   Rows states_;
+  Activations types_;  // a row for each, since a column is slow to read
   Activations residual_;
   Activations normed_;
   Activations branch_;

@@ -26,18 +26,34 @@ HWY_INLINE Floats capped(Floats x, float cap) {
 
 HWY_INLINE Floats sigmoid(Floats x) { return logistic_times(all(1), x * all(-log2_e)); }
 
-HWY_INLINE Floats activate(Activation activation, Floats x) {
+// The distribution function is a minimax polynomial up to 4, and 0 or 1 beyond.
+HWY_INLINE Floats gelu_rough(Floats x) {
+  const Floats near = hn::Min(hn::Max(x, all(-4)), all(4));
+  const Floats series = polynomial(near * near, 2.25886795e-08F, -1.58885423e-06F, 4.77644981e-05F,
+                                   -0.00081219426F, 0.00876372863F, -0.0645545044F, 0.397870337F);
+  return x * fused(near, series, all(0.5F));
+}
+
+// Calls use(f) with the activation as a function of a vector, so that a loop within `use` has no choice to
+// make.
+template <class Use>
+HWY_INLINE void with_activation(Activation activation, Use use) {
   // (1 + tanh(u)) / 2 is the logistic function of 2 u, and GELU's u is sqrt(2 / pi) (x + 0.044715 x^3).
-  constexpr float gelu_slope = -2 * 0.7978845608F * log2_e;
+  static constexpr float gelu_slope = -2 * 0.7978845608F * log2_e;
   switch (activation) {
-    case Activation::relu: return hn::IfThenZeroElse(x < all(0), x);
+    case Activation::none: return use([](Floats x) ATTN_RUN_LAMBDA { return x; });
+    case Activation::relu:
+      return use([](Floats x) ATTN_RUN_LAMBDA { return hn::IfThenZeroElse(x < all(0), x); });
     case Activation::gelu_tanh:
-      return logistic_times(x, x * polynomial(x * x, 0.044715F * gelu_slope, gelu_slope));
-    case Activation::gelu_erf: return gelu_erf(x);
-    case Activation::silu: return logistic_times(x, x * all(-log2_e));
-    case Activation::tanh: return capped(x, 1);
-    case Activation::sigmoid: return sigmoid(x);
-    default: return x;
+      return use([](Floats x) ATTN_RUN_LAMBDA {
+        return logistic_times(x, x * polynomial(x * x, 0.044715F * gelu_slope, gelu_slope));
+      });
+    case Activation::gelu_erf: return use([](Floats x) ATTN_RUN_LAMBDA { return gelu_erf(x); });
+    case Activation::silu:
+      return use([](Floats x) ATTN_RUN_LAMBDA { return logistic_times(x, x * all(-log2_e)); });
+    case Activation::tanh: return use([](Floats x) ATTN_RUN_LAMBDA { return capped(x, 1); });
+    case Activation::sigmoid: return use([](Floats x) ATTN_RUN_LAMBDA { return sigmoid(x); });
+    case Activation::gelu_rough: return use([](Floats x) ATTN_RUN_LAMBDA { return gelu_rough(x); });
   }
 }
 

@@ -4,96 +4,14 @@
 #include <utility>
 
 #include "activation.h"
+#include "page.h"
 #include "rows.h"
-#include "tile.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace attn_run::ATTN_RUN_TARGET {
 
-// The parts of one head's page; see CacheFormat.
-struct Page {
-  std::byte* keys;
-  float* key_scales;
-  int32_t* key_sums;
-  std::byte* values;
-  float* value_scales;
-
-  HWY_INLINE Page(const HeadCache& cache, size_t index)
-      : keys(cache.page(index)),
-        key_scales(reinterpret_cast<float*>(keys + cache.format.panel_bytes())),
-        key_sums(reinterpret_cast<int32_t*>(key_scales + page_size)),
-        values(keys + cache.format.key_bytes()),
-        value_scales(reinterpret_cast<float*>(values + cache.format.panel_bytes())) {}
-};
-
-// Below, a head is taken in blocks of 64 channels, or is one narrow block.
-
-// A head's vector as rotated bytes. Rotating both queries and keys multiplies their products by `block`.
-template <size_t block>
-HWY_INLINE float head_to_bytes(const float* head, size_t width, int offset, std::byte* out) {
-  alignas(64) float scratch[max_head_size];
-  return rotate_to_bytes<block>(
-      block == narrow_head ? block : width, [=](size_t i) ATTN_RUN_LAMBDA { return load(head + i); }, offset,
-      scratch, out);
-}
-
-template <size_t block>
-void store_as_floats(const Page& page, size_t width, size_t slot, const float* key, const float* value) {
-  for (size_t i = 0; i < width; ++i) reinterpret_cast<float*>(page.keys)[i * page_size + slot] = key[i];
-  for (size_t i = 0; value != nullptr && i < width; i += block) {
-    LineOf<block>::from(value + i).save(reinterpret_cast<float*>(page.values) + i * page_size + slot * block);
-  }
-}
-
-template <size_t block>
-void store_as_bytes(const Page& page, size_t width, size_t slot, const float* key, const float* value) {
-  alignas(64) std::byte bytes[max_head_size];
-  page.key_scales[slot] = head_to_bytes<block>(key, width, 0, bytes) / block;
-  for (size_t i = 0; i < width; i += 4) std::memcpy(page.keys + i * page_size + slot * 4, bytes + i, 4);
-  if constexpr (input_offset != 0) {
-    if constexpr (block < 4 * lanes) std::memset(bytes + block, 0, block);
-    Ints sums = hn::Zero(ints);
-    for (size_t i = 0; i < width; i += 4 * lanes) {
-      sums = dot<false>(hn::Set(ints, 0x01010101), BytePanel<false>::weights(bytes + i), sums);
-    }
-    page.key_sums[slot] = hn::GetLane(hn::SumOfLanes(ints, sums));
-  }
-  if (value == nullptr) return;
-
-  // A value's scale stays finite, since the page's next owner multiplies it by 0. NaN goes to the key.
-  const float scale = head_to_bytes<block>(value, width, 0, bytes) / block;
-  page.value_scales[slot] = scale < infinity ? scale : 0;
-  if (!(scale < infinity)) page.key_scales[slot] = not_a_number;
-  for (size_t first = 0; first < width; first += block) {
-    std::byte* row = page.values + first * page_size + slot / 4 * 4 * block + slot % 4;
-    ATTN_RUN_UNROLL for (size_t i = 0; i < block; ++i) row[4 * i] = bytes[first + i];
-  }
-}
-
-inline void store_position(const HeadCache& cache, size_t position, const float* key, const float* value) {
-  const auto [int8, width] = cache.format;
-  const auto store_as = width == narrow_head
-                            ? (int8 ? store_as_bytes<narrow_head> : store_as_floats<narrow_head>)
-                            : (int8 ? store_as_bytes<panel_width> : store_as_floats<panel_width>);
-  store_as(Page(cache, position / page_size), width, position % page_size, key, value);
-}
-
-inline void copy_positions(const HeadCache& from, const HeadCache& to, size_t positions) {
-  const auto copy_starts = [source = from.page(0), target = to.page(0)](Range bytes, size_t stride,
-                                                                        size_t count) {
-    for (size_t start = bytes.begin; start < bytes.end; start += stride) {
-      for (size_t at = start; at < start + count; at += 64) std::memcpy(target + at, source + at, 64);
-    }
-  };
-  // Keys and all scales are rows of four bytes a position. Values lie position by position, in panels.
-  const CacheFormat format = from.format;
-  const size_t values_end = format.key_bytes() + format.panel_bytes();
-  const size_t position_bytes = std::min(format.width, panel_width) * (format.int8 ? 1 : 4);
-  copy_starts({0, format.key_bytes()}, 4 * page_size, 4 * positions);
-  copy_starts({format.key_bytes(), values_end}, position_bytes * page_size,
-              position_bytes * round_up(positions, 4));
-  copy_starts({values_end, format.bytes()}, 4 * page_size, 4 * positions);
-}
+// The softmax leaves out the last half of a page if no query sees it.
+inline constexpr size_t half_page = page_size / 2;
 
 // A tile's scores, over the pages that any of its queries sees.
 template <bool int8>
@@ -107,22 +25,19 @@ class Scores {
     for (const Query& query : queries)
       keys = {std::min(keys.begin, query.keys.begin), std::max(keys.end, query.keys.end)};
     pages = {keys.begin / page_size, divide_up(keys.end, page_size)};
-    rows_.stride = rows_.columns = pages.size() * page_size;
+    rows_.stride = pages.size() * page_size;
+    rows_.columns = round_up(keys.end - first_key(), half_page);
 
     const size_t width = cache.format.width;
     const size_t query_bytes = width * (int8 ? 1 : 4);
     alignas(64) std::byte inputs[tile_rows * max_head_size * (int8 ? 1 : 4)];
     for (size_t r = 0; r < queries.size(); ++r) {
       slopes_[r] = scale * log2_e;
-      if constexpr (int8) {
-        std::byte* bytes = inputs + r * query_bytes;
-        slopes_[r] *= width == narrow_head
-                          ? head_to_bytes<narrow_head>(queries[r].q, width, input_offset, bytes)
-                          : head_to_bytes<panel_width>(queries[r].q, width, input_offset, bytes);
-      } else {
-        std::memcpy(inputs + r * query_bytes, queries[r].q, query_bytes);
-      }
+      if constexpr (!int8) std::memcpy(inputs + r * query_bytes, queries[r].q, query_bytes);
     }
+    if constexpr (int8)
+      width == narrow_head ? round_queries<narrow_head>(queries, width, inputs)
+                           : round_queries<panel_width>(queries, width, inputs);
     for (const size_t index : pages.indices()) {
       const Page page(cache, index);
       const std::byte* ahead =
@@ -132,7 +47,7 @@ class Scores {
         prefetch(page.value_scales, page_size * 4);
       }
       score_page(page, {inputs, query_bytes, page.keys, query_bytes / 4, ahead},
-                 &rows_[0][(index - pages.begin) * page_size]);
+                 rows_.data + (index - pages.begin) * page_size);
     }
     for (size_t r = 0; r < queries.size(); ++r) {
       const Query& query = queries[r];
@@ -150,15 +65,15 @@ class Scores {
   Rows rows() const { return rows_; }
 
   // Turns row r into unnormalized weights, and returns their total.
-  float exponentiate(size_t r) const {
+  HWY_INLINE float exponentiate(size_t r) const {
     constexpr Accuracy accuracy = int8 ? Accuracy::rough : Accuracy::fine;
     const Floats top = all(tops_[r]);
     const Floats slope = all(slopes_[r]);
     const std::span<float> row = rows_[r];
     Sum total;
-    for (size_t offset = 0; offset < row.size(); offset += page_size) {
-      Line line = Line::from(&row[offset]);
-      ATTN_RUN_UNROLL for (size_t v = 0; v < Line::size; ++v) {
+    for (size_t offset = 0; offset < row.size(); offset += half_page) {
+      auto line = LineOf<half_page>::from(&row[offset]);
+      ATTN_RUN_UNROLL for (size_t v = 0; v < line.size; ++v) {
         line.vectors[v] = exp2<accuracy>((line.vectors[v] - top) * slope);
         total.add(v, line.vectors[v]);
       }
@@ -168,6 +83,15 @@ class Scores {
   }
 
  private:
+  template <size_t block>
+  HWY_INLINE void round_queries(std::span<const Query> queries, size_t width, std::byte* out) {
+    const RotatedHeads<block> heads(queries.size(), width, [&](size_t r) { return queries[r].q; });
+    for (size_t r = 0; r < queries.size(); ++r) {
+      heads.save_bytes(r, input_offset, out + r * width);
+      slopes_[r] *= heads.unit(r);
+    }
+  }
+
   HWY_INLINE void score_page(const Page& page, const TileWork& work, float* out) const {
     const size_t stride = rows_.stride;
     if constexpr (int8) {
@@ -221,22 +145,33 @@ struct WeightBytes {
 
   HWY_INLINE void fill(const HeadCache& cache, const Scores<true>& scores) const {
     const Rows weights = scores.rows();
-    for (size_t page = 0; page < scores.pages.size(); ++page) {
-      const Line value_scales = Line::from(Page(cache, scores.pages.begin + page).value_scales);
-      for (size_t r = 0; r < weights.rows; ++r) {
-        Line line = Line::from(&weights[r][page * page_size]);
-        Floats peaks = all(1e-30F);
-        ATTN_RUN_UNROLL for (size_t v = 0; v < Line::size; ++v) {
-          line.vectors[v] *= value_scales.vectors[v];
-          peaks = hn::Max(peaks, line.vectors[v]);
-        }
-        const float peak = greatest_lane(peaks);
-        scales[r][page] = peak * (1.F / 127);
-        store_bytes<page_size>(
-            [&](size_t i)
-                ATTN_RUN_LAMBDA { return fused(line.vectors[i / lanes], all(127 / peak), all(rounder)); },
-            &codes[r][page * page_size]);
-      }
+    const size_t whole = weights.columns / page_size;
+    const auto scales_on = [&](size_t page) ATTN_RUN_LAMBDA {
+      return Page(cache, scores.pages.begin + page).value_scales;
+    };
+    for (size_t page = 0; page < whole; ++page) fill_page<page_size>(weights, page, scales_on(page));
+    if (whole < scores.pages.size()) fill_page<half_page>(weights, whole, scales_on(whole));
+  }
+
+  // In two loops, as in RotatedHeads.
+  template <size_t keys>
+  HWY_INLINE void fill_page(Rows weights, size_t page, const float* value_scales) const {
+    const auto factors = LineOf<keys>::from(value_scales);
+    const auto scaled = [&](size_t r, size_t i) ATTN_RUN_LAMBDA {
+      return load(&weights[r][page * page_size + i]) * factors.vectors[i / lanes];
+    };
+    float gains[tile_rows];
+    for (size_t r = 0; r < weights.rows; ++r) {
+      Floats peaks = all(1e-30F);
+      ATTN_RUN_UNROLL for (size_t i = 0; i < keys; i += lanes) peaks = hn::Max(peaks, scaled(r, i));
+      const float peak = greatest_lane(peaks);
+      scales[r][page] = peak * (1.F / 127);
+      gains[r] = 127 / peak;
+    }
+    for (size_t r = 0; r < weights.rows; ++r) {
+      store_bytes<keys>([&](size_t i)
+                            ATTN_RUN_LAMBDA { return fused(scaled(r, i), all(gains[r]), all(rounder)); },
+                        &codes[r][page * page_size]);
     }
   }
 };
@@ -247,7 +182,7 @@ void attend_as(const HeadCache& cache, std::span<const Query> queries, float sca
   const Rows weights = scores.rows();
   const size_t rows = weights.rows;
   float* const spare = scratch + rows * weights.stride;
-  const WeightBytes bytes{{reinterpret_cast<std::byte*>(spare), rows, weights.columns},
+  const WeightBytes bytes{{reinterpret_cast<std::byte*>(spare), rows, weights.stride},
                           {spare + rows * weights.stride / 4, rows, scores.pages.size()}};
   float totals[tile_rows];
   for (size_t r = 0; r < rows; ++r) totals[r] = scores.exponentiate(r);

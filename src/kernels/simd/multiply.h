@@ -37,26 +37,24 @@ HWY_INLINE void for_each_output(const Product& product, size_t panel, Range rows
 
 template <class Scalar>
 HWY_NOINLINE void deliver(const Product& product, size_t panel, Range rows, const Scalar* sums) {
-  const Activation activation = product.epilogue.activation;
-  if (product.epilogue.gated) {
-    for_each_output(product, panel, rows, sums, [=](const Line& y, float* out) ATTN_RUN_LAMBDA {
-      ATTN_RUN_UNROLL for (size_t v = 0; v < Line::size / 2; ++v) {
-        store(activate(activation, y.vectors[v]) * y.vectors[v + Line::size / 2], out + v * lanes);
-      }
-    });
-  } else if (product.epilogue.add) {
-    for_each_output(product, panel, rows, sums, [](const Line& y, float* out) ATTN_RUN_LAMBDA {
+  if (product.epilogue.add) {
+    return for_each_output(product, panel, rows, sums, [](const Line& y, float* out) ATTN_RUN_LAMBDA {
       ATTN_RUN_UNROLL for (size_t v = 0; v < Line::size; ++v) {
         store(load(out + v * lanes) + y.vectors[v], out + v * lanes);
       }
     });
-  } else {
+  }
+  const bool gated = product.epilogue.gated;
+  with_activation(product.epilogue.activation, [&](auto activate) ATTN_RUN_LAMBDA {
     for_each_output(product, panel, rows, sums, [=](const Line& y, float* out) ATTN_RUN_LAMBDA {
-      ATTN_RUN_UNROLL for (size_t v = 0; v < Line::size; ++v) {
-        store(activate(activation, y.vectors[v]), out + v * lanes);
+      constexpr size_t half = Line::size / 2;
+      ATTN_RUN_UNROLL for (size_t v = 0; v < half; ++v) {
+        const Floats first = activate(y.vectors[v]);
+        store(gated ? first * y.vectors[half + v] : first, out + v * lanes);
+        if (!gated) store(activate(y.vectors[half + v]), out + (half + v) * lanes);
       }
     });
-  }
+  });
 }
 
 // A slice of a panel that stays in the first-level cache.

@@ -47,12 +47,14 @@ inline void interleave(const std::byte* const* columns, size_t count, size_t ele
 
 template <class Stored>
 void read_float_column(const std::byte* panel, size_t lane, size_t inputs, float* out) {
-  for (size_t i = 0; i < inputs; i += lanes) {
-    Stored gathered[lanes];
-    for (size_t j = 0; j < lanes; ++j)
-      gathered[j] = reinterpret_cast<const Stored*>(panel)[(i + j) * panel_width + lane];
-    store(FloatPanel<Stored>::weights(reinterpret_cast<const std::byte*>(gathered)), out + i);
+  // Gathered in the end of `out`, and then widened.
+  Stored* const gathered = reinterpret_cast<Stored*>(out + inputs) - inputs;
+  for (size_t first = 0; first < inputs; first += 16) {
+    ATTN_RUN_UNROLL for (size_t i = first; i < first + 16; ++i) gathered[i] =
+        reinterpret_cast<const Stored*>(panel)[i * panel_width + lane];
   }
+  for (size_t i = 0; sizeof(Stored) < sizeof(float) && i < inputs; i += lanes)
+    store(FloatPanel<Stored>::weights(reinterpret_cast<const std::byte*>(gathered + i)), out + i);
 }
 
 inline void hadamard(float* values, size_t count) {

@@ -8,26 +8,35 @@ HWY_BEFORE_NAMESPACE();
 namespace attn_run::ATTN_RUN_TARGET {
 
 inline void gate(const float* values, const float* gates, size_t count, Activation activation, float* out) {
-  for (size_t i = 0; i < count; i += lanes)
-    store(load(values + i) * activate(activation, load(gates + i)), out + i);
+  with_activation(activation, [&](auto activate) ATTN_RUN_LAMBDA {
+    for (size_t i = 0; i < count; i += lanes) store(load(values + i) * activate(load(gates + i)), out + i);
+  });
 }
 
 inline void convolve(ConstRows taps, float* history, Rows values, Activation activation) {
   const size_t columns = values.columns;
   for (size_t r = 0; r < values.rows; ++r) {
-    float* row = values[r].data();
-    for (size_t i = 0; i < columns; i += lanes) {
-      Floats newer = load(row + i);
-      Floats sum = newer * load(&taps[taps.rows - 1][i]);
+    for (size_t i = 0; i < columns; i += panel_width) {
+      Line newer = Line::from(&values[r][i]);
+      Line sum = Line::from(&taps[taps.rows - 1][i]);
+      ATTN_RUN_UNROLL for (size_t v = 0; v < Line::size; ++v) sum.vectors[v] *= newer.vectors[v];
       for (size_t tap = taps.rows - 1; tap-- > 0;) {
-        const Floats older = load(history + tap * columns + i);
-        store(newer, history + tap * columns + i);
-        sum = fused(older, load(&taps[tap][i]), sum);
-        newer = older;
+        const Line older = Line::from(history + tap * columns + i);
+        newer.save(history + tap * columns + i);
+        ATTN_RUN_UNROLL for (size_t v = 0; v < Line::size; ++v) {
+          sum.vectors[v] = fused(older.vectors[v], load(&taps[tap][i + v * lanes]), sum.vectors[v]);
+          newer.vectors[v] = older.vectors[v];
+        }
       }
-      store(activate(activation, sum), row + i);
+      sum.save(&values[r][i]);
     }
   }
+  if (activation == Activation::none) return;
+  with_activation(activation, [&](auto activate) ATTN_RUN_LAMBDA {
+    for (size_t r = 0; r < values.rows; ++r) {
+      for (size_t i = 0; i < columns; i += lanes) store(activate(load(&values[r][i])), &values[r][i]);
+    }
+  });
 }
 
 // log(1 + e^x) is max(x, 0) + log(1 + y) with y = e^-|x|, and that is 2 atanh(u) with u = y / (2 + y) <= 1/3.

@@ -14,7 +14,7 @@ constinit const Kernels kernels {
 #endif
   .read_column = read_column, .interleave = interleave, .normalize = normalize, .rotate = rotate,
   .hadamard = hadamard, .soft_cap = soft_cap, .gate = gate, .convolve = convolve, .delta_gates = delta_gates,
-  .delta_rule = delta_rule, .store = store_position, .copy_positions = copy_positions, .attend = attend,
+  .delta_rule = delta_rule, .store = store_positions, .copy_positions = copy_positions, .attend = attend,
   .attention_weights = attention_weights, .sum = sum, .maximum = maximum, .find_at_least = find_at_least,
   .exponentiate = exponentiate, .zero_below = zero_below,
 };

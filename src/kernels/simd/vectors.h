@@ -149,23 +149,30 @@ HWY_INLINE Ints flip_top_bits(Ints bytes) {
   return hn::Xor(bytes, hn::Set(ints, static_cast<int32_t>(0x80808080)));
 }
 
-// Rounds hadamard(x), by blocks, to bytes within +-127, plus `offset`, and returns what one unit is worth.
-// source(i) gives the vector of x at index i. `scratch` is [count].
-template <size_t block = panel_width, class Source>
-HWY_INLINE float rotate_to_bytes(size_t count, Source source, int offset, float* scratch, std::byte* out) {
+// Writes hadamard(x), by blocks, to `out`, and returns each lane's peak. source(i) gives the vector of x at
+// index i.
+template <size_t block, class Source>
+HWY_INLINE Floats rotate_blocks(size_t count, Source source, float* out) {
   Floats peaks = all(least_peak);
   for (size_t i = 0; i < count; i += block) {
     LineOf<block> line;
     ATTN_RUN_UNROLL for (size_t v = 0; v < line.size; ++v) line.vectors[v] = source(i + v * lanes);
     line.hadamard();
-    line.save(scratch + i);
+    line.save(out + i);
     ATTN_RUN_UNROLL for (const Floats x : line.vectors) peaks = greater_size(peaks, hn::Abs(x));
   }
-  const float peak = fold_lanes(peaks, greater_size);
+  return peaks;
+}
+
+// Rounds hadamard(x) to bytes within +-127, plus `offset`, and returns what one unit is worth. `scratch` is
+// [count].
+template <class Source>
+HWY_INLINE float rotate_to_bytes(size_t count, Source source, int offset, float* scratch, std::byte* out) {
+  const float peak = fold_lanes(rotate_blocks<panel_width>(count, source, scratch), greater_size);
   const Floats gain = all(127 / peak);
   const Floats shift = all(rounder + static_cast<float>(offset));
-  for (size_t first = 0; first < count; first += block) {
-    store_bytes<block>(
+  for (size_t first = 0; first < count; first += panel_width) {
+    store_bytes<panel_width>(
         [&](size_t i) ATTN_RUN_LAMBDA { return fused(load(scratch + first + i), gain, shift); }, out + first);
   }
   return peak * (1.F / 127);
