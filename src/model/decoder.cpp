@@ -404,7 +404,7 @@ Rows Decoder::states() const {
 Rows Decoder::unembed(ConstRows residual, std::span<const TokenId> only_logits) {
   const Rows x = residual_.first(residual.rows);
   for (size_t r = 0; r < x.rows; ++r)
-    std::ranges::copy(residual[r].first(weights_.config.width), x[r].begin());
+    std::fill(std::ranges::copy(residual[r].first(weights_.config.width), x[r].begin()).out, x[r].end(), 0.F);
   const std::vector<Row> rows(x.rows, {.wants_logits = true});
   const size_t end = weights_.config.layers();
   return run({rows, nullptr, {end, end}, only_logits});
