@@ -6,7 +6,7 @@ Each folder is a Hugging Face model plus expected.safetensors, recorded in f32 w
   token_ids  I32 [70]
   logits     F32 [70, vocabulary]
   queries    I32 [8]
-  attention  F32 [layers, heads, queries, 70]
+  attention  F32 [layers that attend, heads, queries, 70]
 """
 
 import json
@@ -196,6 +196,24 @@ FAMILIES = {
               final_logit_softcapping=15.0),
         v4={}, v5={}, spelling="v4",
     ),
+    "lfm2": Family(
+        {"model_type": "lfm2", "num_hidden_layers": 4, "hidden_size": 72, "num_attention_heads": 6,
+         "num_key_value_heads": 2, "max_position_embeddings": CONTEXT, "norm_eps": 1e-4,
+         "block_multiple_of": 7, "block_ffn_dim_multiplier": 0.9},
+        v4={"block_ff_dim": 50, "full_attn_idxs": [1, 2], "rope_theta": 1e6},
+        v5={"intermediate_size": 50, "layer_types": ["conv", "full_attention", "full_attention", "conv"]},
+        spelling="v5", both_spellings=True,
+    ),
+    "qwen3_5": Family(
+        shape("qwen3_5_text", layers=5, width=40, heads=4, ffn=35, num_key_value_heads=2, head_dim=24,
+              linear_num_key_heads=2, linear_num_value_heads=6, linear_key_head_dim=12,
+              linear_value_head_dim=10, tie_word_embeddings=True),
+        v4={"full_attention_interval": 2, "rope_theta": 500.0},
+        v5={"layer_types": ["linear_attention", "full_attention"] * 2 + ["linear_attention"],
+            "rope_parameters": rope(500.0, partial_rotary_factor=0.25, mrope_section=[1, 1, 1],
+                                    mrope_interleaved=True)},
+        spelling="v5", both_spellings=True,
+    ),
 }  # fmt: skip
 
 # The 2017 decoder, and whether its head is tied.
@@ -230,6 +248,8 @@ def randomize(model: nn.Module) -> None:
     for name, parameter in model.named_parameters():
         if name.endswith("bias"):
             nn.init.normal_(parameter, std=0.2)
+        elif name.endswith("A_log"):  # Some heads then remember for longer than a page.
+            nn.init.uniform_(parameter, -6, 0)
         elif parameter.dim() == 1:
             nn.init.normal_(parameter, mean=1.2, std=0.25)
         else:

@@ -5,7 +5,9 @@ namespace attn_run {
 std::vector<std::vector<Part>> parts_by_kind(const Weights& exact) {
   const size_t layers = exact.layers.size();
   std::vector<std::vector<Part>> kinds(1);
-  for (size_t layer = 0; layer < layers; ++layer) kinds[0].push_back({layer_tensor(layer, "cache"), layer});
+  for (size_t layer = 0; layer < layers; ++layer) {
+    if (exact.config.attention.attends(layer)) kinds[0].push_back({layer_tensor(layer, "cache"), layer});
+  }
   std::map<std::string, size_t> kind_numbers;
   for (size_t layer = 0; layer < layers; ++layer) {
     for_each_matrix(exact.layers[layer], [&](const std::string& name, const Linear& matrix, Site /*input*/) {

@@ -9,6 +9,7 @@
 #include "decoder_settings.h"
 #include "encoder_families.h"
 #include "family_settings.h"
+#include "state_settings.h"
 
 namespace attn_run {
 namespace {
@@ -28,6 +29,7 @@ struct Family {
   std::span<const BiasRule> biases;
   bool tied_by_default = false;
   std::string_view logit_divisor_key = "";
+  std::string_view own_tie_key = "tie_word_embeddings";  // which beats that usual one
 };
 
 // clang-format off
@@ -57,12 +59,36 @@ constexpr TensorNames llama_names{
     .q = "self_attn.q_proj.", .k = "self_attn.k_proj.", .v = "self_attn.v_proj.", .output = "self_attn.o_proj.",
     .ffn_norm = "post_attention_layernorm.",
     .gate = "mlp.gate_proj.", .up = "mlp.up_proj.", .down = "mlp.down_proj."};
+
+constexpr TensorNames lfm2_names{
+    .prefix = "model.", .embedding = "embed_tokens.", .final_norm = "embedding_norm.", .layers = "layers.",
+    .attention_norm = "operator_norm.",
+    .q = "self_attn.q_proj.", .k = "self_attn.k_proj.", .v = "self_attn.v_proj.",
+    .q_norm = "self_attn.q_layernorm.", .k_norm = "self_attn.k_layernorm.", .output = "self_attn.out_proj.",
+    .ffn_norm = "ffn_norm.", .gate = "feed_forward.w1.", .up = "feed_forward.w3.", .down = "feed_forward.w2.",
+    .state = {.input = "conv.in_proj.", .taps = "conv.conv.", .output = "conv.out_proj."}};
 // clang-format on
 
 constexpr TensorNames qwen3_names = [] {
   TensorNames names = llama_names;
   names.q_norm = "self_attn.q_norm.";
   names.k_norm = "self_attn.k_norm.";
+  return names;
+}();
+
+constexpr TensorNames qwen3_5_names = [] {
+  TensorNames names = qwen3_names;
+  names.norms_add_one = true;
+  names.state = {.input = "linear_attn.in_proj_qkv.",
+                 .gate = "linear_attn.in_proj_z.",
+                 .beta = "linear_attn.in_proj_b.",
+                 .decay = "linear_attn.in_proj_a.",
+                 .decay_bias = "linear_attn.dt_",
+                 .decay_rates = "linear_attn.A_log",
+                 .taps = "linear_attn.conv1d.",
+                 .norm = "linear_attn.norm.",
+                 .output = "linear_attn.out_proj.",
+                 .rates_are_logs = true};
   return names;
 }();
 
@@ -114,6 +140,9 @@ constexpr BiasRule llama_biases[] = {{"lm_head."}, {"self_attn.", "attention_bia
 constexpr BiasRule mistral_biases[] = {{"lm_head."}, {"self_attn."}, {"mlp."}};
 constexpr BiasRule qwen2_biases[] = {{"lm_head."}, {"self_attn.o_proj."}, {"mlp."}};
 constexpr BiasRule qwen3_biases[] = {{"lm_head."}, {"self_attn.", "attention_bias"}, {"mlp."}};
+constexpr BiasRule qwen3_5_biases[] = {
+    {"lm_head."}, {"self_attn.", "attention_bias"}, {"linear_attn."}, {"mlp."}};
+constexpr BiasRule lfm2_biases[] = {{"lm_head."}, {"layers."}};
 
 constexpr Family families[] = {
     {"gpt2", configure_gpt2, gpt2_names, gpt2_biases, true},
@@ -123,6 +152,8 @@ constexpr Family families[] = {
     {"mistral", configure_mistral, llama_names, mistral_biases},
     {"qwen2", configure_qwen2, llama_names, qwen2_biases},
     {"qwen3", configure_qwen3, qwen3_names, qwen3_biases},
+    {"qwen3_5_text", configure_qwen3_5, qwen3_5_names, qwen3_5_biases},
+    {"lfm2", configure_lfm2, lfm2_names, lfm2_biases, true, "", "tie_embedding"},
     {"smollm3", configure_smollm3, llama_names, llama_biases, true},
     {"granite", configure_granite, llama_names, llama_biases, false, "logits_scaling"},
     {"granitemoehybrid", configure_granite4, granite4_names, qwen3_biases, false, "logits_scaling"},
@@ -143,7 +174,9 @@ constexpr std::string_view token_heads[] = {"lm_head.", "embed_out."};
 Architecture read_decoder_family(const JsonObject& settings, const Family& family) {
   settings.allow_only("is_causal", true);
   settings.allow_only("is_encoder_decoder", false);
-  Architecture architecture{{}, family.names, settings.get("tie_word_embeddings", family.tied_by_default)};
+  const bool tied =
+      settings.get(family.own_tie_key, settings.get("tie_word_embeddings", family.tied_by_default));
+  Architecture architecture{{}, family.names, tied};
   family.configure(settings, architecture.config);
   if (read_labels(settings, architecture.config)) {
     architecture.names.head = "score.";

@@ -29,15 +29,23 @@ void set_attention(Config& config, size_t layers, size_t heads, size_t kv_heads,
   config.attention.layers.resize(layers);
 }
 
+std::optional<std::vector<std::string>> read_layer_types(const JsonObject& settings, const Config& config,
+                                                         std::string_view other) {
+  auto types = settings.find<std::vector<std::string>>("layer_types");
+  if (!types) return types;
+  if (types->size() != config.layers())
+    fail("layer_types has {} entries for {} layers", types->size(), config.layers());
+  for (const std::string& type : *types) {
+    if (type != "full_attention" && type != other)
+      settings.refuse("layer_types", fmt::format("full_attention and {}", other));
+  }
+  return types;
+}
+
 void set_windows(const JsonObject& settings, Config& config, size_t window,
                  const std::function<bool(size_t)>& slides) {
-  const auto types = settings.find<std::vector<std::string>>("layer_types");
-  if (types && types->size() != config.layers())
-    fail("layer_types has {} entries for {} layers", types->size(), config.layers());
+  const auto types = read_layer_types(settings, config, "sliding_attention");
   for (size_t layer = 0; layer < config.layers(); ++layer) {
-    if (types && (*types)[layer] != "sliding_attention" && (*types)[layer] != "full_attention") {
-      settings.refuse("layer_types", "full_attention and sliding_attention");
-    }
     if (types ? (*types)[layer] == "sliding_attention" : slides(layer))
       config.attention.layers[layer].window = window;
   }

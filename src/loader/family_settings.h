@@ -23,6 +23,10 @@ void read_sizes(const JsonObject& settings, Config& config, size_t head_size = 0
 void read_gated_sizes(const JsonObject& settings, Config& config, size_t head_size = 0,
                       double epsilon = 1e-6);
 
+// If the config has them: for each layer, "full_attention" or `other`.
+std::optional<std::vector<std::string>> read_layer_types(const JsonObject& settings, const Config& config,
+                                                         std::string_view other);
+
 // By layer_types if the config has it, and else by the family's rule.
 void set_windows(const JsonObject& settings, Config& config, size_t window,
                  const std::function<bool(size_t)>& slides);

@@ -2,6 +2,7 @@
 #include "gguf_architecture.h"
 
 #include <algorithm>
+#include <charconv>
 #include <nlohmann/json.hpp>
 
 #include "attn_run/base/error.h"
@@ -80,6 +81,16 @@ class Keys {
   const Gguf& file_;
   std::string_view architecture_;
 };
+
+// Any further blocks predict the tokens after the next (MTP), as a draft.
+size_t own_blocks(const Keys& keys) {
+  const size_t blocks = keys.size("block_count");
+  return blocks - std::min(blocks, keys.size("nextn_predict_layers", 0));
+}
+
+bool has_layer_tensor(const Gguf& file, size_t layer, std::string_view name) {
+  return file.tensors.contains(fmt::format("blk.{}.{}", layer, name));
+}
 
 Json rope_scaling(const Keys& keys) {
   Json factor = keys.get<double>("rope.scaling.factor");
@@ -212,12 +223,69 @@ Json gemma3_config(const Keys& keys) {
   return config;
 }
 
+// A layer that has `tensor` is of `type`.
+Json layer_types(const Keys& keys, size_t layers, std::string_view tensor, std::string_view type) {
+  Json types = Json::array();
+  for (size_t layer = 0; layer < std::min(layers, max_layers); ++layer)
+    types.push_back(has_layer_tensor(keys.file(), layer, tensor) ? type : "full_attention");
+  return types;
+}
+
+Json lfm2_config(const Keys& keys) {
+  keys.allow_only<int64_t>("attention.sliding_window", 0);
+  Json config = gated_config(keys);
+  config["norm_eps"] = keys.get<double>("attention.layer_norm_rms_epsilon");
+  config["block_auto_adjust_ff_dim"] = false;
+  config["conv_L_cache"] = keys.size("shortconv.l_cache");
+  config["layer_types"] = layer_types(keys, keys.size("block_count"), "shortconv.conv.weight", "conv");
+  return config;
+}
+
+Json qwen35_config(const Keys& keys) {
+  Json config = rotary_config(keys);
+  const size_t layers = own_blocks(keys);
+  const size_t value_heads = keys.size("ssm.time_step_rank");
+  config["num_hidden_layers"] = layers;
+  config["layer_types"] = layer_types(keys, layers, "ssm_conv1d.weight", "linear_attention");
+  config["rope.dimension_count"] = std::min(keys.size("rope.dimension_count"), head_size(keys));
+  config["rms_norm_eps"] = keys.get<double>("attention.layer_norm_rms_epsilon");
+  config["linear_conv_kernel_dim"] = keys.size("ssm.conv_kernel");
+  config["linear_num_key_heads"] = keys.size("ssm.group_count");
+  config["linear_key_head_dim"] = keys.size("ssm.state_size");
+  config["linear_num_value_heads"] = value_heads;
+  config["linear_value_head_dim"] = keys.size("ssm.inner_size") / std::max<size_t>(value_heads, 1);
+  return config;
+}
+
+void rename_for_lfm2(Architecture& architecture) {
+  architecture.names.final_norm = "token_embd_norm.";
+  architecture.names.state = {
+      .input = "shortconv.in_proj.", .taps = "shortconv.conv.", .output = "shortconv.out_proj."};
+}
+
+void rename_for_qwen35(Architecture& architecture) {
+  architecture.config.state.interleaved = true;
+  architecture.names.ffn_norm = "post_attention_norm.";
+  architecture.names.state = {.input = "attn_qkv.",
+                              .gate = "attn_gate.",
+                              .input_and_gate = "attn_qkv_gate.",
+                              .beta = "ssm_beta.",
+                              .decay = "ssm_alpha.",
+                              .beta_and_decay = "ssm_beta_alpha.",
+                              .decay_bias = "ssm_dt.",
+                              .decay_rates = "ssm_a",
+                              .taps = "ssm_conv1d.",
+                              .norm = "ssm_norm.",
+                              .output = "ssm_out."};
+}
+
 struct GgufFamily {
   std::string_view architecture;
   std::string_view model_type;
   Json (*config)(const Keys& keys);
   bool pairs_adjacent = false;
-  std::string_view own_key = "";  // that it reads, and that other families refuse
+  std::string_view own_key = "";                         // that it reads, and that other families refuse
+  void (*rename)(Architecture& architecture) = nullptr;  // where it departs from gguf_names
 };
 
 // Mistral's models are stored as llama.
@@ -227,6 +295,8 @@ constexpr GgufFamily gguf_families[] = {
     {"llama", "llama", gated_config, true},
     {"qwen2", "qwen2", gated_config},
     {"qwen3", "qwen3", gated_config},
+    {"qwen35", "qwen3_5_text", qwen35_config, false, "", rename_for_qwen35},
+    {"lfm2", "lfm2", lfm2_config, false, "", rename_for_lfm2},
     {"smollm3", "smollm3", gated_config, true},
     {"granite", "granite", granite_config, true, "attention.scale"},
     {"phi3", "phi3", phi3_config, false, "rope.scaling.attn_factor"},
@@ -251,6 +321,8 @@ const GgufFamily& find_family(const Gguf& file) {
 
 // Keys that would change the result, if they had another value.
 void refuse_other_variants(const Keys& keys, std::string_view own_key) {
+  if (keys.file().metadata.contains("prism.hadamard.version"))
+    fail("the weights are rotated (prism.hadamard), which attn-run does not implement");
   keys.allow_only("attention.causal", true);
   for (const char* key : {"expert_count", "pooling_type"}) keys.allow_only<int64_t>(key, 0);
   for (const char* key : {"attn_logit_softcapping", "attention.clamp_kqv", "attention.max_alibi_bias",
@@ -312,10 +384,23 @@ Architecture read_gguf_architecture(const Gguf& file) {
   config["tie_word_embeddings"] = true;  // unless the file has a head that differs
 
   Architecture architecture = read_architecture(JsonObject(config));
-  architecture.names =
-      gguf_names(architecture.names, file.tensors.contains("blk.0.attn_qkv.weight"), family.pairs_adjacent);
+  const auto& layers = architecture.config.attention.layers;
+  const auto first_attending = static_cast<size_t>(
+      std::ranges::find(layers, Mixer::attention, &AttentionShape::Layer::mixer) - layers.begin());
+  architecture.names = gguf_names(
+      architecture.names, has_layer_tensor(file, first_attending, "attn_qkv.weight"), family.pairs_adjacent);
+  if (family.rename != nullptr) family.rename(architecture);
   divide_frequencies(keys, architecture.config);
   return architecture;
+}
+
+bool is_of_draft_block(const Gguf& file, std::string_view tensor) {
+  constexpr std::string_view start = "blk.";
+  if (!tensor.starts_with(start)) return false;
+  size_t block = 0;
+  std::from_chars(tensor.data() + start.size(), tensor.data() + tensor.size(), block);
+  const Keys keys(file, find_family(file).architecture);
+  return block >= own_blocks(keys) && block < keys.size("block_count");
 }
 
 }  // namespace attn_run

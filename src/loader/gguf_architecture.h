@@ -14,4 +14,7 @@ inline bool holds_rope_divisors(std::string_view tensor) {
 // An Error names a family or a key that we do not implement.
 Architecture read_gguf_architecture(const Gguf& file);
 
+// Whether it belongs to a block that predicts the tokens after the next, which we do not run.
+bool is_of_draft_block(const Gguf& file, std::string_view tensor);
+
 }  // namespace attn_run

@@ -129,7 +129,8 @@ Model read_gguf_model(const std::shared_ptr<const Gguf>& opened, const LoadOptio
 
   Checkpoint checkpoint;
   for (const auto& [name, tensor] : file.tensors) {
-    if (!holds_rope_divisors(name)) checkpoint.emplace(name, as_source(opened, tensor, options.decode_gguf));
+    if (!holds_rope_divisors(name) && !is_of_draft_block(file, name))
+      checkpoint.emplace(name, as_source(opened, tensor, options.decode_gguf));
   }
   const bool has_codes =
       std::ranges::any_of(checkpoint, [](const auto& entry) { return entry.second.coded != nullptr; });

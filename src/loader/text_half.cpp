@@ -20,7 +20,9 @@ constexpr VisionFamily vision_families[] = {
     {"gemma3", R"({"model_type": "gemma3_text", "vocab_size": 262208, "hidden_size": 2304,
                    "intermediate_size": 9216, "num_hidden_layers": 26, "num_attention_heads": 8,
                    "num_key_value_heads": 4, "max_position_embeddings": 131072})"},
-    {"qwen3_5", R"({"model_type": "qwen3_5_text"})"},
+    {"qwen3_5", R"({"model_type": "qwen3_5_text", "vocab_size": 248320, "hidden_size": 4096,
+                    "intermediate_size": 12288, "num_hidden_layers": 32, "num_attention_heads": 16,
+                    "max_position_embeddings": 32768})"},
 };
 
 }  // namespace

@@ -48,24 +48,25 @@ TEST_CASE("in every family, ablating a head is zeroing its part of the output pr
   const std::string name = GENERATE(from_range(fixture_names));
   CAPTURE(name);
   const Model model = load_model(fixture(name));
-  const Linear& output = model.weights.layers[0].output;
+  const size_t layer = model.config().attention.attends(0) ? 0 : 1;
+  const Linear& output = model.weights.layers[layer].output;
   TensorStore store = model.weights.store;
   const std::span<std::byte> panels =
-      store.add_panels("layers.0.output", output.format, output.inputs, output.outputs);
+      store.add_panels(layer_tensor(layer, "output"), output.format, output.inputs, output.outputs);
   std::copy_n(output.panels, panels.size(), panels.begin());
   const size_t head_bytes = panel_bytes(output.format, model.config().attention.head_width());
   for (size_t at = 0; at < panels.size(); at += panel_bytes(output.format, output.inputs))
     std::ranges::fill(panels.subspan(at + head_bytes, head_bytes), std::byte{0});
 
   const Recorded plain(name);
-  Ablation ablation(parse_head_set("0.1", model.config()), model.config());
+  Ablation ablation(parse_head_set(std::to_string(layer) + ".1", model.config()), model.config());
   const Values ablated = logits(model.weights, plain.tokens, {.hook = &ablation});
   CHECK(largest_difference(ablated, logits({model.config(), store}, plain.tokens)) == 0);
   CHECK(largest_difference(ablated, plain.logits) > 0.1);
 }
 
 TEST_CASE("a config in the spelling of transformers 4 gives the same model") {
-  const std::string name = GENERATE("llama3", "gemma3", "phi3");
+  const std::string name = GENERATE("llama3", "gemma3", "phi3", "lfm2", "qwen3_5");
   const ModelCopy folder(name);
   folder.write("config.json", read_bytes(folder / "config.v4.json"));
   CHECK(content_hash(folder.load()) == content_hash(load_model(fixture(name))));

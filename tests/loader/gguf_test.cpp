@@ -17,8 +17,30 @@ TEST_CASE("a GGUF file gives the logits of the folder that it was made from") {
     const Tokens tokens = Recorded(name).tokens;
     const double difference = largest_difference(logits(GgufCopy(name).load().weights, tokens),
                                                  logits(folder.load().weights, tokens));
-    CHECK(difference <= (name == "llama3" ? logit_tolerance : 0));
+    CHECK(difference <= (name == "llama3" || name == "qwen3_5" ? logit_tolerance : 0));
   }
+}
+
+TEST_CASE("Qwen3.5's merged projections and its blocks for further tokens change nothing") {
+  GgufCopy file("qwen3_5");
+  const Tokens tokens = Recorded("qwen3_5").tokens;
+  const Values expected = logits(file.load().weights, tokens);
+  const auto merge = [&](const std::string& block, const char* first, const char* second, const char* both) {
+    GgufEntry merged = file.tensors.extract(block + first + ".weight").mapped();
+    const GgufEntry rest = file.tensors.extract(block + second + ".weight").mapped();
+    merged.shape[0] += rest.shape[0];
+    merged.bytes += rest.bytes;
+    file.tensors[block + both + ".weight"] = merged;
+  };
+  for (const char* block : {"blk.0.", "blk.2.", "blk.4."}) {
+    merge(block, "attn_qkv", "attn_gate", "attn_qkv_gate");
+    merge(block, "ssm_beta", "ssm_alpha", "ssm_beta_alpha");
+  }
+  file.tensors["blk.5.ffn_down.weight"] = file.tensors["blk.5.nextn.eh_proj.weight"] = f32_entry({1}, {1});
+  CHECK_THROWS_WITH(file.load(), mentions("more layers"));
+  file.keys["qwen35.block_count"] = 6;
+  file.keys["qwen35.nextn_predict_layers"] = 1;
+  CHECK(largest_difference(logits(file.load().weights, tokens), expected) == 0);
 }
 
 TEST_CASE("a GGUF file brings its tokenizer, template, end tokens and sampling") {
@@ -81,7 +103,7 @@ TEST_CASE("what a GGUF file has that we do not implement is refused by name") {
 }
 
 TEST_CASE("any number in a GGUF header gives a model that runs, or an Error") {
-  GgufCopy file(GENERATE("gpt2", "gpt_neox", "qwen2", "gemma3"));
+  GgufCopy file(GENERATE("gpt2", "gpt_neox", "qwen2", "gemma3", "qwen3_5", "lfm2"));
   const Json original = file.keys;
   for (const auto& [key, value] : original.items()) {
     if (!value.is_number()) continue;

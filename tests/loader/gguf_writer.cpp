@@ -1,5 +1,6 @@
 #include "gguf_writer.h"
 
+#include <cmath>
 #include <functional>
 #include <nlohmann/json.hpp>
 
@@ -47,12 +48,27 @@ std::string gguf_name(std::string name, bool norms_follow) {
       {"attn.c_attn", "attn_qkv"}, {"attn.c_proj", "attn_output"}, {"mlp.c_fc", "ffn_up"},
       {"mlp.c_proj", "ffn_down"}, {"attention.query_key_value", "attn_qkv"}, {"attention.dense", "attn_output"},
       {"mlp.dense_h_to_4h", "ffn_up"}, {"mlp.dense_4h_to_h", "ffn_down"},
+      {"embedding_norm", "token_embd_norm"}, {"operator_norm", "attn_norm"}, {".conv.", ".shortconv."},
+      {"self_attn.out_proj", "attn_output"}, {"layernorm", "norm"}, {"feed_forward.w1", "ffn_gate"},
+      {"feed_forward.w2", "ffn_down"}, {"feed_forward.w3", "ffn_up"}, {"linear_attn.", "ssm_"},
+      {"ssm_in_proj_qkv", "attn_qkv"}, {"ssm_in_proj_z", "attn_gate"}, {"in_proj_b", "beta"},
+      {"in_proj_a", "alpha"}, {"A_log", "a"}, {"dt_bias", "dt.bias"},
       {"gate_up", "up"}, {"o_proj", "output"}, {"_proj", ""}, {"self_attn.", "attn_"}, {"mlp.", "ffn_"}};
   // clang-format on
   for (const auto& [from, to] : changes) {
+    if (from == "_proj" && name.find("shortconv") != std::string::npos) continue;
     if (const size_t at = name.find(from); at != std::string::npos) name.replace(at, from.size(), to);
   }
   return name;
+}
+
+// In the qwen3_5 fixture, the last `6 * size` of `count` places are value heads, three to each of two key
+// heads. Gives the place that `at` had there, now that the key heads take turns.
+size_t before_interleaving(size_t at, size_t count, size_t size) {
+  const size_t first = count - 6 * size;
+  if (at < first) return at;
+  const size_t head = (at - first) / size;
+  return first + (head % 2 * 3 + head / 2) * size + (at - first) % size;
 }
 
 GgufEntry rearranged(const std::string& name, const Tensor& tensor, std::string_view architecture,
@@ -74,7 +90,19 @@ GgufEntry rearranged(const std::string& name, const Tensor& tensor, std::string_
 
   if (architecture == "gpt2" && has("blk.") && columns > 1)
     return gather({columns, rows}, [&](size_t row, size_t column) { return at(column, row); });
-  if (architecture.starts_with("gemma") && has("norm."))
+  if (has("shortconv.conv.")) return gather({rows, columns}, at);
+  if (has("ssm_out.")) {
+    return gather(tensor.shape, [&](size_t row, size_t column) {
+      return at(row, before_interleaving(column, columns, 10));
+    });
+  }
+  if (architecture == "qwen35" && !has("norm.") && (has("ssm_") || has("attn_qkv.") || has("attn_gate."))) {
+    return gather(columns == 1 ? tensor.shape : std::vector{rows, columns}, [&](size_t row, size_t column) {
+      const float value = at(before_interleaving(row, rows, rows == 6 ? 1 : 10), column);
+      return name.ends_with("ssm_a") ? -std::exp(value) : value;
+    });
+  }
+  if ((architecture.starts_with("gemma") || architecture == "qwen35") && has("norm.") && !has("ssm_"))
     return gather(tensor.shape, [&](size_t row, size_t column) { return at(row, column) + 1; });
   const bool interleaves = architecture == "llama" || architecture == "smollm3" || architecture == "granite";
   if (interleaves && (has("attn_q.") || has("attn_k."))) {
@@ -136,8 +164,8 @@ GgufEntries gguf_tensors(std::string_view fixture_name, std::string_view archite
       continue;
     const Safetensors shard = open_safetensors(file);
     for (const auto& [name, tensor] : shard.tensors) {
-      const std::string renamed =
-          gguf_name(name, architecture.starts_with("gemma") || architecture == "olmo2");
+      const std::string renamed = gguf_name(
+          name, architecture.starts_with("gemma") || architecture == "olmo2" || architecture == "qwen35");
       entries[renamed] = rearranged(renamed, tensor, architecture, head_size);
     }
   }

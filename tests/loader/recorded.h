@@ -49,6 +49,8 @@ inline const std::vector<std::string> fixture_names{"gpt2",
                                                     "phi3",
                                                     "olmo2",
                                                     "gemma2",
+                                                    "lfm2",
+                                                    "qwen3_5",
                                                     "original",
                                                     "original_norm_first"};
 
