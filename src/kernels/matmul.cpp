@@ -14,6 +14,9 @@ size_t row_blocks(size_t rows, size_t workers) {
   return blocks;
 }
 
+// In rows times bytes of weights.
+constexpr size_t least_task = 128 << 10;
+
 // One worker's tasks. A block's tiles are numbered panel by panel, and its workers take equal runs of them.
 class Share {
  public:
@@ -94,9 +97,13 @@ void Matmul::run(Worker& worker, const Linear& linear, ConstRows input, Rows out
   worker.share_out([&](size_t owner, auto claim) {
     const Share share(linear, input.rows, owner, worker.count());
     const Range panels = share.panels();
-    for (size_t panel = panels.begin + claim(); panel < panels.end; panel = panels.begin + claim()) {
-      kernels_.multiply(product, panel, share.rows(panel), linear.panel(std::min(panel + 1, panels.end - 1)),
-                        scratch);
+    // A claim waits for the memory that is on its way, so a task is at least a few microseconds of work.
+    const size_t together = divide_up(least_task, input.rows * panel_bytes(linear.format, linear.inputs));
+    for (size_t first = 0; (first = panels.begin + claim() * together) < panels.end;) {
+      for (size_t panel = first; panel < std::min(first + together, panels.end); ++panel) {
+        kernels_.multiply(product, panel, share.rows(panel), linear.panel(std::min(panel + 1, panels.end - 1)),
+                          scratch);
+      }
     }
     if (following == nullptr || owner != worker.index()) return;
     worker.expect(first_weights(*following, Share(*following, input.rows, owner, worker.count()).panels()));
