@@ -32,7 +32,7 @@ SchedulerLimits scheduler_limits(const Config& config, RunnerOptions& options) {
   // A pool keeps about as many idle pages as it has had in use. An encoder's step may have a text in every
   // row.
   const size_t useful = 2 * options.batch_size * divide_up(config.context, page_size) + 32 +
-                        (config.has(Stack::encoder) ? Decoder::usual_rows : 0);
+                        (config.has(Stack::encoder) ? Decoder::step_rows(config) : 0);
   const auto affordable = [&](uint64_t bytes, size_t each) {
     return std::min({each != 0 ? bytes / each : useful, useful, size_t{std::numeric_limits<PageId>::max()}});
   };
@@ -48,9 +48,10 @@ SchedulerLimits scheduler_limits(const Config& config, RunnerOptions& options) {
   return {.pages = recent.pages < for_one ? whole_pages
                                           : affordable(budget - recent.pages * recent_bytes, lasting_bytes),
           .sequences = options.batch_size,
-          .rows = Decoder::usual_rows,
+          .rows = Decoder::step_rows(config),
           .logit_rows = Decoder::usual_rows / 2,
           .encoder_rows = config.has(Stack::encoder) ? Decoder::max_rows(config) : 0,
+          .longest_text = config.context,
           .recent = recent,
           .short_length = config.short_length()};
 }

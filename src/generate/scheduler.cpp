@@ -132,9 +132,9 @@ bool Scheduler::inherit(Sequence& sequence, const Sequence& parent) {
 // Finishes it with an error if it could not run even alone.
 bool Scheduler::check_size(Sequence& sequence) try {
   const Sequence* text = left_to_encode(sequence);
-  if (text != nullptr && text->tokens.size() > limits_.encoder_rows) {
+  if (text != nullptr && text->tokens.size() > limits_.longest_text) {
     fail<Error::Kind::too_long>("a text has {} tokens, but the encoder reads at most {}. Shorten it.",
-                                with_commas(text->tokens.size()), with_commas(limits_.encoder_rows));
+                                with_commas(text->tokens.size()), with_commas(limits_.longest_text));
   }
   const size_t source_pages = divide_up(sequence.source.size(), page_size);
   if (source_pages + pages_needed(sequence) <= pool_.capacity()) return true;

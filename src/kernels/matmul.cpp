@@ -101,8 +101,8 @@ void Matmul::run(Worker& worker, const Linear& linear, ConstRows input, Rows out
     const size_t together = divide_up(least_task, input.rows * panel_bytes(linear.format, linear.inputs));
     for (size_t first = 0; (first = panels.begin + claim() * together) < panels.end;) {
       for (size_t panel = first; panel < std::min(first + together, panels.end); ++panel) {
-        kernels_.multiply(product, panel, share.rows(panel), linear.panel(std::min(panel + 1, panels.end - 1)),
-                          scratch);
+        kernels_.multiply(product, panel, share.rows(panel),
+                          linear.panel(std::min(panel + 1, panels.end - 1)), scratch);
       }
     }
     if (following == nullptr || owner != worker.index()) return;

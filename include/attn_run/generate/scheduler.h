@@ -31,6 +31,7 @@ struct SchedulerLimits {
   size_t rows = 0;       // in a step
   size_t logit_rows = 0;
   size_t encoder_rows = 0;  // in a step that whole sequences push past `rows`; 0 if there is no encoder
+  size_t longest_text = encoder_rows;  // that the encoder reads
   RecentPages::Limits recent = {};
   size_t short_length = SIZE_MAX;  // see Row::is_long
 };

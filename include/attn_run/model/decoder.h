@@ -38,10 +38,15 @@ struct Step {
 // The transformer. A row's result depends on its own sequence alone, not on what runs beside it.
 class Decoder {
  public:
-  // A step of this many rows keeps its activations in the cache. Only an encoder's long text needs more.
+  // A step of this many rows keeps its activations in the cache.
   static constexpr size_t usual_rows = 384;
+  // An encoder alone has small matrices and whole texts to pack, so its threads wait less in a larger step.
+  static size_t step_rows(const Config& config) {
+    return config.has(Stack::decoder) ? usual_rows : 2 * usual_rows;
+  }
+  // Only an encoder's long text needs more.
   static size_t max_rows(const Config& config) {
-    return config.has(Stack::encoder) ? std::max(usual_rows, config.context) : usual_rows;
+    return config.has(Stack::encoder) ? std::max(step_rows(config), config.context) : usual_rows;
   }
 
   // The cache has `pages` pages, which cost memory only once they are used. Rows that name their
