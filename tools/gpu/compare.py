@@ -7,6 +7,7 @@ f16 is compared with the flash backend. That has no f32, so f32 is compared with
 
 import csv
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
@@ -21,8 +22,14 @@ PEERS = {
 }
 
 
-def torch_milliseconds(row: dict[str, str]) -> float:
-    """The kernels' time alone: a CUDA graph keeps Python's overhead out of it."""
+def milliseconds(work: Callable[[], None]) -> float:
+    """For one of the REPEATS calls that `work` launches. Like bench.cpp, it waits once, after the last."""
+    timer = Timer("work(); synchronize()", globals={"work": work, "synchronize": torch.cuda.synchronize})
+    return float(timer.blocked_autorange().median) * 1000 / REPEATS
+
+
+def torch_milliseconds(row: dict[str, str]) -> tuple[float, float]:
+    """With each call launched on its own, as ours are; and in a CUDA graph, which leaves the launches out."""
     dtype, backend = PEERS[row["precision"]]
     prefill = row["phase"] == "prefill"
     shape = (3, 1, int(row["heads"]), int(row["tokens"]), int(row["head_size"]))
@@ -30,15 +37,16 @@ def torch_milliseconds(row: dict[str, str]) -> float:
     if not prefill:
         q = q[:, :, -1:].contiguous()
 
+    def launch() -> None:
+        for _ in range(REPEATS):
+            scaled_dot_product_attention(q, k, v, is_causal=prefill)
+
     graph = torch.cuda.CUDAGraph()
     with sdpa_kernel(backend):
-        scaled_dot_product_attention(q, k, v, is_causal=prefill)  # loads the kernels
+        launched = milliseconds(launch)  # also loads the kernels, which a capture must not
         with torch.cuda.graph(graph):
-            for _ in range(REPEATS):
-                scaled_dot_product_attention(q, k, v, is_causal=prefill)
-    return (
-        float(Timer("graph.replay()", globals={"graph": graph}).blocked_autorange().median) * 1000 / REPEATS
-    )
+            launch()
+    return launched, milliseconds(graph.replay)
 
 
 def main() -> None:
@@ -49,16 +57,18 @@ def main() -> None:
         print("This GPU has no flash backend: f16 too is compared with the memory-efficient one.")
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}\n")
     print(
-        "| phase | precision | head size | tokens | with transfers, ms | kernels, ms | PyTorch, ms | speed |"
+        "| phase | precision | head size | tokens | with transfers, ms | kernels, ms | PyTorch, ms | speed |",
+        "PyTorch in a graph, ms |",
     )
-    print("|---|---|--:|--:|--:|--:|--:|--:|")
+    print("|---|---|--:|--:|--:|--:|--:|--:|--:|")
     for row in csv.DictReader(Path(sys.argv[1]).read_text().splitlines()):
-        theirs = torch_milliseconds(row)
+        theirs, in_graph = torch_milliseconds(row)
         cells = [
             row[key]
             for key in ("phase", "precision", "head_size", "tokens", "with_transfers_ms", "kernels_ms")
         ]
-        print("|", " | ".join([*cells, f"{theirs:.4f}", f"{theirs / float(row['kernels_ms']):.2f}x"]), "|")
+        speed = theirs / float(row["kernels_ms"])
+        print("|", " | ".join([*cells, f"{theirs:.4f}", f"{speed:.2f}x", f"{in_graph:.4f}"]), "|")
 
 
 if __name__ == "__main__":
