@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 if(SKBUILD)
   include(cmake/check_packages.cmake)
 endif()
-project(attn-run VERSION 0.1.0 LANGUAGES CXX
+project(attn-run VERSION 0.2.0 LANGUAGES CXX
         DESCRIPTION "Run small transformers fast on a CPU, and see where they look")
 
 option(ATTN_RUN_TESTS "Build the tests" ON)
