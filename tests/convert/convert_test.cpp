@@ -137,8 +137,9 @@ TEST_CASE("triage finds the harmful parts, and leaves the rest quantized") {
 }
 
 TEST_CASE("every family converts to q8, and stays close on text that convert never saw") {
-  for (const char* family : {"gpt2", "llama", "llama3", "gpt_neox", "qwen2", "qwen3", "mistral", "gemma3",
-                             "original", "gpt_neo", "smollm3", "granite4", "phi3", "olmo2", "gemma2"}) {
+  for (const char* family :
+       {"gpt2", "llama", "llama3", "gpt_neox", "qwen2", "qwen3", "mistral", "gemma3", "original", "gpt_neo",
+        "smollm3", "granite4", "phi3", "olmo2", "gemma2", "lfm2", "qwen3_5"}) {
     INFO(family);
     const Model original = load_model(test::fixture(family));
     const Conversion conversion = convert_model(original, Precision::q8, {}, no_progress);
@@ -164,7 +165,7 @@ TEST_CASE("a huge key bias or residual survives 8 bits, and a NaN weight is an e
 }
 
 TEST_CASE("a replay a layer at a time gives the logits of the whole model") {
-  for (const char* family : {"gpt2", "gpt_neox", "gemma3", "original"}) {
+  for (const char* family : {"gpt2", "gpt_neox", "gemma3", "original", "lfm2", "qwen3_5"}) {
     INFO(family);
     const Model whole = load_model(test::fixture(family));
     const Model by_layer = load_original(test::fixture(family), Precision::q8, {});

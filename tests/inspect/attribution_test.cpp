@@ -5,10 +5,10 @@
 
 #include "attn_run/inspect/sites.h"
 #include "attn_run/loader/loader.h"
-#include "mixed_layers.h"
 #include "support/catch.h"
 #include "support/decoding.h"
 #include "support/files.h"
+#include "support/mixed_layers.h"
 #include "support/random_model.h"
 
 using namespace attn_run;

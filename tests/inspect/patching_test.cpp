@@ -7,10 +7,10 @@
 #include "attn_run/base/hash.h"
 #include "attn_run/inspect/ablation.h"
 #include "attn_run/loader/loader.h"
-#include "mixed_layers.h"
 #include "support/catch.h"
 #include "support/decoding.h"
 #include "support/files.h"
+#include "support/mixed_layers.h"
 
 using namespace attn_run;
 using namespace attn_run::test;

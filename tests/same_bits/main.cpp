@@ -7,6 +7,7 @@
 
 #include "attn_run/base/hash.h"
 #include "support/decoding.h"
+#include "support/mixed_layers.h"
 #include "support/random_model.h"
 
 using namespace attn_run;
@@ -18,6 +19,7 @@ namespace {
 // is right.
 constexpr uint64_t recorded_hash = 0x63ad012775ef6570;
 constexpr uint64_t recorded_hash_of_codes = 0xbd3715676034293e;
+constexpr uint64_t recorded_hash_of_states = 0xf186840b461d212a;
 
 uint64_t hash_of_logits(const Kernels& kernels) {
   uint64_t hash = 0;
@@ -55,6 +57,12 @@ uint64_t hash_of_codes(const Kernels& kernels) {
   return hash;
 }
 
+// Of layers with a state.
+uint64_t hash_of_states(const Kernels& kernels) {
+  const Values all = logits(mixed_layers(), random_tokens(70), {{2, &kernels}, 67});
+  return hash_bytes(std::as_bytes(std::span(all)));
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -72,7 +80,8 @@ int main(int argc, char** argv) {
   bool passed = true;
   for (const Kernels* kernels : targets) {
     for (const auto& [hash, recorded] : {std::pair{hash_of_logits(*kernels), recorded_hash},
-                                         {hash_of_codes(*kernels), recorded_hash_of_codes}}) {
+                                         {hash_of_codes(*kernels), recorded_hash_of_codes},
+                                         {hash_of_states(*kernels), recorded_hash_of_states}}) {
       std::printf("%-12s 0x%016" PRIx64 "%s\n", std::string(kernels->name).c_str(), hash,
                   hash == recorded ? "" : " is not the recorded hash");
       passed = passed && hash == recorded;

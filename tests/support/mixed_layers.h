@@ -1,6 +1,6 @@
 #pragma once
 
-#include "support/random_model.h"
+#include "random_model.h"
 
 namespace attn_run::test {
 
