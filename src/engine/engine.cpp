@@ -6,6 +6,7 @@
 #include "attn_run/base/machine.h"
 #include "attn_run/base/utf8.h"
 #include "attn_run/convert/cache.h"
+#include "attn_run/model/state_layers.h"
 
 namespace attn_run {
 namespace {
@@ -122,6 +123,12 @@ Json Engine::describe() const {
              {"weight_bytes", weight_bytes},
              {"cache_per_token_bytes", config.attention.page_bytes() / page_size},
              {"hash", fmt::format("{:016x}", model_hash())}};
+  if (config.has_state()) {
+    for (size_t layer = 0; layer < config.layers(); ++layer) {
+      if (config.attention.attends(layer)) facts["attention_layers"].push_back(layer);
+    }
+    facts["state_bytes"] = StateLayers::page_bytes(config);
+  }
   if (!model().source.empty()) facts["source"] = model().source;
   if (model().kl) facts["kl"] = *model().kl;
   if (model().cosine) facts["cosine"] = *model().cosine;
