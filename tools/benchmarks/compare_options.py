@@ -10,7 +10,8 @@ from benchmarks.results import OURS, PEERS
 from benchmarks.workloads import DECODE, PREFILL, WORKLOADS
 
 STEPS = ("prepare", "tune", "kl", "time", "report")
-DEFAULT_MODELS = [name for name in MODELS if name != "smollm2-1.7b"]  # which takes longer than all the others
+# Those left out take long, or have few peers.
+DEFAULT_MODELS = [name for name in MODELS if name not in ("smollm2-1.7b", "qwen3.5-shape", "lfm2-shape")]
 SECOND_PYTHON = ("openvino", "onnxruntime", "ctranslate2")
 
 DESCRIPTION = """Compares attn-run with ik_llama.cpp, llama.cpp, OpenVINO, transformers,

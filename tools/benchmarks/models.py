@@ -39,6 +39,33 @@ QWEN3_CONFIG = {
     "eos_token_id": 2,
 }
 
+QWEN3_5_CONFIG = {
+    "model_type": "qwen3_5_text",
+    "vocab_size": 248320,
+    "hidden_size": 1024,
+    "intermediate_size": 3584,
+    "num_hidden_layers": 24,
+    "num_attention_heads": 8,
+    "num_key_value_heads": 2,
+    "linear_num_value_heads": 16,
+    "max_position_embeddings": 262144,
+    "rope_parameters": {"rope_type": "default", "rope_theta": 1e7, "partial_rotary_factor": 0.25},
+    "tie_word_embeddings": True,
+    "bos_token_id": 1,
+    "eos_token_id": 2,
+}
+
+LFM2_CONFIG = {
+    "model_type": "lfm2",
+    "vocab_size": 65536,
+    "hidden_size": 1024,
+    "intermediate_size": 6656,
+    "num_hidden_layers": 16,
+    "num_attention_heads": 16,
+    "num_key_value_heads": 8,
+    "full_attn_idxs": [2, 5, 8, 10, 12, 14],
+}
+
 MODELS = {
     model.name: model
     for model in (
@@ -49,6 +76,10 @@ MODELS = {
         ),
         Model("gpt2", "GPT-2", "openai-community/gpt2", context=1024, stored_as="f32"),
         Model("qwen3-shape", "Qwen3-0.6B's shape", SMOLLM2_135M.hub_id, 40960, random_config=QWEN3_CONFIG),
+        Model(
+            "qwen3.5-shape", "Qwen3.5-0.8B's shape", SMOLLM2_135M.hub_id, 262144, random_config=QWEN3_5_CONFIG
+        ),
+        Model("lfm2-shape", "LFM2-350M's shape", SMOLLM2_135M.hub_id, 128000, random_config=LFM2_CONFIG),
         Model("minilm", "all-MiniLM-L6-v2", "sentence-transformers/all-MiniLM-L6-v2", 512, task="embedding"),
         Model("t5-small", "t5-small", "google-t5/t5-small", 512, task="translation"),
     )

@@ -56,6 +56,8 @@ class Workspace:
             say(f"{model.name}: making {file.name}")
             if file == stored:
                 options = ["--outtype", file.stem, "--outfile", target]
+                if model.name == "qwen3.5-shape":  # It has no block for further tokens.
+                    options.append("--no-mtp")
                 self.run_python(self.llama_converter, self.source(model), *options)
             else:
                 run(

@@ -87,4 +87,6 @@ class IkLlamaCpp(LlamaCpp):
     completion = ("llama-cli",)
 
     def setups(self, model: Model, workload: Workload) -> list[Setup]:
-        return [] if model.name == "gpt2" else super().setups(model, workload)  # It cannot load GPT-2.
+        # It lacks the first two families, and does not read the merged projections of the third's file.
+        can_load = model.name not in ("gpt2", "lfm2-shape", "qwen3.5-shape")
+        return super().setups(model, workload) if can_load else []
