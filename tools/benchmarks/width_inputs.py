@@ -71,5 +71,16 @@ def write_inputs(folder: Path) -> None:
         files[f"pairs{count}.jsonl"] = _lines(_pair(rng) for _ in range(count))
     files |= {"formula2.json": _formula(rng, 2, 2), "formula500.json": _formula(rng, 500, 64)}
     files |= {"schema1.json": _schema(1), "schema12.json": _schema(12)}
+    texts = [_prose(rng, rng.randint(4, 20)) for _ in range(20_000)]
+    files |= {f"texts{count}.csv": "text\n" + "\n".join(texts[:count]) for count in (2000, 20_000)}
+    files |= {f"sentences{count}.txt": " ".join(map(str.capitalize, texts[:count])) for count in (2, 20, 200)}
+    bodies = {
+        "completion": {"prompt": texts[0], "max_tokens": 32, "ignore_eos": True},
+        "attention": {"prompt": texts[0], "max_tokens": 0},
+        "embeddings2": {"input": texts[:2]},
+        "embeddings2000": {"input": texts[:2000]},
+        "rerank2000": {"query": "Where?", "documents": texts[:2000]},
+    }
+    files |= {f"{name}.json": json.dumps(body) for name, body in bodies.items()}
     for name, text in files.items():
         (folder / name).write_text(text, encoding="utf-8")
