@@ -95,7 +95,7 @@ class LensCommand final : public Command {
 const CommandEntry lens_command{
     "lens",
     "Show what each layer would predict, and which heads and FFNs wrote the answer",
-    {R"(attn-run lens -m openai-community/gpt2 -p "The Eiffel Tower is in" --answer " Paris" --wrong " London")",
+    {R"(attn-run lens -m openai-community/gpt2 -p "The Louvre is a museum in" --answer " Paris" --wrong " London")",
      "attn-run lens -m openai-community/gpt2 --input pairs.jsonl --bos --plot lens.svg"},
     make_command<LensCommand>};
 
