@@ -4,6 +4,7 @@
 
 #include "attn_run/base/hash.h"
 #include "attn_run/generate/answer.h"
+#include "attn_run/model/cache_size.h"
 
 namespace attn_run {
 
@@ -29,7 +30,7 @@ Texts sample_after(const Model& model, const Compute& compute,
   // As many texts at once as a modest cache holds, but enough that reading the weights is not all of a step's
   // time.
   constexpr size_t cache_bytes = size_t{5} << 28;
-  const size_t text_bytes = text_pages * model.config().attention.page_bytes();
+  const size_t text_bytes = bytes_of_pages(model.config(), text_pages);
   const size_t batches = divide_up(prompts.size(), std::clamp<size_t>(cache_bytes / text_bytes, 8, 48));
   const size_t batch_size = divide_up(prompts.size(), batches);
   const Planner planner(model);

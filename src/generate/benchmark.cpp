@@ -9,6 +9,7 @@
 #include "attn_run/base/machine.h"
 #include "attn_run/generate/logits.h"
 #include "attn_run/generate/plan.h"
+#include "attn_run/model/cache_size.h"
 
 namespace attn_run {
 namespace {
@@ -72,8 +73,7 @@ Rates measure_rates(const Weights& weights, const RunnerOptions& options, const 
   check_fits(weights.config, "the prefill", size.prefill);
   check_fits(weights.config, "the depth with the decoded tokens", decoded.end);
   const size_t length = std::max({size.prefill, decoded.end, size_t{1}});
-  const uint64_t cache =
-      size.sequences * divide_up(length, page_size) * weights.config.attention.page_bytes();
+  const uint64_t cache = bytes_of_pages(weights.config, size.sequences * divide_up(length, page_size));
   if (cache > available_memory()) {
     fail("the cache would take {}, but {} is free. Run fewer sequences.", format_size(cache),
          format_size(available_memory()));

@@ -13,6 +13,7 @@
 #include "attn_run/base/utf8.h"
 #include "attn_run/generate/hook_chain.h"
 #include "attn_run/generate/logits.h"
+#include "attn_run/model/cache_size.h"
 
 namespace attn_run {
 namespace {
@@ -184,8 +185,7 @@ struct Patcher final : Hook {
 };
 
 size_t most_waiting_trials(const Config& config, size_t length) {
-  return std::max<size_t>(1,
-                          batch_cache_bytes / (divide_up(length, page_size) * config.attention.page_bytes()));
+  return std::max<size_t>(1, batch_cache_bytes / bytes_of_pages(config, divide_up(length, page_size)));
 }
 
 // Sums measures over pairs, in their order. The cache holds a baseline's runs, and then the waiting trials.

@@ -149,6 +149,18 @@ TEST_CASE("every family converts to q8, and stays close on text that convert nev
   }
 }
 
+TEST_CASE("a model whose cache is all state converts") {
+  const test::ModelCopy folder("qwen3_5");
+  folder.patch("config.json", R"({"num_hidden_layers": 1, "layer_types": ["linear_attention"]})");
+  test::rewrite(folder / "model.safetensors", [](Safetensors& file) {
+    std::erase_if(file.tensors, [](const auto& entry) {
+      return entry.first.starts_with("model.layers.") && !entry.first.starts_with("model.layers.0.");
+    });
+  });
+  const Model original = folder.load();
+  CHECK(kl_on_other_text(convert_model(original, Precision::q8, {}, no_progress).model, original) < 0.004);
+}
+
 TEST_CASE("a huge key bias or residual survives 8 bits, and a NaN weight is an error") {
   const auto planted = [](const char* family, const char* tensor, float value) {
     const test::ModelCopy folder(family);

@@ -6,7 +6,7 @@
 
 #include "attn_run/base/hash.h"
 #include "attn_run/engine/engine.h"
-#include "attn_run/model/state_layers.h"
+#include "attn_run/model/cache_size.h"
 #include "support/catch.h"
 #include "support/decoding.h"
 #include "support/files.h"
@@ -87,11 +87,10 @@ TEST_CASE("with a state, a prefix is reused by whole pages, and changes nothing"
 
 TEST_CASE("with a state, a sequence that a small cache puts back gives the same result") {
   const Model model = load_model(test::fixture(GENERATE("lfm2", "qwen3_5")));
-  const size_t page = model.config().attention.page_bytes() + StateLayers::page_bytes(model.config());
   std::vector<Request> requests;
   for (uint64_t seed = 0; seed < 3; ++seed) requests.push_back(continuing(seeded_text(58, seed), 10));
   StateRun roomy(model);
-  StateRun tight(model, 3 * page);
+  StateRun tight(model, bytes_of_pages(model.config(), 3));
   CHECK(tight.answer(requests) == roomy.answer(requests));
   CHECK(tight.counter->rows > roomy.counter->rows);
 }

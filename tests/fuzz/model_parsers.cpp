@@ -99,7 +99,7 @@ Parser config_parser() {
   Parser parser;
   std::vector<std::shared_ptr<ModelCopy>> folders;
   for (const char* name : {"gemma3", "gpt2", "gpt_neox", "llama3", "mistral", "original", "qwen2", "qwen3",
-                           "gpt_neo", "smollm3", "granite4", "phi3", "gemma2"}) {
+                           "gpt_neo", "smollm3", "granite4", "phi3", "gemma2", "lfm2", "qwen3_5"}) {
     parser.seeds.push_back(with_case(folders.size(), read_bytes(fixture(name) / "config.json")));
     folders.push_back(std::make_shared<ModelCopy>(name));
   }
