@@ -12,6 +12,15 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 from benchmarks.models import MODELS
 
 
+def steady(model: torch.nn.Module) -> None:
+    """Gives a random Qwen3.5 a memory and flatter logits, so that convert quantizes all of it."""
+    for name, parameter in model.named_parameters():
+        if name.endswith("A_log"):
+            torch.nn.init.constant_(parameter, -4)
+        elif name == "model.norm.weight":
+            torch.nn.init.constant_(parameter, -0.75)
+
+
 def main(name: str, folder: str) -> None:
     source = MODELS[name]
     if source.task != "generation":
@@ -21,6 +30,8 @@ def main(name: str, folder: str) -> None:
     if source.random_config:
         torch.manual_seed(0)
         model = AutoModelForCausalLM.from_config(AutoConfig.for_model(**source.random_config), dtype=dtype)
+        if model.config.model_type == "qwen3_5_text":
+            steady(model)
     else:
         model = AutoModelForCausalLM.from_pretrained(source.hub_id, dtype=dtype)
     model.save_pretrained(folder)
