@@ -10,7 +10,6 @@ Each folder is a Hugging Face model plus expected.safetensors, recorded in f32 w
 """
 
 import shutil
-import sys
 import zlib
 from pathlib import Path
 
@@ -32,6 +31,7 @@ from make_fixtures import (
     randomize,
     shape,
     write_json,
+    write_named,
 )
 from torch_transformer import Config, TorchTranslator
 
@@ -128,16 +128,5 @@ def write_fixture(name: str) -> None:
     print(f"{name}: {sum(file.stat().st_size for file in folder.iterdir()) // 1000} kB")
 
 
-def main() -> None:
-    known = [*MODELS, TRANSLATOR]
-    names = sys.argv[1:] or known
-    if not set(names) <= set(known):
-        sys.exit(f"{__doc__}\nnames: {', '.join(known)}")
-    torch.set_num_threads(1)
-    transformers.logging.disable_progress_bar()
-    for name in names:
-        write_fixture(name)
-
-
 if __name__ == "__main__":
-    main()
+    write_named([*MODELS, TRANSLATOR], write_fixture, __doc__)

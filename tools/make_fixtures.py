@@ -14,7 +14,7 @@ import math
 import shutil
 import sys
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -320,16 +320,16 @@ def write_fixture(name: str) -> None:
     print(f"{name}: {sum(file.stat().st_size for file in folder.iterdir()) // 1000} kB")
 
 
-def main() -> None:
-    known = [*FAMILIES, *ORIGINALS]
+def write_named(known: Sequence[str], write: Callable[[str], None], usage: str) -> None:
+    """The fixtures that the command line names, or else all."""
     names = sys.argv[1:] or known
     if not set(names) <= set(known):
-        sys.exit(f"{__doc__}\nnames: {', '.join(known)}")
+        sys.exit(f"{usage}\nnames: {', '.join(known)}")
     torch.set_num_threads(1)
     transformers.logging.disable_progress_bar()
     for name in names:
-        write_fixture(name)
+        write(name)
 
 
 if __name__ == "__main__":
-    main()
+    write_named([*FAMILIES, *ORIGINALS], write_fixture, __doc__)
