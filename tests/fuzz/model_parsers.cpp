@@ -1,6 +1,7 @@
 // Model files. An input holds no weights, which would soak up the mutations: a fixture's are added to it.
 #include <cstring>
 
+#include "attn_run/attention/page_tables.h"
 #include "attn_run/base/input_file.h"
 #include "attn_run/formats/gguf.h"
 #include "attn_run/formats/safetensors.h"
@@ -12,11 +13,26 @@
 namespace attn_run::test {
 namespace {
 
+// The tokens are the source, and the target too if there is a decoder.
+void run_stacks(const Weights& weights, const Tokens& tokens) {
+  const auto length = static_cast<uint32_t>(tokens.size());
+  const PageTables pages(2, length);
+  Decoder decoder(weights, {}, pages.total_pages());
+  for (const Stack stack : {Stack::encoder, Stack::decoder}) {
+    std::vector<Row> rows;
+    for (uint32_t at = 0; at < length; ++at)
+      rows.push_back(
+          {0, at, tokens[at], true, pages.of(stack == Stack::encoder ? 0 : 1), length, pages.of(0)});
+    if (weights.config.has(stack)) decoder.run({.rows = rows, .stack = stack});
+  }
+}
+
 void load_and_run(const std::string& name, const std::optional<std::string>& adapter = std::nullopt) {
   const Model model = load_model(name, {.verify = false, .adapter = adapter});
   Tokens tokens = model.prompts.build({.content = "Hi, the 42 é"}).ids;
   model.tokenizer.transcribe(tokens);
   tokens.resize(std::min<size_t>(2, model.config().context));
+  if (model.config().has(Stack::encoder)) return run_stacks(model.weights, tokens);
   logits(model.weights, tokens);
 }
 
@@ -51,7 +67,7 @@ Parser safetensors_parser() {
 Parser model_file_parser() {
   Parser parser;
   std::vector<std::string> weights;
-  for (const char* name : {"gpt2", "gemma3", "original"}) {
+  for (const char* name : {"gpt2", "gemma3", "original", "xlm_roberta", "t5", "qwen3_5"}) {
     const Model model = load_model(fixture(name));
     const TempFolder folder;
     OutputFile out(folder / "m.bin");
@@ -98,8 +114,10 @@ Parser gguf_parser() {
 Parser config_parser() {
   Parser parser;
   std::vector<std::shared_ptr<ModelCopy>> folders;
-  for (const char* name : {"gemma3", "gpt2", "gpt_neox", "llama3", "mistral", "original", "qwen2", "qwen3",
-                           "gpt_neo", "smollm3", "granite4", "phi3", "gemma2", "lfm2", "qwen3_5"}) {
+  for (const char* name :
+       {"gemma3",  "gpt2",    "gpt_neox",   "llama3",      "mistral", "original", "qwen2",
+        "qwen3",   "gpt_neo", "smollm3",    "granite4",    "phi3",    "gemma2",   "lfm2",
+        "qwen3_5", "bert",    "distilbert", "xlm_roberta", "mpnet",   "flan_t5",  "bart"}) {
     parser.seeds.push_back(with_case(folders.size(), read_bytes(fixture(name) / "config.json")));
     folders.push_back(std::make_shared<ModelCopy>(name));
   }

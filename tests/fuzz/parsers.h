@@ -32,6 +32,7 @@ Parser gguf_parser();
 Parser config_parser();
 Parser adapter_parser();
 Parser tokenizer_parser();
+Parser vocabulary_parser();
 Parser template_parser();
 Parser schema_parser();
 Parser regex_parser();
@@ -43,7 +44,8 @@ inline const std::map<std::string, Parser (*)()> parsers{
     {"safetensors", safetensors_parser}, {"model_file", model_file_parser}, {"gguf", gguf_parser},
     {"config", config_parser},           {"tokenizer", tokenizer_parser},   {"template", template_parser},
     {"schema", schema_parser},           {"regex", regex_parser},           {"rows", rows_parser},
-    {"sentences", sentences_parser},     {"adapter", adapter_parser},       {"pipeline", pipeline_parser}};
+    {"sentences", sentences_parser},     {"adapter", adapter_parser},       {"pipeline", pipeline_parser},
+    {"vocabulary", vocabulary_parser}};
 
 // The first byte of some inputs picks one of `count` cases, from 'A' on. This takes it off.
 inline size_t take_case(std::string_view& input, size_t count) {

@@ -31,6 +31,26 @@ Parser tokenizer_parser() {
   return parser;
 }
 
+// An input is one of the files of an older tokenizer. The others stay good.
+Parser vocabulary_parser() {
+  static const std::array<std::pair<std::string, std::string>, 3> files{
+      {{"vocab.txt", "[PAD]\n[UNK]\r\n[CLS]\n[SEP]\n[MASK]\nhell\n##o\n,\n中\n"},
+       {"vocab.json", R"({"<|endoftext|>":0,"h":1,"e":2,"l":3,"o":4,"Ġ":5,"he":6,"ll":7,"hell":8})"},
+       {"merges.txt", "#version: 0.2\nh e\nl l\r\nhe ll\n"}}};
+  Parser parser;
+  for (const auto& [name, content] : files) parser.seeds.push_back(with_case(parser.seeds.size(), content));
+  parser.feed = [](std::string_view input) {
+    const size_t changed = take_case(input, files.size());
+    const TempFolder folder;
+    folder.write("config.json", changed == 0 ? R"({"model_type": "bert"})" : R"({"model_type": "gpt2"})");
+    if (changed != 0) folder.write(files[3 - changed].first, files[3 - changed].second);
+    folder.write(files[changed].first, input);
+    const Tokenizer tokenizer = load_model_text(folder.path(), {}).tokenizer;
+    tokenizer.decode(tokenizer.encode("hello hell, 中"));
+  };
+  return parser;
+}
+
 Parser sentences_parser() {
   const auto feed = [](std::string_view input) {
     check_utf8(input);
