@@ -66,7 +66,8 @@ class TextRows final : public Workload {
 
   void read_cells(Json& fields) const override {
     drop_empty_cells(fields, {});
-    if (reads_pair_field() && fields.value(pair_field, Json()) == "") fields.erase(pair_field);
+    if (reads_pair_field() && !reader_.pipeline().needs_pair && fields.value(pair_field, Json()) == "")
+      fields.erase(pair_field);
   }
 
   std::vector<Column> columns(const std::vector<std::string>& /*fields*/) const override {

@@ -147,6 +147,8 @@ void PooledSequence::finish_pooling() {
     if (mode == Pooling::weighted_mean)
       divide(out, count * static_cast<double>(first_ + 1 + tokens.size()) / 2);
   }
+  if (pipeline_->state_scale == 1) return;
+  for (float& value : values) value *= pipeline_->state_scale;
 }
 
 }  // namespace attn_run

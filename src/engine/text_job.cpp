@@ -140,6 +140,8 @@ const Pipeline& TextReader::pipeline() const { return state_->pipeline; }
 std::shared_ptr<TextJob> TextReader::job(std::string_view text, std::optional<std::string_view> pair,
                                          Hooks hooks) const {
   const Config& config = model().config();
+  if (pipeline().needs_pair && !pair)
+    fail("this model scores two texts together, such as a query and a passage. Give the second as `pair`.");
   EncodedInput input = state_->encode(text, pair);
   if (input.ids.size() <= state_->unpooled)
     fail("the text has no tokens, and this model adds none of its own");

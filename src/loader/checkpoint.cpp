@@ -76,9 +76,10 @@ class ModelParts {
 
   void add_stack(Stack stack, const std::string& prefix, float output_scale) {
     if (config_.positions == Positions::learned) {
+      const size_t count = config_.learned_positions();
       const Source& table =
-          packer_.need(names_.positions, "weight", {names_.first_position + config_.context, config_.width});
-      packer_.take({&table, {}}, names_.first_position, config_.context);
+          packer_.need(names_.positions, "weight", {names_.first_position + count, config_.width});
+      packer_.take({&table, {}}, names_.first_position, count);
       packer_.finish(prefix + "positions", config_.width, false);
     }
     if (!names_.embedding_norm.empty())

@@ -69,6 +69,7 @@ void transfer(Archive& archive, Description& description) {
   archive.optional("state_interleaved", config.state.interleaved);
   archive.optional("branch_scale", config.branch_scale, 1.F);
   archive.optional("token_types", config.token_types);
+  archive.optional("padding_token", config.padding_token, SIZE_MAX);
   archive.optional("bias_reach", config.bias_reach);
   archive.optional_choice("head", config.head, {"tokens", "labels", "none"});
   archive.optional_choice("transform", config.transform, activations);

@@ -68,7 +68,7 @@ constexpr TensorNames mpnet_names{
     .layers = "encoder.layer.", .attention_norm = "attention.LayerNorm.",
     .q = "attention.attn.q.", .k = "attention.attn.k.", .v = "attention.attn.v.", .output = "attention.attn.o.",
     .ffn_norm = "output.LayerNorm.", .up = "intermediate.dense.", .down = "output.dense.",
-    .layer_norm = true, .final_norm_optional = true, .first_position = 2};
+    .layer_norm = true, .final_norm_optional = true};
 
 constexpr TensorNames t5_encoder_names{
     .embedding = "encoder.embed_tokens.", .shared_embedding = "shared.",
@@ -142,7 +142,6 @@ Architecture read_encoder(const JsonObject& settings, const TensorNames& names, 
   Config& config = architecture.config;
   config.vocabulary = settings.need<size_t>("vocab_size");
   config.context = settings.get<size_t>("max_position_embeddings", 512);
-  config.context -= std::min(config.context, names.first_position);
   config.wiring = Wiring::norm_last;
   config.norm_epsilon = static_cast<float>(settings.get("layer_norm_eps", 1e-12));
   name_head(architecture, read_labels(settings, config) ? classifier : masked);
@@ -172,19 +171,27 @@ constexpr HeadNames roberta_masked{"lm_head.dense.", "lm_head.layer_norm.", "lm_
                                    Activation::gelu_erf};
 constexpr HeadNames roberta_classifier{"classifier.dense.", "", "classifier.out_proj."};
 
+// The table of positions is used from the row that has the padding token's id.
+Architecture read_like_roberta(const JsonObject& settings, TensorNames names, size_t padding_token) {
+  names.first_position = padding_token;
+  Architecture architecture = read_encoder(settings, names, roberta_masked, roberta_classifier);
+  Config& config = architecture.config;
+  read_bert_sizes(settings, config);
+  config.padding_token = padding_token;
+  config.context = config.context > padding_token ? config.context - padding_token - 1 : 0;
+  return architecture;
+}
+
 Architecture read_roberta(const JsonObject& settings) {
   TensorNames names = bert_names;
   names.prefix = "roberta.";
-  names.first_position = settings.get<size_t>("pad_token_id", 1) + 1;
-  Architecture architecture = read_encoder(settings, names, roberta_masked, roberta_classifier);
-  read_bert_sizes(settings, architecture.config);
+  Architecture architecture = read_like_roberta(settings, names, settings.get<size_t>("pad_token_id", 1));
   architecture.config.token_types = settings.get<size_t>("type_vocab_size", 2);
   return architecture;
 }
 
 Architecture read_mpnet(const JsonObject& settings) {
-  Architecture architecture = read_encoder(settings, mpnet_names, roberta_masked, roberta_classifier);
-  read_bert_sizes(settings, architecture.config);
+  Architecture architecture = read_like_roberta(settings, mpnet_names, 1);
   settings.allow_only("relative_attention_num_buckets", 32);
   set_relative_bias(architecture, 32, 128);
   return architecture;

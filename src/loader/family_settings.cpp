@@ -1,6 +1,7 @@
 #include "family_settings.h"
 
 #include <cmath>
+#include <map>
 #include <nlohmann/json.hpp>
 
 #include "attn_run/base/error.h"
@@ -116,8 +117,15 @@ bool read_labels(const JsonObject& settings, Config& config) {
   config.head = Head::labels;
   const auto names = settings.child("id2label");
   set_label_count(config, names ? names->json().size() : settings.get<size_t>("num_labels", 2));
-  for (size_t id = 0; names && id < config.labels.size(); ++id)
-    config.labels[id] = names->need<std::string>(std::to_string(id));
+  if (!names) return true;
+  std::map<std::string, std::string> by_id;  // since a JSON object is searched from its start
+  for (const auto& [id, name] : names->json().items()) {
+    if (name.is_string()) by_id[id] = name.get<std::string>();
+  }
+  for (size_t id = 0; id < config.labels.size(); ++id) {
+    const std::string key = std::to_string(id);
+    config.labels[id] = by_id.contains(key) ? by_id[key] : names->need<std::string>(key);
+  }
   return true;
 }
 

@@ -31,7 +31,7 @@ class FolderReader {
     GenerationDefaults defaults = read_defaults(config);
     const std::set<std::string> weights_in = weight_files(config);
     TextFiles text_in = text_files(config);
-    const PipelineFiles pipeline = pipeline_files(architecture.config, text_in);
+    const PipelineFiles pipeline = pipeline_files(architecture, text_in);
     text_in.lower_case = pipeline.lower_case();
     const ModelText text = read_text_files(text_in, architecture.config.vocabulary);
     settle_defaults(defaults, text.tokenizer, text.prompts.format(), architecture.config.vocabulary);
@@ -60,7 +60,7 @@ class FolderReader {
     const Architecture architecture = architecture_of(config, read_adapter());
     read_defaults(config);
     const std::set<std::string> weights_in = weight_files(config);
-    pipeline_files(architecture.config, text_files(config));
+    pipeline_files(architecture, text_files(config));
     for (const std::string& file : weights_in) base_.fetch(file);
     return files_;
   }
@@ -127,11 +127,11 @@ class FolderReader {
   }
 
   // sentence-transformers saves an adapter with modules of its own, which go first.
-  PipelineFiles pipeline_files(const Config& config, const TextFiles& text) {
+  PipelineFiles pipeline_files(const Architecture& architecture, const TextFiles& text) {
     std::vector<FolderFiles> places;
     if (folders_.adapter) places.emplace_back(*folders_.adapter, files_);
     places.push_back(base_);
-    return {places, config, text.config.json, text.tokenizer_config.json};
+    return {places, architecture, text};
   }
 
   static std::string file_named(std::string_view key, const Json& file) {

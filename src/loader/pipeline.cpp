@@ -10,6 +10,7 @@
 #include "attn_run/base/hash.h"
 #include "attn_run/base/json_object.h"
 #include "attn_run/base/utf8.h"
+#include "family_settings.h"
 #include "pipeline_files.h"
 
 namespace attn_run {
@@ -85,10 +86,29 @@ std::vector<std::string> distinct_labels(std::vector<std::string> labels) {
   return labels;
 }
 
+Json gathered_files(const Model& model) {
+  return model.pipeline.empty() ? Json::object() : parse_json(model.pipeline);
+}
+
+// Such a model opens without its head, so that it can embed and show its attention.
+void refuse_other_head(const Model& model) {
+  const Json files = gathered_files(model);
+  const std::optional<JsonObject> config = JsonObject(files).child("config");
+  const std::string kind = config ? class_name(*config) : "";
+  for (const char* other : {"TokenClassification", "QuestionAnswering", "MultipleChoice"}) {
+    if (!kind.ends_with(other)) continue;
+    fail_usage(
+        "{} is a {}, whose head attn-run does not run. It classifies only whole texts and pairs: use a model "
+        "that is ...ForSequenceClassification.",
+        printable(model.name), printable(kind));
+  }
+}
+
 void check_task(const Model& model, TextTask task) {
   const std::string name = printable(model.name);
   const bool has_labels = model.config().head == Head::labels;
   if (task == TextTask::embed ? embeds(model) : has_labels) return;
+  refuse_other_head(model);
   if (task == TextTask::classify && embeds(model))
     fail_usage("{} has no head that classifies or reranks. Use embed, or a model that was trained on labels.",
                name);
@@ -104,13 +124,21 @@ void check_task(const Model& model, TextTask task) {
       name);
 }
 
+// A classifier that was trained from an embedding model may still have that model's files.
+Json files_for(const Model& model, TextTask task) {
+  Json files = gathered_files(model);
+  if (task == TextTask::embed || !embeds(model)) return files;
+  for (const char* key : {"modules", "settings"}) files.erase(key);
+  return files;
+}
+
 class PipelineReader {
  public:
   PipelineReader(const Model& model, TextTask task)
       : model_(model),
         config_(model.config()),
         task_(task),
-        json_(model.pipeline.empty() ? Json::object() : parse_json(model.pipeline)),
+        json_(files_for(model, task)),
         files_(json_),
         modules_(files_.raw("modules") != nullptr ? files_.need_list("modules") : std::span<const Json>()) {}
 
@@ -121,6 +149,7 @@ class PipelineReader {
     if (const double length = files_.get("model_max_length", limit); length >= 1 && length < limit)
       pipeline_.max_length = static_cast<size_t>(length);
     pipeline_.dimensions = config_.width;
+    pipeline_.state_scale = static_cast<float>(files_.get("state_scale", 1.0));
     for (size_t index = 0; index < modules_.size(); ++index) read_module(index);
     if (task_ == TextTask::classify) read_problem();
     if (task_ == TextTask::embed && pipeline_.pooling.empty()) {
@@ -236,6 +265,9 @@ class PipelineReader {
     if (problem == "regression" || is_one) pipeline_.problem = Problem::regression;
     if (const Json* id = settings.raw("pad_token_id"); id != nullptr && id->is_number_unsigned())
       pipeline_.padding = id->get<TokenId>();
+    // Only sentence-transformers' CrossEncoder saves these with a classifier.
+    pipeline_.needs_pair = !modules_.empty() || settings.mentions("sentence_transformers") ||
+                           settings.mentions("sbert_ce_default_activation_function");
     if (!is_one) return;
     std::optional<Nonlinearity> named = read_score_function(settings, "sbert_ce_default_activation_function");
     if (const auto own = settings.child("sentence_transformers"); own && own->raw("activation_fn") != nullptr)
@@ -273,7 +305,7 @@ class PipelineReader {
 }  // namespace
 
 bool embeds(const Model& model) {
-  const Json files = model.pipeline.empty() ? Json::object() : parse_json(model.pipeline);
+  const Json files = gathered_files(model);
   const Json* modules = find_field(files, "modules");
   // A reranker's one module is its Transformer.
   if (model.config().head == Head::labels) return modules != nullptr && modules->size() > 1;

@@ -96,8 +96,9 @@ std::string module_tensor(size_t module, std::string_view name) {
   return fmt::format("{}{}.{}", module_prefix, module, name);
 }
 
-PipelineFiles::PipelineFiles(std::span<const FolderFiles> places, const Config& config,
-                             const Json& model_config, const Json& tokenizer_config) {
+PipelineFiles::PipelineFiles(std::span<const FolderFiles> places, const Architecture& architecture,
+                             const TextFiles& text) {
+  const Config& config = architecture.config;
   if (config.is_encoder_decoder()) return;
   try {
     const auto found =
@@ -112,12 +113,13 @@ PipelineFiles::PipelineFiles(std::span<const FolderFiles> places, const Config& 
     weights_.clear();
   }
   if (gathered_.is_null() && writes_text(config)) return;
-  for (const char* key :
-       {"problem_type", "pad_token_id", "sentence_transformers", "sbert_ce_default_activation_function"}) {
-    if (const Json* value = find_field(model_config, key)) gathered_["config"][key] = *value;
+  for (const char* key : {"architectures", "problem_type", "pad_token_id", "sentence_transformers",
+                          "sbert_ce_default_activation_function"}) {
+    if (const Json* value = find_field(text.config.json, key)) gathered_["config"][key] = *value;
   }
-  if (const Json* length = find_field(tokenizer_config, "model_max_length"))
+  if (const Json* length = find_field(text.tokenizer_config.json, "model_max_length"))
     gathered_["model_max_length"] = *length;
+  if (architecture.logit_scale != 1) gathered_["state_scale"] = 1 / architecture.logit_scale;
 }
 
 void PipelineFiles::gather_modules(const FolderFiles& folder) {

@@ -2,7 +2,9 @@
 
 #include <nlohmann/json.hpp>
 
+#include "checkpoint.h"
 #include "folder_files.h"
+#include "text_files.h"
 
 namespace attn_run {
 
@@ -17,8 +19,7 @@ std::string module_tensor(size_t module, std::string_view name);
 class PipelineFiles {
  public:
   // From the first of `places` that has a modules.json.
-  PipelineFiles(std::span<const FolderFiles> places, const Config& config, const Json& model_config,
-                const Json& tokenizer_config);
+  PipelineFiles(std::span<const FolderFiles> places, const Architecture& architecture, const TextFiles& text);
 
   // For Model::pipeline.
   std::string text() const { return gathered_.is_null() ? "" : gathered_.dump(); }

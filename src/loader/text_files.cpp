@@ -21,14 +21,35 @@ constexpr std::array<std::string_view, 7> standard_roles{"bos_token", "eos_token
 // Any other role is kept only if the chat template uses it, so that it does not change the model's hash.
 constexpr std::array<std::string_view, 4> kept_roles{"bos_token", "eos_token", "unk_token", "pad_token"};
 
+std::string text_setting(const SettingsFile& file, std::string_view key) {
+  return file.read([&](const JsonObject& settings) { return settings.get<std::string>(key, ""); });
+}
+
+const SettingsFile& tokenizers_config(const TextFiles& files) {
+  return files.tokenizers_model ? *files.tokenizers_model : files.config;
+}
+
+// Empty if no file names one.
+std::string named_class(const TextFiles& files) {
+  const std::string name = text_setting(files.tokenizer_config, "tokenizer_class");
+  return name.empty() ? text_setting(tokenizers_config(files), "tokenizer_class") : name;
+}
+
 TokenizerClass class_of(const TextFiles& files) {
-  const auto text = [](const SettingsFile& file, std::string_view key) {
-    return file.read([&](const JsonObject& settings) { return settings.get<std::string>(key, ""); });
-  };
-  std::string name = text(files.tokenizer_config, "tokenizer_class");
-  const SettingsFile& config = files.tokenizers_model ? *files.tokenizers_model : files.config;
-  if (name.empty()) name = text(config, "tokenizer_class");
-  return tokenizer_class(name, text(config, "model_type"));
+  return tokenizer_class(named_class(files), text_setting(tokenizers_config(files), "model_type"));
+}
+
+// Whether the model could take token types, but transformers' tokenizer would give it none.
+bool withholds_types(const TextFiles& files) {
+  if (files.config.read([](const JsonObject& config) { return config.get<size_t>("type_vocab_size", 0); }) <
+      2)
+    return false;
+  const auto inputs = files.tokenizer_config.read([](const JsonObject& settings) {
+    return settings.find<std::vector<std::string>>("model_input_names");
+  });
+  if (inputs) return std::ranges::count(*inputs, "token_type_ids") == 0;
+  const std::string name = named_class(files);
+  return name == "PreTrainedTokenizerFast" || name == "TokenizersBackend" || name.starts_with("DistilBert");
 }
 
 // The special tokens that the files name.
@@ -192,6 +213,7 @@ Tokenizer read_changed_tokenizer(const TextFiles& files, const NamedTokens& name
   if (!kind.dialect.empty()) changes.add_prefix_space = prefix_space;
   changes.mask_token = named.token_of("mask_token");
   changes.reads_pairs = files.config.read(has_encoder) || files.config.read(classifies);
+  changes.has_types = !withholds_types(files);
   changes.rewrite = [&](Json& file) { rewrite_rules(files, named, kind, file); };
 
   Tokenizer tokenizer = open_tokenizer(files, kind, changes);

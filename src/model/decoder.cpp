@@ -217,13 +217,23 @@ class Decoder::Pass {
         add(decoder_.types_.first(config_.token_types)[type], x);
       }
       if (config_.positions == Positions::learned) {
-        kernels_.read_column(ends_.positions, rows_[r].position, branch_[r].data());
+        kernels_.read_column(ends_.positions, learned_position(r), branch_[r].data());
         add(branch_[r], x);
       } else if (config_.positions == Positions::sinusoidal) {
         for (size_t i = 0; i < config_.width; ++i) x[i] += (i % 2 == 0 ? sines(r, 0) : cosines(r, 0))[i / 2];
       }
     }
     normalize(ends_.embedding_norm, x_, x_);
+  }
+
+  // Only encoders skip padding, so the text's earlier rows are in this step.
+  size_t learned_position(size_t r) const {
+    const size_t position = rows_[r].position;
+    if (!config_.skips_padding()) return position;
+    if (rows_[r].token == config_.padding_token) return 0;
+    const std::span<const Row> earlier = rows_.first(r).last(std::min(position, r));
+    return 1 + position -
+           static_cast<size_t>(std::ranges::count(earlier, config_.padding_token, &Row::token));
   }
 
   void compute_angles() {
@@ -372,7 +382,7 @@ Decoder::Decoder(const Weights& weights, const Compute& compute, size_t pages, s
       qkv_(max_rows_, greatest(weights.config, &Config::mixer_inputs)),
       z_(max_rows_, greatest(weights.config, &Config::mixer_outputs)),
       hidden_(max_rows_, weights.config.ffn_width),
-      logits_(max_rows_, weights.config.outputs()) {
+      logits_(weights.config.has(Stack::decoder) ? usual_rows : max_rows_, weights.config.outputs()) {
   for (size_t type = 0; type < weights.config.token_types; ++type)
     compute.kernels->read_column(weights.types, type, types_.first(type + 1)[type].data());
   for (const Layer& layer : weights.layers) matrices_.push_back(layer.matrices());

@@ -93,7 +93,7 @@ StackEnds stack_ends(const Weights& weights, const std::string& prefix, const Li
   return {
       has_embedding ? weights.store.linear(prefix + "embedding", config.width, config.vocabulary) : shared,
       config.positions == Positions::learned
-          ? weights.store.linear(prefix + "positions", config.width, config.context)
+          ? weights.store.linear(prefix + "positions", config.width, config.learned_positions())
           : Linear{},
       optional_norm(weights, prefix + "embedding_norm", config.width),
       optional_norm(weights, prefix + "final_norm", config.width)};

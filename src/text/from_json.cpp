@@ -144,7 +144,8 @@ void add_frame(const Frame& single, TableBuilder& builder) {
 Json input_rules(const JsonObject& root, const TokenizerChanges& changes, TableBuilder& builder) {
   Json input;
   for (const size_t texts : {1, 2}) {
-    const Frame frame = read_frame(root.raw("post_processor"), texts, builder);
+    Frame frame = read_frame(root.raw("post_processor"), texts, builder);
+    for (FrameItem& item : frame) item.type = changes.has_types ? item.type : uint8_t{0};
     for (const FrameItem& item : frame) {
       if (!item.is_text && item.id >= builder.size())
         fail("id {} is to be added to every text, but the vocabulary lacks it", item.id);
@@ -198,7 +199,8 @@ std::vector<std::byte> build_tables(const TokenizerFile& file, const TokenizerCh
 
 void read_part(const std::filesystem::path& path, void (*read)(std::string_view, TokenizerFile&),
                TokenizerFile& file) {
-  const std::string text = read_text(path);
+  constexpr size_t max_bytes = 32'000'000;
+  const std::string text = read_text(path, max_bytes);
   in_context(input_name(path), [&] { read(text, file); });
 }
 

@@ -134,9 +134,11 @@ void run_reader(Reader& reader, std::string_view json) {
 
 // Without the white space that ends each.
 std::vector<std::string_view> lines_of(std::string_view text) {
+  constexpr size_t max_lines = 2'000'000;
   const char line_end = text.find('\n') != std::string_view::npos ? '\n' : '\r';
   std::vector<std::string_view> lines;
   while (!text.empty()) {
+    if (lines.size() == max_lines) fail("it has more lines than the limit of {}", with_commas(max_lines));
     const size_t size = std::min(text.find(line_end), text.size() - 1) + 1;
     lines.push_back(without_trailing_space(text.substr(0, size)));
     text.remove_prefix(size);

@@ -236,6 +236,48 @@ TEST_CASE("a command that does not fit the model says which one does") {
   }
 }
 
+TEST_CASE("a head for tokens or spans is named, and its model still embeds") {
+  const TempFolder model;
+  std::filesystem::copy(fixture("bert_labels"), model.path());
+  Json config = read_json(model / "config.json");
+  for (const char* kind : {"BertForTokenClassification", "BertForQuestionAnswering"}) {
+    config["architectures"] = Json::array({kind});
+    model.write("config.json", config.dump());
+    CHECK_THAT(run({"classify", "-m", model.path(), "-p", "a"}).err,
+               mentions(kind) && mentions("whole texts"));
+    CHECK(run(embed_with({"-p", "a"}, model.path())).status == 0);
+  }
+}
+
+TEST_CASE("a classifier passes over the files of the embedding model that it was trained from") {
+  const TempFolder model;
+  std::filesystem::copy(fixture("bert_labels"), model.path());
+  model.write("modules.json", R"([{"path": "", "type": "sentence_transformers.models.Transformer"},
+                                  {"path": "1", "type": "sentence_transformers.models.Pooling"}])");
+  model.write("1/config.json", "{}");
+  model.write("config_sentence_transformers.json",
+              R"({"prompts": {"q": "Q: "}, "default_prompt_name": "q"})");
+  CHECK(run({"classify", "-m", model.path(), "-p", "a"}).text() ==
+        run({"classify", "-m", fixture("bert_labels"), "-p", "a"}).text());
+}
+
+TEST_CASE("a cross-encoder scores no text alone, and an empty cell is its empty passage") {
+  const TempFolder model;
+  std::filesystem::copy(fixture("xlm_roberta"), model.path());
+  const Arguments classify{"classify", "-m", model.path(), "-t", "1"};
+  CHECK(run(classify + Arguments{"-p", "a"}).status == 0);  // One output may be a regression.
+
+  Json config = read_json(model / "config.json");
+  config["sbert_ce_default_activation_function"] = "torch.nn.modules.linear.Identity";
+  model.write("config.json", config.dump());
+  const Outcome alone = run(classify + Arguments{"-p", "a"});
+  CHECK(alone.status == 1);
+  CHECK_THAT(alone.err, mentions("--pair"));
+  CHECK_THAT(results(run(classify, R"({"text": "a", "passage": "b"})"))[0]["error"], mentions("pair"));
+  CHECK(run(classify + Arguments{"--input", model.write("rows.csv", "text,pair\na,\n")}).json()["score"] ==
+        run(classify + Arguments{"-p", "a", "--pair", ""}).json()["score"]);
+}
+
 TEST_CASE("a module or a setting that would change the vector is refused by name") {
   const TempFolder model;
   std::filesystem::copy(fixture("mpnet"), model.path());

@@ -73,6 +73,13 @@ TEST_CASE("a vocabulary whose rules nothing names is refused") {
   CHECK_THROWS_WITH(bert_text(R"({"tokenizer_class": "BertJapaneseTokenizer"})"), mentions("holds no rules"));
 }
 
+TEST_CASE("a vocabulary with too many lines is refused before it is built") {
+  const TempFolder folder;
+  folder.write("config.json", R"({"model_type": "bert"})");
+  folder.write("vocab.txt", std::string(2'000'001, '\n'));
+  CHECK_THROWS_WITH(load_model_text(folder.path(), {}), mentions("more lines than the limit of 2,000,000"));
+}
+
 TEST_CASE("a tokenizer from another folder has the class of the model beside it") {
   const TempFolder folder;
   folder.write("config.json", R"({"model_type": "bert"})");

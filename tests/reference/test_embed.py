@@ -204,6 +204,17 @@ def test_an_encoder_without_such_files_is_pooled_by_its_mean(attn_run, fixtures)
     assert_embeds_alike(attn_run, fixtures / "bert")
 
 
+@pytest.mark.parametrize("name", ["roberta", "mpnet"])
+def test_a_padding_token_in_a_text_takes_no_position(attn_run, fixtures, name):
+    texts = ["<pad>", "A text", "The <pad> token, <pad><pad> and more"]
+    assert_embeds_alike(attn_run, fixtures / name, texts=texts)
+
+
+def test_a_divisor_of_the_logits_does_not_scale_the_vector(attn_run, fixtures, tmp_path):
+    saved(tmp_path, fixtures / "granite", {"pooling_mode": "mean"})
+    assert_embeds_alike(attn_run, tmp_path, texts=["A text", TEXTS[3]])
+
+
 @pytest.mark.parametrize(("name", "mode"), [("qwen3", "lasttoken"), ("llama", ("weightedmean", "lasttoken"))])
 def test_a_decoder_that_was_saved_without_its_head(attn_run, fixtures, tmp_path, name, mode):
     """The llama has a chat template, so sentence-transformers makes each text a turn."""
@@ -226,6 +237,18 @@ def test_a_classifier_follows_its_problem_type(attn_run, fixtures, tmp_path):
     patch(folder / "config.json", problem_type="regression")
     lines = lines_of(attn_run, "classify", folder, TEXTS)
     np.testing.assert_allclose([list(line["scores"].values()) for line in lines], logits, atol=1e-4)
+
+
+def test_a_pair_has_token_types_only_if_the_tokenizer_passes_them(attn_run, fixtures, tmp_path):
+    folder = shutil.copytree(fixtures / "bert_labels", tmp_path / "model")
+    pair = ("A query", "A passage")
+    for settings in {}, {"model_input_names": ["input_ids", "token_type_ids", "attention_mask"]}:
+        patch(folder / "tokenizer_config.json", **settings)
+        inputs = AutoTokenizer.from_pretrained(folder)(*pair, return_tensors="pt")
+        assert ("token_type_ids" in inputs) == bool(settings)
+        model = AutoModelForSequenceClassification.from_pretrained(folder, dtype=torch.float32)
+        (line,) = lines_of(attn_run, "classify", folder, [pair])
+        np.testing.assert_allclose(line["logits"], model(**inputs).logits[0], atol=1e-4)
 
 
 def test_a_reranker_gets_a_sigmoid_unless_its_files_name_another_function(attn_run, fixtures, tmp_path):

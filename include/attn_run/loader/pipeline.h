@@ -41,7 +41,9 @@ struct Pipeline {
   std::string default_prompt;                  // its text
   size_t max_length = 0;                       // in tokens, within the context
   bool is_chat = false;                        // the text is a user's turn, and the prompt the system's
+  bool needs_pair = false;                     // it is a cross-encoder
 
+  float state_scale = 1;         // undoes a scale of the logits that is part of the final norm
   std::vector<Pooling> pooling;  // side by side
   bool pools_prompt = true;
   std::vector<VectorModule> modules;

@@ -75,6 +75,8 @@ struct Config {
   Positions positions = Positions::learned;
   // For rotary and sinusoidal positions. Layers with a window take the last entry, and the rest the first.
   std::vector<Frequencies> frequencies;
+  // RoBERTa counts learned positions from 1, and passes over this token, which takes position 0.
+  size_t padding_token = SIZE_MAX;
 
   size_t token_types = 0;
   size_t bias_reach = 0;  // if scores have a relative bias: the distance past which it stays the same
@@ -94,6 +96,9 @@ struct Config {
   bool has(Stack stack) const { return layers_of(stack).size() > 0; }
   bool is_encoder_decoder() const { return has(Stack::encoder) && has(Stack::decoder); }
   Stack last_stack() const { return has(Stack::decoder) ? Stack::decoder : Stack::encoder; }
+
+  bool skips_padding() const { return padding_token != SIZE_MAX; }
+  size_t learned_positions() const { return context + (skips_padding() ? 1 : 0); }
 
   // Sequences of up to this many tokens are not long; see Row::is_long.
   size_t short_length() const {

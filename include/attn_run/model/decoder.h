@@ -44,7 +44,7 @@ class Decoder {
   static size_t step_rows(const Config& config) {
     return config.has(Stack::decoder) ? usual_rows : 2 * usual_rows;
   }
-  // Only an encoder's long text needs more.
+  // Only an encoder's long text needs more. A step of the decoder never has more than usual_rows.
   static size_t max_rows(const Config& config) {
     return config.has(Stack::encoder) ? std::max(step_rows(config), config.context) : usual_rows;
   }

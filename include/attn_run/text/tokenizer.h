@@ -85,6 +85,7 @@ struct TokenizerChanges {
   bool cleans_up_spaces = false;         // transformers' clean_up_tokenization_spaces, which BPE ignores
   // The model reads pairs or masks. Else a BPE tokenizer does not keep what only those need.
   bool reads_pairs = false;
+  bool has_types = true;  // Else every token's type is 0, whichever text of a pair it is from.
   // Edits the file's JSON, in which the vocabulary and the merges are empty.
   std::function<void(Json&)> rewrite = {};
 };
