@@ -117,6 +117,7 @@ TEST_CASE("cite refuses what it cannot do, and says why") {
   CHECK_THAT(refusal("gpt2", " \n...\n"), mentions("no sentence"));
   CHECK_THAT(refusal("bert", cited_note), mentions("cite needs"));
   CHECK_THAT(refusal("t5", cited_note), mentions("cite needs"));
+  CHECK_THAT(refusal("lfm2", cited_note), mentions("layers with a state"));
   CHECK_THAT(refusal("gpt2", cited_note, {"--attention-backend", "cuda"}), mentions("CUDA"));
   CHECK_THAT(refusal("gpt2", cited_note, {"--output", "out.json"}), mentions(".html"));
   CHECK_THAT(refusal("gpt2", cited_note, {"--answer", " "}), mentions("--answer is empty"));
