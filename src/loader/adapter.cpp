@@ -49,14 +49,11 @@ void add_tensor(std::string name, const Source& source, const AdapterSettings& s
   }
   // PEFT's wrappers keep the module that they wrap under one of these names.
   erase_part(name, ".token_adapter.");
-  if (erase_part(name, ".base_layer.") || erase_part(name, ".original_module.")) {
-    changes.shared[name] = source;
-  } else if (erase_part(name, ".modules_to_save.default.") || erase_part(name, ".modules_to_save.") ||
-             settings.has_own_copy(name.substr(0, name.rfind('.')))) {
-    changes.copies[name] = source;
-  } else {
-    changes.shared[name] = source;
-  }
+  const bool is_original = erase_part(name, ".base_layer.") || erase_part(name, ".original_module.");
+  const bool is_copy = !is_original && (erase_part(name, ".modules_to_save.default.") ||
+                                        erase_part(name, ".modules_to_save.") ||
+                                        settings.has_own_copy(name.substr(0, name.rfind('.'))));
+  (is_copy ? changes.copies : changes.shared)[name] = source;
 }
 
 class Merger {

@@ -91,7 +91,7 @@ std::string base_named_by(const Folder& adapter) {
   std::vector<fs::path> fetched;
   const SettingsFile config = FolderFiles(adapter, fetched).settings_file("adapter_config.json");
   return config.read([](const JsonObject& settings) {
-    const auto name = settings.get<std::string>("base_model_name_or_path", "");
+    auto name = settings.get<std::string>("base_model_name_or_path", "");
     if (is_on_disk(name)) return name;
     if (const auto id = id_in_hub_cache((fs::path(name) / "").parent_path())) return *id;
     const auto revision = settings.find<std::string>("revision");

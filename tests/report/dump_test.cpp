@@ -82,8 +82,8 @@ TEST_CASE("a .npy of unequal numbers of heads has them along one axis") {
   const std::string array = dumped(map, "a.npy");
   CHECK_THAT(array.substr(0, 128), mentions("'shape': (3, 2, 2, )"));
   const std::array<float, 12> expected{0, 0, 0, 0, 1, 0, 1, 1, 10, 0, 10, 10};
-  REQUIRE(array.size() == 128 + sizeof(expected));
-  CHECK(std::memcmp(&array[128], expected.data(), sizeof(expected)) == 0);
+  CHECK(array.substr(128) ==
+        std::string_view(reinterpret_cast<const char*>(expected.data()), sizeof(expected)));
 }
 
 TEST_CASE("a weight is written in the fewest digits that read back as its bits") {
