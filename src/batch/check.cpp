@@ -77,11 +77,13 @@ Checks::Checks(const Engine& engine, const Workload& workload, const Options& op
       settings_(workload.settings()),
       model_(fmt::format("{:08x}", static_cast<uint32_t>(model_hash))),
       mark_("since 0.1" + engine.model().prompts.format().tool_template) {
-  for (const Json ablation = engine.ablation_settings(); const auto& [name, value] : ablation.items())
-    settings_[name] = value;
   // The GPU sums in another order, so its results are close to the CPU's, but not the same.
   settings_["attention_backend"] = engine.compute().backend == Backend::cuda ? Json("cuda") : Json();
   settings_.update(options.settings);
+  // Dumps and ablation both name `stack`, and either may leave it null.
+  for (const Json ablation = engine.ablation_settings(); const auto& [name, value] : ablation.items()) {
+    if (settings_[name].is_null()) settings_[name] = value;
+  }
   for (const auto& [name, value] : settings_.items()) {
     const uint32_t hash = setting_hash(name, value);
     sums_.plain += hash;

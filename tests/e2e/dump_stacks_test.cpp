@@ -118,3 +118,17 @@ TEST_CASE("rows of pairs are dumped as they are alone, and a dump that is gone i
   run(rows).text();
   CHECK(read_bytes(folder / "b.json") == alone);
 }
+
+TEST_CASE("results that ablated one stack are not kept for another") {
+  const TempFolder folder;
+  const Arguments command{"batch", "-m",       fixture("t5"),       "-n", "2", "--ablate",
+                          "0.0",   "--output", folder / "out.jsonl"};
+  const std::string row = R"({"prompt": "the cat sat"})";
+  run(command + Arguments{"--stack", "encoder"}, row).text();
+  CHECK_THAT(run(command + Arguments{"--stack", "encoder"}, row).err, mentions("1 from before"));
+  for (const char* other : {"decoder", "cross"}) {
+    const Outcome outcome = run(command + Arguments{"--stack", other}, row);
+    CHECK(outcome.status == 1);
+    CHECK_THAT(outcome.err, mentions("another setting of --stack"));
+  }
+}
