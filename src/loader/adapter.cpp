@@ -169,6 +169,13 @@ class Merger {
   LowRankUpdate update_of(const std::string& name, const Adapter::Module& module,
                           const Source& matrix) const {
     if (!module.a || !module.b) fail("{} has no lora_{}", printable(name), module.a ? "B" : "A");
+    // PEFT takes a head that is tied to a target out of the list.
+    if (settings_.leaves_out(name) && !places_.is_table(name + ".weight")) {
+      fail(
+          "the adapter has tensors for {}, which target_modules leaves out, so PEFT would ignore them.\n"
+          "Add it to that list in adapter_config.json, or save the adapter again from PEFT.",
+          printable(name));
+    }
     if (module.magnitude.has_value() != settings_.is_dora()) {
       fail("use_dora is {}, but {} has {} lora_magnitude_vector", settings_.is_dora(), printable(name),
            module.magnitude ? "a" : "no");

@@ -104,6 +104,8 @@ AdapterSettings::AdapterSettings(const JsonObject& settings)
   classifies_ = is_for_classifying(settings);
   rank_ = PerModule::read<size_t>(settings, "r", "rank_pattern");
   alpha_ = PerModule::read<double>(settings, "lora_alpha", "alpha_pattern");
+  if (const Json* targets = settings.raw("target_modules"); targets != nullptr && targets->is_array())
+    targets_ = settings.need<std::vector<std::string>>("target_modules");
   copied_modules_ = settings.get<std::vector<std::string>>("modules_to_save", {});
 
   constexpr std::string_view tokens_key = "trainable_token_indices";
@@ -127,6 +129,11 @@ size_t AdapterSettings::rank(const std::string& module) const {
 float AdapterSettings::scale(const std::string& module) const {
   const auto divisor = static_cast<double>(rank(module));
   return static_cast<float>(alpha_.of(module) / (rank_stabilized_ ? std::sqrt(divisor) : divisor));
+}
+
+bool AdapterSettings::leaves_out(const std::string& module) const {
+  const auto names_it = [&](const std::string& end) { return module == end || module.ends_with("." + end); };
+  return !targets_.empty() && std::ranges::none_of(targets_, names_it);
 }
 
 bool AdapterSettings::has_own_copy(const std::string& module) const {

@@ -23,6 +23,8 @@ class AdapterSettings {
   // Whether it was trained to give a text a label.
   bool classifies() const { return classifies_; }
 
+  // Whether target_modules is a list that lacks the module. PEFT then ignores the module's tensors.
+  bool leaves_out(const std::string& module) const;
   // Whether training had a copy of the module (modules_to_save), which is tied to nothing.
   bool has_own_copy(const std::string& module) const;
   // The rows of the module that were trained as tokens.
@@ -44,6 +46,7 @@ class AdapterSettings {
   bool rank_stabilized_;
   bool dora_;
   bool classifies_ = false;
+  std::vector<std::string> targets_;  // empty unless they are listed
   std::vector<std::string> copied_modules_;
   std::vector<std::pair<std::string, std::vector<size_t>>> trained_tokens_;  // by the end of a module's name
 };

@@ -48,6 +48,7 @@ TEST_CASE("an adapter adds its scale times B A") {
   const auto [changes, scale] = GENERATE(table<std::string, double>(
       {{"{}", 6.0 / 4},
        {R"({"use_rslora": true})", 6.0 / 2},
+       {R"({"target_modules": ["q_proj", "1.mlp.up_proj"]})", 6.0 / 4},
        {R"({"r": 9, "rank_pattern": {"p_proj": 1, "1.mlp.up_.*": 4, "up_proj": 2}})", 6.0 / 4},
        {R"({"alpha_pattern": {"^layers.1.mlp.up_proj": 1, "^model.*": 0.5}})", 0.5 / 4}}));
   CAPTURE(changes);
@@ -123,17 +124,18 @@ TEST_CASE("a checkpoint without a tokenizer takes another folder's") {
 }
 
 TEST_CASE("other kinds of adapter, and those that changed their base, are refused by name") {
-  const auto [changes, words] = GENERATE(
-      table<std::string, std::string>({{R"({"peft_type": "IA3"})", "IA3"},
-                                       {R"({"init_lora_weights": "pissa_niter_4"})", "pissa_niter_4"},
-                                       {R"({"init_lora_weights": "olora"})", "olora"},
-                                       {R"({"alora_invocation_tokens": [1]})", "alora_invocation_tokens"},
-                                       {R"({"layer_replication": [[0, 2]]})", "layer_replication"},
-                                       {R"({"use_next_years_kind": true})", "use_next_years_kind"},
-                                       {R"({"use_dora": true})", "no lora_magnitude_vector"},
-                                       {R"({"r": 5})", "[5, 72]"},
-                                       {R"({"r": 5000})", "4,096"},
-                                       {R"({"rank_pattern": {"(": 4}})", "rank_pattern"}}));
+  const auto [changes, words] = GENERATE(table<std::string, std::string>(
+      {{R"({"peft_type": "IA3"})", "IA3"},
+       {R"({"init_lora_weights": "pissa_niter_4"})", "pissa_niter_4"},
+       {R"({"init_lora_weights": "olora"})", "olora"},
+       {R"({"alora_invocation_tokens": [1]})", "alora_invocation_tokens"},
+       {R"({"layer_replication": [[0, 2]]})", "layer_replication"},
+       {R"({"use_next_years_kind": true})", "use_next_years_kind"},
+       {R"({"use_dora": true})", "no lora_magnitude_vector"},
+       {R"({"r": 5})", "[5, 72]"},
+       {R"({"target_modules": ["q_proj", "p_proj"]})", "up_proj, which target_modules"},
+       {R"({"r": 5000})", "4,096"},
+       {R"({"rank_pattern": {"(": 4}})", "rank_pattern"}}));
   const UpAdapter adapter;
   adapter.patch(changes);
   CHECK_THROWS_WITH(adapter.load(), mentions(words));
