@@ -46,7 +46,7 @@ class Cite final : public Command {
   }
 
   std::string read_context() const {
-    return jinja::with_plain_newlines(read_text(*context_, max_request_bytes));
+    return jinja::with_plain_newlines(read_text(*context_, max_document_bytes));
   }
 
   Engine& open() {

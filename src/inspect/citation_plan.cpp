@@ -116,6 +116,10 @@ CitePlan plan_citation(const Planner& planner, CiteRequest asked) {
   const auto* text = std::get_if<std::string>(&question.content);
   if (text == nullptr || trimmed(*text).empty()) fail("there is no question. Give one as text, in `prompt`.");
   if (asked.request.samples > 1) fail_usage("sources are those of one answer, so leave out `samples`");
+  if (asked.context.size() > max_document_bytes) {
+    fail<Error::Kind::too_long>("the document is larger than the limit of {} MiB. Shorten it.",
+                                max_document_bytes >> 20);
+  }
   in_setting("context", [&] { check_utf8(asked.context); });
   const std::string lines = jinja::with_plain_newlines(without_bom(asked.context));
   CitePlan cited{.document = std::string(trimmed(lines)), .question = *text};

@@ -122,3 +122,14 @@ TEST_CASE("cite refuses what it cannot do, and says why") {
   CHECK_THAT(refusal("gpt2", cited_note, {"--output", "out.json"}), mentions(".html"));
   CHECK_THAT(refusal("gpt2", cited_note, {"--answer", " "}), mentions("--answer is empty"));
 }
+
+TEST_CASE("a document past the limit is refused as that, from a file or a row") {
+  const TempFolder folder;
+  const std::string document((size_t{16} << 20) + 1, 'a');
+  CHECK_THAT(run(cite_with("llama", {"--context", folder.write("a.txt", document), "-p", "Who?"})).err,
+             mentions("a.txt is larger than the limit of 16 MiB"));
+  const std::string rows =
+      folder.write("rows.jsonl", R"({"prompt": "Who?", "context": ")" + document + "\"}");
+  CHECK_THAT(run(cite_with("llama", {"--input", rows})).out,
+             mentions("the document is larger than the limit of 16 MiB"));
+}

@@ -12,6 +12,9 @@
 
 namespace attn_run {
 
+// More than any context holds, and few enough for a chat template to copy several times.
+inline constexpr size_t max_document_bytes = size_t{16} << 20;
+
 struct CiteRequest {
   std::string context;                // the document
   Request request;                    // its prompt is the question, as text
