@@ -144,6 +144,9 @@ void RowsOptions::check(std::span<const std::filesystem::path> inputs, bool has_
     fail_usage("stdin cannot hold both the requests and another file. Give --input FILE.");
   if (dry_run_ && split_) fail_usage("--dry-run and --split cannot be used together");
   batch::check_output_name(output_.value_or("-"), overwrite_, has_vectors);
+  // Without opening it, since a named pipe's writer would see its reader leave.
+  if (const std::string input = input_.value_or("-"); input != "-" && access(input.c_str(), R_OK) != 0)
+    fail_system("cannot read", input);
 }
 
 bool RowsOptions::given() const {

@@ -118,10 +118,15 @@ void check_task(const Model& model, TextTask task) {
         "label.",
         name);
   if (has_labels) fail_usage("{} classifies or reranks, and was not trained to embed. Use classify.", name);
+  const Json files = gathered_files(model);
+  if (const auto fault = JsonObject(files).find<std::string>("fault"))
+    fail("{} cannot embed: {}", name, printable_except("\n", *fault));
   fail_usage(
-      "{} writes text, and has no modules.json to say how it would embed. Use generate, or an embedding "
-      "model such as sentence-transformers/all-MiniLM-L6-v2.",
-      name);
+      "{} writes text, and {}. Use generate, or an embedding model such as "
+      "sentence-transformers/all-MiniLM-L6-v2.",
+      name,
+      model.config().is_encoder_decoder() ? "attn-run does not embed with an encoder-decoder"
+                                          : "has no modules.json to say how it would embed");
 }
 
 // A classifier that was trained from an embedding model may still have that model's files.

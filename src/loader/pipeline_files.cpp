@@ -100,17 +100,18 @@ PipelineFiles::PipelineFiles(std::span<const FolderFiles> places, const Architec
                              const TextFiles& text) {
   const Config& config = architecture.config;
   if (config.is_encoder_decoder()) return;
+  auto found = places.end();
   try {
-    const auto found =
-        std::ranges::find_if(places, [](const auto& place) { return place.has("modules.json"); });
+    found = std::ranges::find_if(places, [](const auto& place) { return place.has("modules.json"); });
     if (found != places.end()) gather_modules(*found);
   } catch (const Error& error) {
     // Text must still be generated offline, from a cache that has no record of these files.
     if (!writes_text(config)) throw;
     spdlog::debug("the model will not embed: {}", error.what());
-    gathered_ = nullptr;
+    gathered_ = found != places.end() ? Json{{"fault", show_stray_bytes(error.what())}} : Json();
     lower_case_ = false;
     weights_.clear();
+    return;
   }
   if (gathered_.is_null() && writes_text(config)) return;
   for (const char* key : {"architectures", "problem_type", "pad_token_id", "sentence_transformers",

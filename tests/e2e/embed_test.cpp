@@ -236,6 +236,25 @@ TEST_CASE("a command that does not fit the model says which one does") {
   }
 }
 
+TEST_CASE("a model that writes text says why its modules.json is of no use, and still writes") {
+  const auto [base, cause] = GENERATE(
+      table<std::string, std::string>({{"llama", "expected a list of 1 to 32"}, {"t5", "encoder-decoder"}}));
+  const TempFolder model;
+  std::filesystem::copy(fixture(base), model.path());
+  model.write("modules.json", "{}");
+  CHECK_THAT(run(embed_with({"-p", "Hi"}, model.path())).err, mentions(cause) && !mentions("has no modules"));
+  CHECK(run({"-m", model.path(), "-t", "1", "-p", "Hi", "-n", "1"}).status == 0);
+}
+
+TEST_CASE("a missing file of rows is named before any model is opened") {
+  const TempFolder folder;
+  for (const char* command : {"batch", "score", "embed", "classify", "cite"}) {
+    const Outcome outcome = run({command, "-m", folder / "absent.bin", "--input", folder / "absent.csv"});
+    CHECK(outcome.status == 1);
+    CHECK_THAT(outcome.err, mentions("absent.csv: No such file"));
+  }
+}
+
 TEST_CASE("a head for tokens or spans is named, and its model still embeds") {
   const TempFolder model;
   std::filesystem::copy(fixture("bert_labels"), model.path());
