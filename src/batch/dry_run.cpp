@@ -23,7 +23,8 @@ std::string indented(std::string_view text) {
 std::string list_settings(const Json& settings) {
   std::string lines;
   for (const auto& [name, value] : settings.items()) {
-    if (!value.is_null()) lines += fmt::format("  {} {}\n", spell_name(name), excerpt(value));
+    if (value.is_null() || name == "model") continue;  // that one holds a hash, which no user typed
+    lines += fmt::format("  {} {}\n", spell_name(name), excerpt(value));
   }
   return lines.empty() ? "" : "Settings:\n" + lines;
 }

@@ -255,6 +255,12 @@ TEST_CASE("a missing file of rows is named before any model is opened") {
   }
 }
 
+TEST_CASE("a dry run lists only the settings that were given") {
+  CHECK(run(embed_with({"--dry-run", "--normalize"}), text_rows({0, 1}))
+            .text()
+            .starts_with("Settings:\n  --normalize true\nThe first"));
+}
+
 TEST_CASE("a head for tokens or spans is named, and its model still embeds") {
   const TempFolder model;
   std::filesystem::copy(fixture("bert_labels"), model.path());
