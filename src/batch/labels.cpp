@@ -84,8 +84,11 @@ std::optional<Label> LabelReader::read(const Json& fields, const Json& result) c
   }
   if (const Json* cell = expected_ ? find_field(fields, *expected_) : nullptr) {
     const std::string text = label_text(*cell);
-    // Data sets often hold a class by its number.
-    const size_t number = is_class ? as_number<size_t>(loose_spelling(text)).value_or(SIZE_MAX) : SIZE_MAX;
+    // Data sets often hold a class by its number. Beside labels such as "1 star", a number could mean either.
+    const bool by_number = is_class && std::ranges::none_of(label.choices, [](const std::string& choice) {
+                             return choice.find_first_of("0123456789") == 0;
+                           });
+    const size_t number = by_number ? as_number<size_t>(loose_spelling(text)).value_or(SIZE_MAX) : SIZE_MAX;
     label.expected = match(text, choices != nullptr ? label.choices : std::vector{label.answer})
                          .value_or(number < label.choices.size() ? label.choices[number] : text);
   }

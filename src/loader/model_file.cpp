@@ -23,7 +23,9 @@ constexpr std::string_view tokenizer_tensor = "tokenizer";
 
 Description describe(const Model& model) {
   Description description{model.config(), model.defaults, model.prompts.format(), model.precision};
-  description.pipeline = model.pipeline;
+  // Why a decoder's files could not be read is not stored: it names paths.
+  if (!model.pipeline.empty() && !parse_json(model.pipeline).contains("fault"))
+    description.pipeline = model.pipeline;
   for (const auto& [name, tensor] : model.weights.store.tensors()) {
     if (!tensor.format.empty()) description.formats[name] = tensor.format;
   }

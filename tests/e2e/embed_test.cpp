@@ -196,6 +196,14 @@ TEST_CASE("shards of an array hold every Nth row, and workers' lines move into o
   CHECK(read_bytes(driver.lines) == read_bytes(whole.lines));
 }
 
+TEST_CASE("a number is not taken for a label's place where labels start with numbers") {
+  const ModelCopy model("bert_labels");
+  model.patch("config.json", R"({"id2label": {"0": "1 star", "1": "2 stars", "2": "3 stars"}})");
+  const auto rows = model.write("rows.csv", "text,stars\na,1\na,2\n");
+  CHECK_THAT(run({"classify", "-m", model.path(), "--input", rows, "--expected", "stars"}).err,
+             mentions("(0 of 2)") && mentions("not among the choices"));
+}
+
 TEST_CASE("classify writes a table that resumes, and takes an expected label by name or by number") {
   const TempFolder folder;
   const Arguments classify{"classify", "-m", fixture("bert_labels"), "-t", "1"};
@@ -244,6 +252,8 @@ TEST_CASE("a model that writes text says why its modules.json is of no use, and 
   model.write("modules.json", "{}");
   CHECK_THAT(run(embed_with({"-p", "Hi"}, model.path())).err, mentions(cause) && !mentions("has no modules"));
   CHECK(run({"-m", model.path(), "-t", "1", "-p", "Hi", "-n", "1"}).status == 0);
+  CHECK(run({"convert", "-m", model.path(), "--precision", "exact", "-o", model / "m.bin"}).status == 0);
+  CHECK(read_bytes(model / "m.bin").find(model.path().string()) == std::string::npos);
 }
 
 TEST_CASE("a missing file of rows is named before any model is opened") {
