@@ -68,6 +68,7 @@ struct Linear {
   const int32_t* sums = nullptr;  // [outputs], of each column's int8 weights
 
   const std::byte* panel(size_t index) const { return panels + index * panel_bytes(format, inputs); }
+  size_t bytes() const { return outputs / panel_width * panel_bytes(format, inputs); }
 };
 
 // gelu_rough is gelu_erf to 2e-4, in half the time.

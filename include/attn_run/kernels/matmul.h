@@ -24,7 +24,12 @@ class Matmul {
   void run(Worker& worker, const Linear& linear, ConstRows input, Rows output, Epilogue epilogue = {},
            const Linear* following = nullptr);
 
+  // The same for just the listed panels' outputs, and a few rows.
+  void run_panels(Worker& worker, const Linear& linear, ConstRows input, Rows output,
+                  std::span<const size_t> panels);
+
  private:
+  std::byte* prepare(Worker& worker, const Product& product);
   const uint16_t* bounds_for(Worker& worker, const Linear& linear, size_t rows);
 
   const Kernels& kernels_;

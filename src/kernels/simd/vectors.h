@@ -96,6 +96,14 @@ HWY_INLINE Floats exp2(Floats x) {
          polynomial(rest, 0.00132647273F, 0.00967151299F, 0.0555073358F, 0.240222424F, 0.693147004F, 1.F);
 }
 
+// -1 in the lanes whose index has that bit, and else 1.
+template <size_t bit>
+alignas(64) inline constexpr auto lane_signs = [] {
+  std::array<float, lanes> signs{};
+  for (size_t i = 0; i < lanes; ++i) signs[i] = (i & bit) != 0 ? -1 : 1;
+  return signs;
+}();
+
 // Some floats in registers.
 template <size_t width>
 struct LineOf {
@@ -119,8 +127,7 @@ struct LineOf {
   template <size_t distance = 1>
   HWY_INLINE void hadamard() {
     if constexpr (distance < lanes) {
-      const Floats sign = hn::IfThenElse(
-          hn::RebindMask(floats, hn::TestBit(hn::Iota(ints, 0), hn::Set(ints, distance))), all(-1), all(1));
+      const Floats sign = load(lane_signs<distance>.data());
       ATTN_RUN_UNROLL for (Floats& x : vectors) x = fused(x, sign, swap_lanes<distance>(x));
     } else {
       ATTN_RUN_UNROLL for (size_t v = 0; v < size; ++v) {
