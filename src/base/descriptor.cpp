@@ -25,6 +25,7 @@ Descriptor::Descriptor(const std::filesystem::path& path, int flags, std::string
       number_(path == "-" ? dup(only_reads(flags) ? STDIN_FILENO : STDOUT_FILENO)
                           : open(path.c_str(), flags | O_CLOEXEC, 0666)) {
   if (number_ < 0) fail_system(only_reads(flags) ? "cannot read" : "cannot write", name_);
+  is_terminal_ = !only_reads(flags) && isatty(number_) == 1;
 }
 
 Descriptor::~Descriptor() {
@@ -40,7 +41,7 @@ size_t Descriptor::read(std::span<char> buffer) {
 }
 
 void Descriptor::write(std::string_view bytes) {
-  isatty(number_) == 1 ? write_unescaped(printable_except("\n\t", bytes)) : write_unescaped(bytes);
+  is_terminal_ ? write_unescaped(printable_except("\n\t", bytes)) : write_unescaped(bytes);
 }
 
 void Descriptor::write_unescaped(std::string_view bytes) {

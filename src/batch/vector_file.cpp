@@ -123,9 +123,16 @@ void VectorFile::write_at(uint64_t offset, std::string_view bytes) {
   }
 }
 
+void VectorFile::write_held() {
+  if (!held_.empty()) write_at(held_at_, held_);
+  held_.clear();
+}
+
 void VectorFile::put(uint64_t row, std::span<const float> vector) {
   if (vector.empty()) return put(row, std::vector(columns_, std::numeric_limits<float>::quiet_NaN()));
-  write_at(offset_of(row), {reinterpret_cast<const char*>(vector.data()), vector.size_bytes()});
+  if (offset_of(row) != held_at_ + held_.size()) write_held();
+  if (held_.empty()) held_at_ = offset_of(row);
+  held_.append(reinterpret_cast<const char*>(vector.data()), vector.size_bytes());
   rows_ = std::max(rows_, row + 1);
 }
 
@@ -136,6 +143,7 @@ void VectorFile::cut(uint64_t row) {
 }
 
 void VectorFile::publish() {
+  write_held();
   if (rows_ != published_) write_at(0, header(rows_));
   published_ = rows_;
 }

@@ -41,12 +41,15 @@ class VectorFile {
   uint64_t offset_of(uint64_t row) const { return header_bytes_ + row * columns_ * sizeof(float); }
   void read_header();
   void write_at(uint64_t offset, std::string_view bytes);
+  void write_held();
 
   size_t columns_;
   size_t header_bytes_;
   std::optional<Descriptor> file_;
   uint64_t rows_ = 0;
   uint64_t published_ = 0;
+  std::string held_;  // consecutive rows that were put, for one write
+  uint64_t held_at_ = 0;
 };
 
 }  // namespace attn_run::batch

@@ -31,6 +31,7 @@ class Descriptor {
  private:
   std::string name_;
   int number_;
+  bool is_terminal_ = false;
 };
 
 }  // namespace attn_run
