@@ -150,7 +150,7 @@ void Replay::prepare_matrices(Stack stack) {
     }
     const auto unread = weights_.unread.find(layer_tensor(layer_, name));
     if (unread == weights_.unread.end()) return;
-    const size_t bytes = linear.outputs / panel_width * panel_bytes(linear.format, linear.inputs);
+    const size_t bytes = linear.bytes();
     Buffer& panels = panels_[name];
     if (panels.as().size() != bytes) panels = Buffer(bytes, Buffer::Pages::huge);
     unread->second(panels.as());

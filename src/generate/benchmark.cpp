@@ -40,7 +40,7 @@ class Rig {
 
  private:
   void step() {
-    const Rows logits = decoder_.run({.rows = rows_, .hook = options_.hook.get()});
+    const Rows logits = decoder_.run({.rows = rows_, .hook = options_.hook.get(), .best_logits = 1});
     const Compute& compute = options_.compute;
     parallel_for(compute.threads, logits.rows,
                  [&](size_t row) { best_token(*compute.kernels, logits[row]); });

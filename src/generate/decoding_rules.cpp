@@ -175,6 +175,11 @@ void DecodingRules::read_shape(const JsonObject& settings) {
   }
 }
 
+bool DecodingRules::may_change_logits() const {
+  return !biases_.empty() || !suppressed_.empty() || !suppressed_first_.empty() || !forced_first_.empty() ||
+         !forced_last_.empty() || min_length_ > plan_.start().size() || unique_ngram_ > 0;
+}
+
 void DecodingRules::add_biases(std::span<const TokenId> tokens, std::span<float> logits) const {
   for (const Bias& bias : biases_) {
     if (ends_with_tokens(tokens, std::span(bias.tokens).first(bias.tokens.size() - 1)))

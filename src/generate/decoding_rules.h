@@ -28,6 +28,9 @@ class DecodingRules {
   void add_biases(std::span<const TokenId> tokens, std::span<float> logits) const;
   void ban_and_force(std::span<const TokenId> tokens, std::span<float> logits) const;
 
+  // Whether either of them may, at any position.
+  bool may_change_logits() const;
+
   // Whether the token after `written` others is forced since the limit is reached, and so no true end.
   bool is_cut_off(size_t written) const { return !forced_last_.empty() && written + 1 == plan_.max_tokens; }
 

@@ -54,6 +54,11 @@ void Generation::check_complete() const {
       tokens_written);
 }
 
+size_t Generation::best_logits() const {
+  if (matcher_ || plan_.request.logprobs || rules_.may_change_logits()) return all_logits;
+  return sampler_.choices().value_or(all_logits);
+}
+
 Drafting* Generation::drafting() {
   if (!plan_.request.draft || ended_ || computed() + 1 != tokens.size() || tokens.size() != length())
     return nullptr;

@@ -21,6 +21,7 @@ class Generation final : public Sequence {
 
  private:
   void read(size_t position, Rows logits, const Compute& compute) override;
+  size_t best_logits() const override;
   Drafting* drafting() override;
 
   void read_row(size_t position, std::span<float> logits, const Kernels& kernels);

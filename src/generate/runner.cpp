@@ -4,6 +4,7 @@
 
 #include "attn_run/base/machine.h"
 #include "attn_run/generate/hook_chain.h"
+#include "lanes.h"
 #include "speculator.h"
 
 namespace attn_run {
@@ -29,10 +30,12 @@ SchedulerLimits scheduler_limits(const Config& config, RunnerOptions& options) {
     fail("the cache needs at least {}. Raise `cache_size`, or free some memory.",
          format_size(lasting_bytes + recent_bytes));
 
+  const size_t rows =
+      config.has(Stack::decoder) ? Decoder::usual_rows : Lanes::step_rows(options.compute.threads);
   // A pool keeps about as many idle pages as it has had in use. An encoder's step may have a text in every
   // row.
   const size_t useful = 2 * options.batch_size * divide_up(config.context, page_size) + 32 +
-                        (config.has(Stack::encoder) ? Decoder::step_rows(config) : 0);
+                        (config.has(Stack::encoder) ? rows : 0);
   const auto affordable = [&](uint64_t bytes, size_t each) {
     return std::min({each != 0 ? bytes / each : useful, useful, size_t{std::numeric_limits<PageId>::max()}});
   };
@@ -48,9 +51,9 @@ SchedulerLimits scheduler_limits(const Config& config, RunnerOptions& options) {
   return {.pages = recent.pages < for_one ? whole_pages
                                           : affordable(budget - recent.pages * recent_bytes, lasting_bytes),
           .sequences = options.batch_size,
-          .rows = Decoder::step_rows(config),
+          .rows = rows,
           .logit_rows = Decoder::usual_rows / 2,
-          .encoder_rows = config.has(Stack::encoder) ? Decoder::max_rows(config) : 0,
+          .encoder_rows = config.has(Stack::encoder) ? std::max(rows, config.context) : 0,
           .longest_text = config.context,
           .recent = recent,
           .short_length = config.short_length()};
@@ -204,30 +207,43 @@ bool Runner::settle(Job& job) {
 }
 
 void Runner::run(const Batch& batch) {
+  if (!weights_.config.has(Stack::decoder)) {
+    if (!lanes_) lanes_ = std::make_unique<Lanes>(weights_, options_.compute);
+    const bool is_hooked = options_.hook || std::ranges::any_of(batch.parts, [](const Batch::Part& part) {
+                             return part.sequence->hooks.editor || part.sequence->hooks.reader;
+                           });
+    return lanes_->run(batch, is_hooked, std::bind_front(&Runner::run_on, this));
+  }
   if (!decoder_) decoder_.emplace(weights_, options_.compute, limits_.pages, limits_.recent.pages);
   copy_pages(*decoder_, batch.copies, options_.compute.threads);
+  run_on(*decoder_, options_.compute, batch);
+}
 
+void Runner::run_on(Decoder& decoder, const Compute& compute, const Batch& batch) const {
   const Config& config = weights_.config;
   HookChain hooks{options_.hook.get()};
   size_t layers = config.layers_of(batch.stack).begin + 1;
+  size_t best_logits = 0;
   for (uint32_t part = 0; part < batch.parts.size(); ++part) {
     Sequence& sequence = *batch.parts[part].sequence;
     hooks.add({sequence.hooks.editor.get(), part, &sequence.error});
     hooks.add({sequence.hooks.reader.get(), part, &sequence.error});
     layers = std::max(layers, layers_needed(sequence, config.layers()));
+    if (batch.parts[part].logit_rows.size() > 0) best_logits = std::max(best_logits, sequence.best_logits());
   }
-  const Rows logits = decoder_->run({.rows = batch.rows,
-                                     .hook = hooks.links.empty() ? nullptr : &hooks,
-                                     .layers = {0, layers},
-                                     .stack = batch.stack,
-                                     .wants_logits = batch.wants_logits});
+  const Rows logits = decoder.run({.rows = batch.rows,
+                                   .hook = hooks.links.empty() ? nullptr : &hooks,
+                                   .layers = {0, layers},
+                                   .stack = batch.stack,
+                                   .wants_logits = batch.wants_logits,
+                                   .best_logits = best_logits});
 
   // Threads go to the sequences if there are several, and else to the one sequence's rows.
-  Compute each = options_.compute;
+  Compute each = compute;
   if (batch.parts.size() > 1) each.threads = 1;
-  parallel_for(options_.compute.threads, batch.parts.size(), [&](size_t i) {
+  parallel_for(compute.threads, batch.parts.size(), [&](size_t i) {
     const Batch::Part& part = batch.parts[i];
-    deliver(part, part.sequence->reads_states ? decoder_->states() : logits, each);
+    deliver(part, part.sequence->reads_states ? decoder.states() : logits, each);
   });
 }
 

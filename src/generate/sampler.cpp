@@ -81,6 +81,14 @@ Sampler::Sampler(const Sampling& sampling, uint64_t seed, std::span<const TokenI
   for (const TokenId token : prompt) uses_[token] = 0;
 }
 
+std::optional<size_t> Sampler::choices() const {
+  constexpr double flattening_temperature = 100;  // past which unlike logits may get one weight, and tie
+  if (penalizes_ || !sampling_.logit_bias.empty()) return std::nullopt;
+  if (sampling_.temperature == 0) return 1;
+  if (sampling_.top_k == 0 || sampling_.temperature > flattening_temperature) return std::nullopt;
+  return sampling_.top_k;
+}
+
 void Sampler::accept(TokenId token) {
   if (penalizes_) ++uses_[token];
 }

@@ -16,10 +16,7 @@ static_assert(2 * DraftPolicy::most_sequences == Runner::max_guesses + 1);
 
 double layer_bytes(const Weights& weights) {
   size_t bytes = 0;
-  for (const Layer& layer : weights.layers) {
-    for (const Linear* linear : layer.matrices())
-      bytes += linear->outputs / panel_width * panel_bytes(linear->format, linear->inputs);
-  }
+  for (const Layer& layer : weights.layers) bytes += layer.bytes();
   return static_cast<double>(bytes);
 }
 

@@ -194,6 +194,10 @@ class Decoder::Pass {
       normalize(weights_.transform_norm, branch_, branch_);
       input = branch_;
     }
+    if (decoder_.uses_shortlist_) {
+      return decoder_.shortlist_.run(worker_, decoder_.matmul_, input, decoder_.logits_.first(rows_.size()),
+                                     step_.best_logits);
+    }
     if (step_.only_logits.empty()) unembed(input, 0, weights_.head.outputs);
     for (const TokenId token : step_.only_logits)
       unembed(input, token / panel_width * panel_width, panel_width);
@@ -217,13 +221,19 @@ class Decoder::Pass {
         add(decoder_.types_.first(config_.token_types)[type], x);
       }
       if (config_.positions == Positions::learned) {
-        kernels_.read_column(ends_.positions, learned_position(r), branch_[r].data());
-        add(branch_[r], x);
+        add(position_row(r), x);
       } else if (config_.positions == Positions::sinusoidal) {
         for (size_t i = 0; i < config_.width; ++i) x[i] += (i % 2 == 0 ? sines(r, 0) : cosines(r, 0))[i / 2];
       }
     }
     normalize(ends_.embedding_norm, x_, x_);
+  }
+
+  std::span<const float> position_row(size_t r) {
+    if (stack_ == Stack::encoder)
+      return decoder_.positions_.first(ends_.positions.outputs)[learned_position(r)];
+    kernels_.read_column(ends_.positions, learned_position(r), branch_[r].data());
+    return branch_[r];
   }
 
   // Only encoders skip padding, so the text's earlier rows are in this step.
@@ -294,7 +304,7 @@ class Decoder::Pass {
     const auto before = std::find(matrices.begin(), matrices.end() - 1, &linear);
     if (before + 1 != matrices.end()) return before[1];
     if (layer_ + 1 < layers_.end) return decoder_.matrices_[layer_ + 1].front();
-    return config_.head != Head::none ? &weights_.head : nullptr;
+    return config_.head != Head::none && !decoder_.uses_shortlist_ ? &weights_.head : nullptr;
   }
 
   void normalize(const Norm& norm, ConstRows input, Rows output) {
@@ -374,7 +384,10 @@ Decoder::Decoder(const Weights& weights, const Compute& compute, size_t pages, s
       matmul_(*compute.kernels, compute.threads, max_rows_,
               padded(std::max({weights.config.width, weights.config.ffn_width,
                                greatest(weights.config, &Config::mixer_outputs)}))),
+      shortlist_(weights, *compute.kernels),
       types_(weights.config.token_types, weights.config.width),
+      positions_(weights.config.has(Stack::encoder) ? weights.ends_of(Stack::encoder).positions.outputs : 0,
+                 weights.config.width),
       residual_(max_rows_, weights.config.width),
       normed_(max_rows_, weights.config.width),
       branch_(max_rows_, weights.config.width),
@@ -388,11 +401,23 @@ Decoder::Decoder(const Weights& weights, const Compute& compute, size_t pages, s
   for (const Layer& layer : weights.layers) matrices_.push_back(layer.matrices());
 }
 
+// As far as these rows may need them, counting from 1 if padding is skipped.
+void Decoder::read_positions(std::span<const Row> rows) {
+  const Linear& positions = weights_.ends_of(Stack::encoder).positions;
+  size_t end = 0;
+  for (const Row& row : rows) end = std::max(end, std::min<size_t>(row.position + 2, positions.outputs));
+  for (; known_positions_ < end; ++known_positions_)
+    compute_.kernels->read_column(positions, known_positions_,
+                                  positions_.first(end)[known_positions_].data());
+}
+
 Rows Decoder::run(const Step& step) {
   const Config& config = weights_.config;
   logit_rows_.clear();
   if (step.stack.value_or(config.last_stack()) == config.last_stack())
     std::ranges::copy_if(step.rows, std::back_inserter(logit_rows_), &Row::wants_logits);
+  if (step.stack.value_or(config.last_stack()) == Stack::encoder) read_positions(step.rows);
+  uses_shortlist_ = shortlist_.takes_step(logit_rows_.size(), step.best_logits);
   run_team(compute_.threads, [&](Worker& worker) { Pass(*this, worker, step).run(); });
   weights_.store.check_unchanged();
   return logits_.first(logit_rows_.size()).columns_from(0, config.outputs());

@@ -115,6 +115,12 @@ std::string layer_tensor(size_t layer, std::string_view name) {
   return "layers." + std::to_string(layer) + "." + std::string(name);
 }
 
+size_t Layer::bytes() const {
+  size_t total = 0;
+  for (const Linear* linear : matrices()) total += linear->bytes();
+  return total;
+}
+
 std::vector<const Linear*> Layer::matrices() const {
   std::vector<const Linear*> all;
   for_each_matrix(*this, [&](const std::string& /*name*/, const Linear& matrix, Site input) {

@@ -79,6 +79,20 @@ TEST_CASE("a text's vector does not depend on its neighbours, the threads or the
   }
 }
 
+TEST_CASE("texts that threads take apart come back in order, as when a team runs each alone") {
+  // Many lengths, from less than a page's share to more than a page, and several steps of them.
+  std::string rows;
+  for (size_t i = 0; i < 300; ++i)
+    rows += Json{{"text", text_number(i).substr(0, i % 3 == 0 ? 1 : 99)}}.dump() + "\n";
+  const auto with = [&](const char* command, const char* model, const Arguments& more) {
+    return run(Arguments{command, "-m", fixture(model)} + more, rows).text();
+  };
+  for (const auto& [command, model] : {std::pair{"embed", "mpnet"}, {"classify", "bert_labels"}}) {
+    const std::string alone = with(command, model, {"-t", "2", "--cache-size", "200KB"});
+    for (const char* threads : {"1", "2", "3"}) CHECK(with(command, model, {"-t", threads}) == alone);
+  }
+}
+
 TEST_CASE("a decoder's vector does not depend on how steps cut its text, or on its neighbours' pages") {
   const TempFolder model;
   std::filesystem::copy(fixture("qwen3"), model.path());

@@ -1,4 +1,4 @@
-"""Quantized encoders and encoder-decoders against their originals."""
+"""Quantized models against their originals."""
 
 import json
 
@@ -7,6 +7,7 @@ import pytest
 from sentence_transformers import SentenceTransformer
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+GPT2 = "openai-community/gpt2"
 T5 = "google-t5/t5-small"
 
 
@@ -48,3 +49,31 @@ def test_t5_translates_with_every_matrix_in_q8(attn_run, tmp_path):
     # transformers' documentation has this translation.
     prompt = "translate English to German: The house is wonderful."
     assert attn_run("generate", "-m", model, "-p", prompt).strip() == "Das Haus ist wunderbar."
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--temperature 0",
+        "--temperature 1.5 --top-k 4 --seed 1",
+        "--temperature 1 --top-k 0 --seed 1",
+        "--temperature 0 --repetition-penalty 3",
+        "--temperature 0 --no-repeat-ngram 1",
+    ],
+)
+def test_a_shortlist_of_the_head_changes_no_token(attn_run, options):
+    """Log-probabilities need the whole head."""
+    arguments = (
+        "-m",
+        GPT2,
+        "--precision",
+        "q8",
+        "-p",
+        "The history of",
+        "-n",
+        150,
+        "--json",
+        *options.split(),
+    )
+    whole = attn_run.json(*arguments, "--ignore-eos", "--logprobs", 0)
+    assert attn_run.json(*arguments, "--ignore-eos")["token_ids"] == whole["token_ids"]

@@ -18,7 +18,7 @@ from checkpoints import (
     load_tokenizer,
 )
 from make_fixtures import VOCABULARY, randomize, write_tokenizer
-from torch_transformer import Config, TorchTransformer
+from torch_transformer import Config, TorchTransformer, TorchTranslator
 
 LOGPROB_TOLERANCE = 2e-3
 ATTENTION_TOLERANCE = 2e-4
@@ -150,3 +150,24 @@ def test_the_2017_base_model_gives_the_numbers_of_pytorch(attn_run, tmp_path):
 
     run = Generation(attn_run, tmp_path, folder, "-p", PROMPTS["past_one_page"])
     run.check_against(model(run.all_ids), model.attention(run.all_ids))
+
+
+def test_the_whole_2017_base_model_gives_the_numbers_of_pytorch(attn_run, tmp_path):
+    torch.manual_seed(2017)
+    config = Config(VOCABULARY, d_model=512, nhead=8, num_layers=6, dim_feedforward=2048, max_len=512)
+    model = TorchTranslator(config, decoder_layers=6).eval()
+    randomize(model)
+    model.save(tmp_path, start_token=0, end_token=2)
+    write_tokenizer(tmp_path, chat=False)
+
+    source = torch.randint(3, VOCABULARY - 8, (1, 70))
+    prompt = ("--prompt-ids", ",".join(map(str, source[0].tolist())), "--ignore-eos", "-n", 70)
+    result = attn_run.json(
+        "-m", tmp_path, *prompt, "--temperature", 2, "--seed", 1, "--json", "--logprobs", TOP
+    )
+    assert len(set(result["token_ids"])) > 10
+    expected = model(source, torch.tensor([[0, *result["token_ids"][:-1]]]))[0].log_softmax(-1)
+    for row, top in zip(expected, result["top_logprobs"], strict=True):
+        ours = [entry["logprob"] for entry in top]
+        assert ours == pytest.approx(row[[entry["id"] for entry in top]].tolist(), abs=LOGPROB_TOLERANCE)
+        assert ours == pytest.approx(row.topk(TOP).values.tolist(), abs=LOGPROB_TOLERANCE)

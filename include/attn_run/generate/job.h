@@ -40,6 +40,9 @@ class Sequence {
   // tokens, or cut off rows of this step. Sequences do so in parallel. An Error ends this one's job alone.
   virtual void read(size_t /*position*/, Rows /*logits*/, const Compute& /*compute*/) {}
 
+  // How many of a row's greatest logits can matter to `read`.
+  virtual size_t best_logits() const { return all_logits; }
+
   // Whether it has no use for a position within `logit_rows`.
   virtual bool skips(size_t /*position*/) const { return false; }
 

@@ -20,6 +20,7 @@ struct RunnerOptions {
   };
 };
 
+class Lanes;
 class Speculator;
 
 // Runs jobs together, in one batch and over one prefix cache. No job's result depends on the others, and none
@@ -57,12 +58,14 @@ class Runner {
   void stop_if_failed(Job& job);
   bool settle(Job& job);
   void run(const Batch& batch);
+  void run_on(Decoder& decoder, const Compute& compute, const Batch& batch) const;
 
   Weights weights_;
   RunnerOptions options_;
   SchedulerLimits limits_;
   std::unique_ptr<Speculator> speculator_;
   std::optional<Decoder> decoder_;  // from the first step on
+  std::unique_ptr<Lanes> lanes_;    // in its place, if the model is only an encoder
   std::mutex stepping_;
 
   mutable std::mutex mutex_;  // for the rest; a step lets go of it while the model runs

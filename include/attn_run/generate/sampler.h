@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <span>
 #include <unordered_map>
 #include <vector>
@@ -30,6 +31,9 @@ class Sampler {
 
   // `logits` is a row of the decoder's, and is overwritten.
   TokenId pick(const Kernels& kernels, std::span<float> logits, size_t position) const;
+
+  // How many of a row's greatest logits decide the pick, unless all may.
+  std::optional<size_t> choices() const;
 
   // Notes a token of the output, for the penalties.
   void accept(TokenId token);

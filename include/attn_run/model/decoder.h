@@ -6,6 +6,7 @@
 
 #include "attn_run/kernels/matmul.h"
 #include "attn_run/model/hook.h"
+#include "attn_run/model/shortlist.h"
 #include "attn_run/model/state_layers.h"
 #include "attn_run/model/weights.h"
 
@@ -17,6 +18,8 @@ struct Compute {
   const Kernels* kernels = &choose_kernels();
   Backend backend = Backend::cpu;  // of attention
 };
+
+inline constexpr size_t all_logits = std::numeric_limits<size_t>::max();
 
 // Prefill, decode, a mixed batch, scoring and checking a draft are all this.
 struct Step {
@@ -33,6 +36,8 @@ struct Step {
   std::optional<Stack> stack = std::nullopt;
   // If not, the rows that want logits stop at Decoder::states.
   bool wants_logits = true;
+  // Only so many of each row's greatest logits need be right. The others stay below them.
+  size_t best_logits = all_logits;
 };
 
 // The transformer. A row's result depends on its own sequence alone, not on what runs beside it.
@@ -40,13 +45,11 @@ class Decoder {
  public:
   // A step of this many rows keeps its activations in the cache.
   static constexpr size_t usual_rows = 384;
-  // An encoder alone has small matrices and whole texts to pack, so its threads wait less in a larger step.
-  static size_t step_rows(const Config& config) {
-    return config.has(Stack::decoder) ? usual_rows : 2 * usual_rows;
-  }
-  // Only an encoder's long text needs more. A step of the decoder never has more than usual_rows.
+  // An encoder takes whole texts, and alone has small matrices, so that its threads wait less in a larger
+  // step. A step of the decoder never has more than usual_rows.
   static size_t max_rows(const Config& config) {
-    return config.has(Stack::encoder) ? std::max(step_rows(config), config.context) : usual_rows;
+    if (!config.has(Stack::encoder)) return usual_rows;
+    return std::max(config.context, config.has(Stack::decoder) ? usual_rows : 2 * usual_rows);
   }
 
   // The cache has `pages` pages, which cost memory only once they are used. Rows that name their
@@ -72,6 +75,8 @@ class Decoder {
  private:
   class Pass;
 
+  void read_positions(std::span<const Row> rows);
+
   // [max_rows, columns]
   struct Activations {
     Activations(size_t rows, size_t width) : columns(padded(width)), memory(rows * columns * sizeof(float)) {}
@@ -87,11 +92,15 @@ class Decoder {
   std::unique_ptr<Attention> attention_;
   StateLayers state_layers_;
   Matmul matmul_;
+  Shortlist shortlist_;
+  bool uses_shortlist_ = false;  // in this step
 
   std::vector<std::vector<const Linear*>> matrices_;  // by layer
   std::vector<Row> logit_rows_;
   Rows states_;
-  Activations types_;  // a row for each, since a column is slow to read
+  Activations types_;      // a row for each, since a column is slow to read
+  Activations positions_;  // likewise for an encoder's, which each text has again
+  size_t known_positions_ = 0;
   Activations residual_;
   Activations normed_;
   Activations branch_;

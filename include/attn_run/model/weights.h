@@ -49,6 +49,7 @@ struct Layer {
 
   // Those that its own rows pass, in order.
   std::vector<const Linear*> matrices() const;
+  size_t bytes() const;  // of those
 };
 
 // The one list of a layer's matrices. Calls visit(name, matrix, the site of its input) for each, in the order
