@@ -78,10 +78,8 @@ const Layer& Replay::run(size_t layer) {
     if (weights_.layers[layer].cross) run_group(Stack::encoder, group);  // for its keys and values alone
     run_group(stack, group);
   }
-  if (stream.final_norm && layer + 1 == config().layers_of(stack).end) {
-    for (size_t r = 0; r < stream.residual.rows; ++r)
-      compute_.kernels->normalize(stream.final_norm, stream.residual[r].data(), stream.residual[r].data());
-  }
+  if (stream.final_norm && layer + 1 == config().layers_of(stack).end)
+    compute_.kernels->normalize(stream.final_norm, stream.residual, stream.residual);
   return weights_.layers[layer];
 }
 
@@ -119,8 +117,7 @@ Rows Replay::head_inputs() {
       matmul.run(worker, weights_.transform, rows, out, {.activation = config().transform});
     });
     copy_rows(out, rows);
-    for (size_t r = 0; weights_.transform_norm && r < rows.rows; ++r)
-      compute_.kernels->normalize(weights_.transform_norm, rows[r].data(), rows[r].data());
+    if (weights_.transform_norm) compute_.kernels->normalize(weights_.transform_norm, rows, rows);
   }
   return states;
 }

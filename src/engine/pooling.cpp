@@ -74,7 +74,7 @@ void run_module(const VectorModule& module, const Kernels& kernels, std::vector<
   PaddedVector output(module.outputs);
   const std::span outputs(output.data(), module.outputs);
   if (module.kind == VectorModule::Kind::layer_norm) {
-    kernels.normalize(module.norm, input.data(), output.data());
+    kernels.normalize(module.norm, input.row(), output.row());
   } else {
     multiply_row(kernels, module.linear, input.row(), output.row(), {kernel_for(module.activation)});
     squash(module.activation, outputs);

@@ -16,7 +16,7 @@ class Lanes {
   using Run = std::function<void(Decoder& decoder, const Compute& compute, const Batch& group)>;
 
   // Of a step. It is long, so that threads which end a text apart have lost little.
-  static size_t step_rows(size_t threads) { return 1024 * std::min<size_t>(threads, 8); }
+  static size_t step_rows(size_t threads) { return 2048 * std::min<size_t>(threads, 4); }
 
   Lanes(const Weights& weights, const Compute& compute);
 

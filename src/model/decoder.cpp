@@ -267,9 +267,11 @@ class Decoder::Pass {
     const bool rotates = config_.positions == Positions::rotary && kind.rotary;
     const size_t set = kind.window != 0 ? config_.frequencies.size() - 1 : 0;
     const size_t head_width = config_.attention.head_width();
+    for (size_t column = 0; norm && column < heads.columns; column += padded(norm.size)) {
+      const Rows head = heads.columns_from(column, padded(norm.size));
+      normalize(norm, head, head);
+    }
     for (const size_t r : own_rows()) {
-      for (size_t column = 0; norm && column < heads.columns; column += padded(norm.size))
-        kernels_.normalize(norm, &heads[r][column], &heads[r][column]);
       for (size_t column = 0; rotates && column < heads.columns; column += head_width)
         kernels_.rotate(&heads[r][column], cosines(r, set), sines(r, set),
                         config_.frequencies[set].values.size());
@@ -308,8 +310,8 @@ class Decoder::Pass {
   }
 
   void normalize(const Norm& norm, ConstRows input, Rows output) {
-    if (!norm) return;
-    for (const size_t r : own_rows()) kernels_.normalize(norm, input[r].data(), output[r].data());
+    const Range own = worker_.share(rows_.size());
+    if (norm) kernels_.normalize(norm, input.slice(own), output.slice(own));
   }
 
   static void add(std::span<const float> from, std::span<float> to) {

@@ -135,7 +135,7 @@ void StateLayers::apply_delta_rule(const StateWeights& weights, size_t key_head,
     const size_t columns = padded(shape.key_size);
     const Rows values = convolved(part * shape.key_width() + key_head * columns, columns);
     const Norm norm{shape.key_size, 1e-6F / static_cast<float>(shape.key_size), &unit_gains_[part * columns]};
-    for (size_t r = 0; r < in.rows; ++r) kernels_.normalize(norm, values[r].data(), values[r].data());
+    kernels_.normalize(norm, values, values);
     return values.columns_from(0, shape.key_size);
   };
   const Rows q = of_unit_length(0);
@@ -152,9 +152,9 @@ void StateLayers::apply_delta_rule(const StateWeights& weights, size_t key_head,
     kernels_.delta_rule({state, q, k, v, in.columns_from(betas + padded(shape.value_heads) + head, 1),
                          in.columns_from(betas + head, 1), result});
     state += shape.key_size * columns;
+    kernels_.normalize(weights.norm, result, result);
     for (size_t r = 0; r < in.rows; ++r) {
       float* row = result[r].data();
-      kernels_.normalize(weights.norm, row, row);
       kernels_.gate(row, &in[r][first + shape.value_width()], columns, Activation::silu, row);
     }
   }

@@ -67,7 +67,7 @@ void ActivationDump::visit(Site site, size_t layer, std::span<const Row> rows, R
     }
     const Buffer memory(values.rows * values.columns * sizeof(float));
     const Rows normed{memory.as<float>().data(), values.rows, values.columns};
-    for (size_t r = 0; r < values.rows; ++r) kernels_.normalize(norm, values[r].data(), normed[r].data());
+    kernels_.normalize(norm, values, normed);
     keep(slot, rows.front().position, normed);
   }
 }

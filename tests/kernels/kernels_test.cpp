@@ -122,10 +122,10 @@ TEST_CASE("norms are their slow twins, and an overflow gives NaN") {
   for (const Kernels* kernels : usable_kernels()) {
     CAPTURE(size, centred, kernels->name);
     const std::span<float> x = tensors.add_floats("x", size, -1e5F, 2e5F);
-    kernels->normalize(norm, x.data(), out.data());
+    kernels->normalize(norm, {x.data(), 1, x.size()}, {out.data(), 1, out.size()});
     CHECK(largest_difference(out, slow::normalized(norm, wide(x))) < 2e-6);
     x[0] = INFINITY;
-    kernels->normalize(norm, x.data(), out.data());
+    kernels->normalize(norm, {x.data(), 1, x.size()}, {out.data(), 1, out.size()});
     CHECK(std::isnan(out[size - 1]));
   }
 }

@@ -68,8 +68,7 @@ TEST_CASE("the decoder computes what a plain f64 transformer does") {
 
 // Rounding to bytes turns any small difference into a large one, so from each site on the two start afresh.
 TEST_CASE("from each site to the next, a quantized decoder computes what an f64 one that rounds does") {
-  for (const RandomModel& model : random_models) {
-    if (!is_quantized(model.format)) continue;
+  for (const RandomModel& model : {random_models[4], random_models[5], narrow_model}) {
     const Weights weights = model.weights();
     const Tokens tokens = random_tokens(70);
     Notes notes;

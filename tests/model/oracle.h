@@ -98,11 +98,19 @@ class Oracle {
     return head;
   }
 
+  // What an int8 cache rounds in a head's place. It is its own inverse.
+  Vector spread(Vector head, bool is_value) const {
+    const bool narrow = config_.attention.narrow_heads;
+    if (narrow && is_value) return head;
+    for (double& value : head) value /= std::sqrt(narrow ? 32 : 64);
+    return slow::Dense::hadamard(head);
+  }
+
   // An int8 cache rounds each page's weights together, once each has its value's scale.
   void round_weights(Vector& weights, std::span<const std::vector<Vector>> seen, size_t value_head) const {
     Vector scales;
     for (const auto& heads : seen) {
-      const auto [least, most] = std::ranges::minmax(slow::Dense::hadamard(heads[value_head]));
+      const auto [least, most] = std::ranges::minmax(spread(heads[value_head], true));
       scales.push_back(std::max(-least, most));
     }
     std::ranges::transform(weights, scales, weights.begin(), std::multiplies<>());
@@ -124,10 +132,10 @@ class Oracle {
       heads.push_back(i < shape.heads + shape.kv_heads ? rotated(block, slow::normalized(norm, head)) : head);
     }
     for (size_t i = 0; shape.layers[layer_].int8 && i < heads.size(); ++i) {
-      heads[i] = slow::Dense::hadamard(heads[i]);
+      const bool is_value = i >= shape.heads + shape.kv_heads;
+      heads[i] = spread(heads[i], is_value);
       slow::round_to_bytes(heads[i]);
-      heads[i] = slow::Dense::hadamard(heads[i]);
-      for (double& value : heads[i]) value /= 64;
+      heads[i] = spread(heads[i], is_value);
     }
     const auto seen = std::span(block.history)
                           .last(block.window != 0 ? std::min(block.window, position_ + 1) : position_ + 1);

@@ -87,13 +87,14 @@ def test_no_result_is_lost_or_repeated_when_a_node_dies(attn_run, cluster, pytes
         try:
             wait_until(lambda: len(list(tmp_path.glob("holding.*"))) == 2, driver)
             cluster.remove_node(next(iter(cluster.worker_nodes)), allow_graceful=False)
+            # A worker outlives its node for a moment, in which it could finish all the work.
+            wait_until(lambda: "a worker was lost" in (tmp_path / "log").read_text(), driver)
             (tmp_path / "killed").touch()
             assert driver.wait(300) == 3, (tmp_path / "log").read_text()
         finally:
             (tmp_path / "killed").touch()
             driver.kill()
 
-    assert "a worker was lost" in (tmp_path / "log").read_text()
     assert results.read_bytes() == alone.stdout
 
 

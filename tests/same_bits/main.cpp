@@ -20,6 +20,7 @@ namespace {
 constexpr uint64_t recorded_hash = 0x63ad012775ef6570;
 constexpr uint64_t recorded_hash_of_codes = 0xbd3715676034293e;
 constexpr uint64_t recorded_hash_of_states = 0xf186840b461d212a;
+constexpr uint64_t recorded_hash_of_narrow_heads = 0x544cc97eb857958f;
 
 uint64_t hash_of_logits(const Kernels& kernels) {
   uint64_t hash = 0;
@@ -57,9 +58,8 @@ uint64_t hash_of_codes(const Kernels& kernels) {
   return hash;
 }
 
-// Of layers with a state.
-uint64_t hash_of_states(const Kernels& kernels) {
-  const Values all = logits(mixed_layers(), random_tokens(70), {{2, &kernels}, 67});
+uint64_t hash_of_model(const Weights& weights, const Kernels& kernels) {
+  const Values all = logits(weights, random_tokens(70), {{2, &kernels}, 67});
   return hash_bytes(std::as_bytes(std::span(all)));
 }
 
@@ -79,9 +79,11 @@ int main(int argc, char** argv) {
   }
   bool passed = true;
   for (const Kernels* kernels : targets) {
-    for (const auto& [hash, recorded] : {std::pair{hash_of_logits(*kernels), recorded_hash},
-                                         {hash_of_codes(*kernels), recorded_hash_of_codes},
-                                         {hash_of_states(*kernels), recorded_hash_of_states}}) {
+    for (const auto& [hash, recorded] :
+         {std::pair{hash_of_logits(*kernels), recorded_hash},
+          {hash_of_codes(*kernels), recorded_hash_of_codes},
+          {hash_of_model(mixed_layers(), *kernels), recorded_hash_of_states},
+          {hash_of_model(narrow_model.weights(), *kernels), recorded_hash_of_narrow_heads}}) {
       std::printf("%-12s 0x%016" PRIx64 "%s\n", std::string(kernels->name).c_str(), hash,
                   hash == recorded ? "" : " is not the recorded hash");
       passed = passed && hash == recorded;

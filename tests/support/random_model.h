@@ -119,6 +119,7 @@ struct RandomModel {
   Activation activation;
   bool gated = false;   // and RMSNorm, and shared keys
   bool extras = false;  // Gemma's: more norms, a window with its own frequencies, capped logits
+  bool narrow = false;  // two heads of 32 in a panel
 
   static constexpr size_t vocabulary = 101;
   static constexpr size_t length = 140;  // three pages
@@ -137,6 +138,8 @@ struct RandomModel {
                   .embedding_scale = 5,
                   .logit_cap = extras ? 4.F : 0.F,
                   .positions = positions};
+    if (narrow)
+      config.attention = {.heads = 2, .kv_heads = 2, .head_size = 32, .scale = 0.2F, .narrow_heads = true};
     config.attention.layers = {{extras ? 21U : 0U, is_quantized(format)}, {0, is_quantized(format)}};
     const size_t pairs = positions == Positions::sinusoidal ? config.width / 2 : 9;
     for (const float ratio : {0.6F, 0.8F}) {
@@ -164,8 +167,9 @@ struct RandomModel {
         for (const char* norm : {"attention_output_norm", "ffn_output_norm"})
           tensors.add_norm(part(norm), shape.width, false);
       }
-      tensors.add_linear(part("qkv"), format, shape.width, attention.head_size,
-                         attention.heads + 2 * attention.kv_heads);
+      const size_t together = narrow ? 2 : 1;
+      tensors.add_linear(part("qkv"), format, shape.width, together * attention.head_size,
+                         (attention.heads + 2 * attention.kv_heads) / together);
       tensors.add_linear(part("output"), format, shape.query_width(), shape.width);
       tensors.add_linear(part("up"), format, shape.width,
                          gated ? 2 * padded(shape.ffn_width) : shape.ffn_width);
@@ -184,6 +188,15 @@ inline constexpr RandomModel random_models[] = {
     {"q8", PanelFormat::q8, Wiring::norm_first, Positions::rotary, Activation::silu, true},
     {"q4", PanelFormat::q4, Wiring::norm_first, Positions::rotary, Activation::gelu_tanh, true, true},
 };
+
+inline constexpr RandomModel narrow_model{"q8, narrow heads",
+                                          PanelFormat::q8,
+                                          Wiring::norm_first,
+                                          Positions::rotary,
+                                          Activation::silu,
+                                          false,
+                                          false,
+                                          true};
 
 inline std::vector<TokenId> random_tokens(size_t count, uint32_t seed = 1) {
   std::mt19937 bits(seed);

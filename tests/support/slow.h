@@ -118,7 +118,8 @@ struct Dense {
     for (size_t i = 0; i < x.size(); ++i) {
       const double* block = &x[i / 64 * 64];
       double sum = 0;
-      for (size_t j = 0; j < 64; ++j) sum += __builtin_parityl(i & j) != 0 ? -block[j] : block[j];
+      for (size_t j = 0; j < std::min<size_t>(x.size(), 64); ++j)
+        sum += __builtin_parityl(i & j) != 0 ? -block[j] : block[j];
       y[i] = sum;
     }
     return y;

@@ -18,7 +18,7 @@ constexpr std::string_view name_of(Precision precision) {
 }
 
 // Raise it with any change to what a conversion gives, so that cached ones are made again.
-inline constexpr int conversion_revision = 1;
+inline constexpr int conversion_revision = 2;
 
 struct Conversion {
   Model model;  // with its closeness to the original, on text that did not calibrate it

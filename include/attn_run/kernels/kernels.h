@@ -67,8 +67,8 @@ struct Kernels {
   // Writes `count` elements of each of 64 columns as [count][64]. An element is 2 or 4 bytes.
   void (*interleave)(const std::byte* const* columns, size_t count, size_t element_size, std::byte* out);
 
-  // `out` may be `in`.
-  void (*normalize)(const Norm& norm, const float* in, float* out);
+  // Of each row. `out` may be `in`.
+  void (*normalize)(const Norm& norm, ConstRows in, Rows out);
   // Turns each pair of channels (i, i + pairs) of `head` by the angle of cos[i] and sin[i].
   void (*rotate)(float* head, const float* cos, const float* sin, size_t pairs);
   // Multiplies each block of 64 by the Hadamard matrix, whose square is 64 times the identity.

@@ -10,7 +10,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace attn_run::ATTN_RUN_TARGET {
 
-// The softmax leaves out the last half of a page if no query sees it.
+// The scores leave out the last half of a page if no query sees it.
 inline constexpr size_t half_page = page_size / 2;
 
 // A tile's scores, over the pages that any of its queries sees.
@@ -46,8 +46,10 @@ class Scores {
         prefetch(ahead + cache.format.panel_bytes(), 2 * page_size * 4);
         prefetch(page.value_scales, page_size * 4);
       }
-      score_page(page, {inputs, query_bytes, page.keys, query_bytes / 4, ahead},
-                 rows_.data + (index - pages.begin) * page_size);
+      const TileWork work{inputs, query_bytes, page.keys, query_bytes / 4, ahead};
+      const size_t first = (index - pages.begin) * page_size;
+      first + half_page == rows_.columns ? score_page<half_page>(page, work, rows_.data + first)
+                                         : score_page<page_size>(page, work, rows_.data + first);
     }
     for (size_t r = 0; r < queries.size(); ++r) {
       const Query& query = queries[r];
@@ -92,17 +94,18 @@ class Scores {
     }
   }
 
+  template <size_t columns>
   HWY_INLINE void score_page(const Page& page, const TileWork& work, float* out) const {
     const size_t stride = rows_.stride;
     if constexpr (int8) {
-      tile_of<BytePanel<true>>(
+      tile_of<BytePanel<true, columns, page_size>>(
           rows_.rows, work,
           [&](size_t /*row*/, size_t key) ATTN_RUN_LAMBDA { return offset_correction(page.key_sums + key); },
           [&](size_t row, size_t key, Ints sums) ATTN_RUN_LAMBDA {
             store(hn::ConvertTo(floats, sums) * load(page.key_scales + key), out + row * stride + key);
           });
     } else {
-      tile_of<FloatPanel<float>>(
+      tile_of<FloatPanel<float, columns, page_size>>(
           rows_.rows, work, [](size_t /*row*/, size_t /*key*/) ATTN_RUN_LAMBDA { return all(0); },
           [&](size_t row, size_t key, Floats sums)
               ATTN_RUN_LAMBDA { store(sums, out + row * stride + key); });
@@ -218,7 +221,7 @@ void attend_as(const HeadCache& cache, std::span<const Query> queries, float sca
     }
     for (size_t r = 0; r < rows; ++r) {
       auto line = LineOf<block>::from(z[r]);
-      if constexpr (int8) line.hadamard();
+      if constexpr (int8 && rotates_values<block>) line.hadamard();
       ATTN_RUN_UNROLL for (Floats& x : line.vectors) x *= all(1 / totals[r]);
       line.save(queries[r].out + channel);
     }

@@ -86,7 +86,7 @@ void multiply_by_tiles(const Product& product, size_t panel, Range rows, const s
                        std::byte* scratch) {
   using Scalar = typename Panel::Scalar;
   constexpr bool quantized = std::is_same_v<Scalar, int32_t>;
-  constexpr size_t step_bytes = panel_width * Panel::column_bytes;
+  constexpr size_t step_bytes = Panel::step_bytes;
   const Linear& linear = *product.linear;
   auto* const sums = reinterpret_cast<Scalar*>(scratch);
   alignas(64) Scalar start[panel_width] = {};

@@ -22,12 +22,16 @@ struct Page {
         value_scales(reinterpret_cast<float*>(values + cache.format.panel_bytes())) {}
 };
 
+// A narrow head's values are rounded as they are, since rotating them gains no accuracy.
+template <size_t block>
+inline constexpr bool rotates_values = block != narrow_head;
+
 // A few heads' vectors, rotated and about to be rounded to bytes with a scale each. Rotating both queries and
 // keys multiplies their products by `block`.
 //
 // One vector's way is a long chain of steps that wait for each other. So each loop takes all the vectors a
 // few steps on, and the processor overlaps them.
-template <size_t block>
+template <size_t block, bool rotates = true>
 class RotatedHeads {
  public:
   static constexpr size_t most = 8;
@@ -38,7 +42,7 @@ class RotatedHeads {
     alignas(64) float peaks[most][lanes];
     for (size_t i = 0; i < count; ++i) {
       const auto source = [from = head(i)](size_t at) ATTN_RUN_LAMBDA { return load(from + at); };
-      store(rotate_blocks<block>(this->width(), source, values_ + i * this->width()), peaks[i]);
+      store(rotate_blocks<block, rotates>(this->width(), source, values_ + i * this->width()), peaks[i]);
     }
     for (size_t i = 0; i < count; ++i) {
       const float peak = fold_lanes(load(peaks[i]), greater_size);
@@ -109,10 +113,11 @@ HWY_INLINE void store_key_bytes(const Page& page, size_t slot, ConstRows keys) {
 // Four positions share each word of a panel. Unless all four are here, another thread may have the others.
 template <size_t block>
 HWY_INLINE void store_value_bytes(const Page& page, size_t slot, ConstRows values) {
-  const RotatedHeads<block> heads(values.rows, values.columns, [&](size_t r) { return values[r].data(); });
+  const RotatedHeads<block, rotates_values<block>> heads(values.rows, values.columns,
+                                                         [&](size_t r) { return values[r].data(); });
   for (size_t r = 0; r < values.rows; ++r) {
     // A value's scale stays finite, since the page's next owner multiplies it by 0. NaN goes to the key.
-    const float scale = heads.unit(r) / block;
+    const float scale = heads.unit(r) / (rotates_values<block> ? block : 1);
     page.value_scales[slot + r] = scale < infinity ? scale : 0;
     if (!(scale < infinity)) page.key_scales[slot + r] = not_a_number;
   }

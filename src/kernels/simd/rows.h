@@ -54,23 +54,38 @@ inline void zero_below(std::span<float> values, float threshold) {
   for (; i < values.size(); ++i) values[i] = values[i] < threshold ? 0 : values[i];
 }
 
-inline void normalize(const Norm& norm, const float* in, float* out) {
-  const std::span<const float> row(in, norm.size);
+// A row's sums are long chains of steps that wait for each other. So each loop takes a few rows one stage on,
+// and the processor overlaps them.
+inline void normalize(const Norm& norm, ConstRows in, Rows out) {
+  constexpr size_t together = 8;
   const auto size = static_cast<float>(norm.size);
-  const float mean = norm.bias != nullptr ? sum(row) / size : 0;
-  Sum squares;
-  for_each_vector(row, mean, [&](size_t part, size_t /*index*/, Floats x) ATTN_RUN_LAMBDA {
-    squares.add(part, (x - all(mean)) * (x - all(mean)));
-  });
-  const float variance = squares.total() / size;
-  // An overflow must reach the logits as NaN, not turn the row to zeros.
-  const Floats scale = all(variance < infinity ? 1 / std::sqrt(variance + norm.epsilon) : not_a_number);
   const float* weight = norm.weight;
   const float* bias = norm.bias;
-  for (size_t i = 0, end = padded(norm.size); i < end; i += lanes) {
-    store(fused((load(in + i) - all(mean)) * scale, load(weight + i),
-                bias != nullptr ? load(bias + i) : all(0)),
-          out + i);
+  for (size_t first = 0; first < in.rows; first += together) {
+    const ConstRows rows = in.slice({first, std::min(first + together, in.rows)}).columns_from(0, norm.size);
+    float means[together] = {};
+    float scales[together];
+    for (size_t r = 0; bias != nullptr && r < rows.rows; ++r) means[r] = sum(rows[r]) / size;
+    for (size_t r = 0; r < rows.rows; ++r) {
+      const Floats mean = all(means[r]);
+      Sum squares;
+      for_each_vector(rows[r], means[r], [&](size_t part, size_t /*index*/, Floats x) ATTN_RUN_LAMBDA {
+        squares.add(part, (x - mean) * (x - mean));
+      });
+      const float variance = squares.total() / size;
+      // An overflow must reach the logits as NaN, not turn the row to zeros.
+      scales[r] = variance < infinity ? 1 / std::sqrt(variance + norm.epsilon) : not_a_number;
+    }
+    for (size_t r = 0; r < rows.rows; ++r) {
+      const Floats mean = all(means[r]);
+      const Floats scale = all(scales[r]);
+      const float* from = rows[r].data();
+      float* to = out[first + r].data();
+      for (size_t i = 0, end = padded(norm.size); i < end; i += lanes)
+        store(fused((load(from + i) - mean) * scale, load(weight + i),
+                    bias != nullptr ? load(bias + i) : all(0)),
+              to + i);
+    }
   }
 }
 

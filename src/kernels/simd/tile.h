@@ -6,13 +6,15 @@
 HWY_BEFORE_NAMESPACE();
 namespace attn_run::ATTN_RUN_TARGET {
 
-// A kind of panel says how to take one step along the inputs, which uses four bytes of each row.
-template <class Stored, size_t width = panel_width>
+// A kind of panel says how to take one step along the inputs, which uses four bytes of each row. It is
+// the first `width` columns of `stride`.
+template <class Stored, size_t width = panel_width, size_t stride = width>
 struct FloatPanel {
   using Scalar = float;
   using Vector = Floats;
   static constexpr size_t columns = width;
   static constexpr size_t column_bytes = sizeof(Stored);
+  static constexpr size_t step_bytes = stride * column_bytes;
   static constexpr size_t most_sums = sum_registers;
 
   static HWY_INLINE Floats weights(const std::byte* at) {
@@ -27,12 +29,13 @@ struct FloatPanel {
   static HWY_INLINE Floats multiply_add(Floats x, Floats w, Floats sums) { return fused(x, w, sums); }
 };
 
-template <bool signed_inputs, size_t width = panel_width>
+template <bool signed_inputs, size_t width = panel_width, size_t stride = width>
 struct BytePanel {
   using Scalar = int32_t;
   using Vector = Ints;
   static constexpr size_t columns = width;
   static constexpr size_t column_bytes = 4;
+  static constexpr size_t step_bytes = stride * column_bytes;
   static constexpr size_t most_sums = signed_inputs ? dot_sum_registers : sum_registers;
 
   static HWY_INLINE Ints weights(const std::byte* at) { return load(reinterpret_cast<const int32_t*>(at)); }
@@ -96,7 +99,7 @@ HWY_INLINE void tile(const TileWork& work, Start start, Finish finish) {
         ATTN_RUN_UNROLL for (size_t v = 0; v < vectors; ++v) sums[r][v] =
             Panel::multiply_add(x, weights[v], sums[r][v]);
       }
-      panel += Panel::columns * Panel::column_bytes;
+      panel += Panel::step_bytes;
       ahead += ahead_step;
     }
     ATTN_RUN_UNROLL for (size_t r = 0; r < rows; ++r) {

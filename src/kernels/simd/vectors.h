@@ -157,14 +157,14 @@ HWY_INLINE Ints flip_top_bits(Ints bytes) {
 }
 
 // Writes hadamard(x), by blocks, to `out`, and returns each lane's peak. source(i) gives the vector of x at
-// index i.
-template <size_t block, class Source>
+// index i. Unless it `rotates`, it writes x.
+template <size_t block, bool rotates = true, class Source>
 HWY_INLINE Floats rotate_blocks(size_t count, Source source, float* out) {
   Floats peaks = all(least_peak);
   for (size_t i = 0; i < count; i += block) {
     LineOf<block> line;
     ATTN_RUN_UNROLL for (size_t v = 0; v < line.size; ++v) line.vectors[v] = source(i + v * lanes);
-    line.hadamard();
+    if constexpr (rotates) line.hadamard();
     line.save(out + i);
     ATTN_RUN_UNROLL for (const Floats x : line.vectors) peaks = greater_size(peaks, hn::Abs(x));
   }
