@@ -38,6 +38,13 @@ bool divide_evenly(std::span<const size_t> lengths, std::span<const Range> group
 
 }  // namespace
 
+size_t Lanes::step_rows(const Config& config, size_t threads) {
+  constexpr size_t thread_products = size_t{1} << 36;  // about a second in f32
+  const size_t row_products = config.layers() * config.width * (4 * config.width + 2 * config.ffn_width);
+  return std::clamp(threads * thread_products / row_products, 2 * Decoder::usual_rows,
+                    2048 * std::min<size_t>(threads, 4));
+}
+
 Lanes::Lanes(const Weights& weights, const Compute& compute)
     : weights_(weights), team_{compute, Decoder::max_rows(weights.config)}, pages_(pages_of(team_)) {
   std::iota(pages_.begin(), pages_.end(), 0);

@@ -15,8 +15,9 @@ class Lanes {
  public:
   using Run = std::function<void(Decoder& decoder, const Compute& compute, const Batch& group)>;
 
-  // Of a step. It is long, so that threads which end a text apart have lost little.
-  static size_t step_rows(size_t threads) { return 2048 * std::min<size_t>(threads, 4); }
+  // Of a step. It is long, so that threads which end a text apart have lost little. A large model's is
+  // shorter, since requests start and stop only between steps.
+  static size_t step_rows(const Config& config, size_t threads);
 
   Lanes(const Weights& weights, const Compute& compute);
 

@@ -31,7 +31,7 @@ SchedulerLimits scheduler_limits(const Config& config, RunnerOptions& options) {
          format_size(lasting_bytes + recent_bytes));
 
   const size_t rows =
-      config.has(Stack::decoder) ? Decoder::usual_rows : Lanes::step_rows(options.compute.threads);
+      config.has(Stack::decoder) ? Decoder::usual_rows : Lanes::step_rows(config, options.compute.threads);
   // A pool keeps about as many idle pages as it has had in use. An encoder's step may have a text in every
   // row.
   const size_t useful = 2 * options.batch_size * divide_up(config.context, page_size) + 32 +

@@ -4,9 +4,9 @@
 //
 // The bound is statistical, as a strict one would leave out too little. Each input has a random dither d from
 // 0 to 16, and a weight w is coded as u = (w + 127 + d) / 17. The remainder is then uniform, whatever w is,
-// and independent from input to input. So for any weights and any row x, the error that the remainders leave
-// in a sum is sub-Gaussian, with a deviation of sqrt(24) |x|. It passes nine of those less than once in 10^16
-// times.
+// and independent from input to input. So unless the weights or the row x were fitted to the dither, the
+// error that the remainders leave in a sum is sub-Gaussian, with a deviation of sqrt(24) |x|. It passes nine
+// of those less than once in 10^16 times.
 #include "attn_run/model/shortlist.h"
 
 #include <algorithm>
@@ -19,6 +19,7 @@
 namespace attn_run {
 namespace {
 
+constexpr size_t step_bytes = 4 * panel_width;
 constexpr int code_step = 17;
 constexpr float deviations = 9;
 constexpr float remainder_variance = (code_step * code_step - 1) / 12.F;
@@ -62,6 +63,8 @@ bool Shortlist::takes_step(size_t rows, size_t best) {
   if (copy_.panels == nullptr) {
     for (size_t i = dither_.size(); i < head_.inputs; ++i)
       dither_.push_back(static_cast<uint8_t>(random_bits(0, i) % code_step));
+    for (size_t i = offsets_.size(); i < head_.inputs * panel_width; ++i)
+      offsets_.push_back(127 + dither_[i / step_bytes * 4 + i % 4]);
     codes_ = Buffer(panels_ * panel_bytes(PanelFormat::q4, head_.inputs), Buffer::Pages::huge);
     scales_ = Buffer(head_.outputs * sizeof(float));
     row_ = Buffer(head_.inputs * sizeof(float));
@@ -94,14 +97,11 @@ void Shortlist::run(Worker& worker, Matmul& matmul, ConstRows input, Rows logits
 }
 
 void Shortlist::fill_copy(Range panels) {
-  constexpr size_t step_bytes = 4 * panel_width;
-  std::vector<uint8_t> offsets(head_.inputs * panel_width);  // laid out as a panel
-  for (size_t i = 0; i < offsets.size(); ++i) offsets[i] = 127 + dither_[i / step_bytes * 4 + i % 4];
   for (const size_t panel : panels.indices()) {
     const auto* weights = reinterpret_cast<const int8_t*>(head_.panel(panel));
-    const uint8_t* offset = offsets.data();
+    const uint8_t* offset = offsets_.data();
     uint8_t* out = &codes_.as<uint8_t>()[panel * panel_bytes(PanelFormat::q4, head_.inputs)];
-    for (size_t first = 0; first < offsets.size(); first += 2 * step_bytes, out += step_bytes) {
+    for (size_t first = 0; first < offsets_.size(); first += 2 * step_bytes, out += step_bytes) {
       if (first % (group_steps * step_bytes) == 0) out = std::fill_n(out, panel_width, copy_grid);
       const auto code = [=](size_t i) { return static_cast<uint16_t>(weights[i] + offset[i]) / code_step; };
 #pragma omp simd
@@ -124,7 +124,8 @@ float Shortlist::margin(std::span<const float> input) {
     dithered += x[i] * (8.5F - static_cast<float>(dither_[i]));
     squares += x[i] * x[i];
   }
-  return dithered + deviations * std::sqrt(remainder_variance * squares);
+  // Never below 0, so that an estimate which is left in place stays below its bound.
+  return std::max(dithered + deviations * std::sqrt(remainder_variance * squares), 0.F);
 }
 
 void Shortlist::find_bounds(Range panels, ConstRows estimates) {

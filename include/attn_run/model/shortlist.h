@@ -39,7 +39,8 @@ class Shortlist {
   size_t wait_ = first_wait;
   float credit_ = 0;  // what the last steps saved, in heads
 
-  std::vector<uint8_t> dither_;  // [inputs]
+  std::vector<uint8_t> dither_;   // [inputs]
+  std::vector<uint8_t> offsets_;  // 127 more, laid out as a panel
   Buffer codes_;
   Buffer scales_;
   Linear copy_;

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from statistics import median
 from typing import ClassVar
@@ -87,6 +88,11 @@ class IkLlamaCpp(LlamaCpp):
     completion = ("llama-cli",)
 
     def setups(self, model: Model, workload: Workload) -> list[Setup]:
-        # It lacks the first two families, and does not read the merged projections of the third's file.
-        can_load = model.name not in ("gpt2", "lfm2-shape", "qwen3.5-shape")
-        return super().setups(model, workload) if can_load else []
+        if model.name in ("gpt2", "lfm2-shape"):  # It lacks these families.
+            return []
+        setups = super().setups(model, workload)
+        if model.name != "qwen3.5-shape":
+            return setups
+        # It cannot read the merged projections that llama.cpp's converter writes, so users bring a file.
+        file = self.workspace.path(model, self.name, setups[0].weights.name)
+        return [replace(setup, weights=file) for setup in setups if file.exists()]
